@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Real Gateway API schemas make the cluster tests stricter. Without them, open ones are used.
+export SHORTTAIL_UPSTREAM_CRDS ?= $(abspath $(wildcard ../shared/upstream-crds))
+
+.PHONY: setup demo test quick lint cluster generate format constraints
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Shorttail needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
+	@touch $@
+
+demo: setup
+	@$(BIN)/shorttail sandbox demo $(if $(TRACE),--trace="$(TRACE)")
+
+test: quick cluster
+
+# Everything that needs no cluster.
+quick: lint
+	$(BIN)/pytest tests/unit tests/scenarios
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python hack/generate.py --check
+
+# Outside a sandbox the tests skip and say why, or fail if CI=true.
+cluster: setup
+	$(BIN)/pytest tests/sandbox
+	$$($(BIN)/shorttail sandbox check && echo $(BIN)/shorttail sandbox run --) $(BIN)/pytest tests/cluster
+
+generate: setup
+	$(BIN)/python hack/generate.py
+
+format: setup
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+# Pins what is installed now. Upgrade with pip first.
+constraints:
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt

@@ -1,0 +1,53 @@
+# Generated from operator/shorttail/api by `make generate`.
+# Read what is asked for
+- apiGroups: [shorttail.dev]
+  resources: [aideployments, vectorindexes]
+  verbs: [list, watch]
+# Report
+- apiGroups: [shorttail.dev]
+  resources: [aideployments/status, vectorindexes/status]
+  verbs: [patch]
+# Run the pools
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch, create, patch, delete]
+# Size existing Deployments
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [patch]
+# Give each pool an address
+- apiGroups: ['']
+  resources: [services]
+  verbs: [list, watch, create, patch, delete]
+# Join metrics to pools, and time cold starts
+- apiGroups: ['']
+  resources: [pods]
+  verbs: [list, watch]
+# Read region labels
+- apiGroups: ['']
+  resources: [nodes]
+  verbs: [list, watch]
+# See what can take traffic
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+# Move traffic
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: [list, watch, create, patch, delete]
+# Check that a Gateway exists
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [list, watch]
+# Have the pools scraped
+- apiGroups: [monitoring.coreos.com]
+  resources: [podmonitors]
+  verbs: [list, watch, create, patch, delete]
+# Record decisions
+- apiGroups: ['']
+  resources: [events]
+  verbs: [create]
+# Notice when Gateway API or Prometheus Operator is installed
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]

@@ -1,0 +1,4 @@
+{{- /* As templates, because Helm never upgrades what is in a chart's crds/ folder. */ -}}
+{{- range $path, $_ := .Files.Glob "generated/shorttail.dev_*.yaml" }}
+{{ $.Files.Get $path }}
+{{- end }}

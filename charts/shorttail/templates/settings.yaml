@@ -1,0 +1,37 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "shorttail.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "shorttail.labels" . | nindent 4 }}
+data:
+  settings.yaml: |
+    {{- with .Values.prometheus }}
+    {{- if gt (len (compact (list .bearerToken.secretName .bearerToken.useServiceAccount .basicAuth.secretName))) 1 }}
+    {{- fail "Set only one of prometheus.bearerToken.secretName, .useServiceAccount and prometheus.basicAuth.secretName" }}
+    {{- end }}
+    prometheus:
+      url: {{ required "Set prometheus.url to the address of your Prometheus" .url | toJson }}
+      scrapeInterval: {{ toJson .scrapeInterval }}
+      timeout: {{ toJson .timeout }}
+      headers: {{ toJson .headers }}
+      params: {{ toJson .params }}
+      matchers: {{ toJson .matchers }}
+      {{- if .bearerToken.secretName }}
+      bearerTokenFile: /etc/shorttail/token/token
+      {{- else if .bearerToken.useServiceAccount }}
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      {{- else if .basicAuth.secretName }}
+      basicAuth:
+        usernameFile: /etc/shorttail/basic/username
+        passwordFile: /etc/shorttail/basic/password
+      {{- end }}
+      {{- if .tls.caSecretName }}
+      caFile: /etc/shorttail/ca/ca.crt
+      {{- end }}
+      {{- if .tls.clientSecretName }}
+      certFile: /etc/shorttail/client/tls.crt
+      keyFile: /etc/shorttail/client/tls.key
+      {{- end }}
+    {{- end }}
+    podMonitors: {{ toJson .Values.podMonitors }}

@@ -1,0 +1,1446 @@
+# Generated from operator/shorttail/api by `make generate`.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: aideployments.shorttail.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: shorttail.dev
+  scope: Namespaced
+  names:
+    kind: AIDeployment
+    plural: aideployments
+    singular: aideployment
+    shortNames:
+    - aid
+    categories:
+    - shorttail
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: SLA
+      type: string
+      jsonPath: .status.sla.state
+    - name: Latency
+      type: string
+      jsonPath: .status.sla.latency
+    - name: Target
+      type: string
+      jsonPath: .status.sla.target
+    - name: Replicas
+      type: string
+      jsonPath: .status.replicas.display
+    - name: Shifted
+      type: string
+      jsonPath: .status.shifted
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+      priority: 1
+    - name: Req/s
+      type: string
+      jsonPath: .status.requestsPerSecond
+      priority: 1
+    - name: Samples
+      type: string
+      jsonPath: .status.sla.objectives[0].samples
+      priority: 1
+    - name: Compliance
+      type: string
+      jsonPath: .status.sla.objectives[0].compliancePercent
+      priority: 1
+    - name: Next
+      type: string
+      jsonPath: .status.next
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: An inference service and the latency that it must hold.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: An inference service and the latency that it must hold.
+            properties:
+              mode:
+                default: Enforce
+                description: Observe decides and shows, and changes nothing but this resource's status.
+                enum:
+                - Enforce
+                - Observe
+                type: string
+              sla:
+                description: What the service promises.
+                properties:
+                  objectives:
+                    description: The promises. The first one fills the LATENCY and TARGET columns.
+                    items:
+                      description: One promise, such as p95 time to first token under 750ms.
+                      properties:
+                        metric:
+                          enum:
+                          - TimeToFirstToken
+                          - InterTokenLatency
+                          - OutputTokensPerSecond
+                          - EndToEnd
+                          - ErrorRate
+                          - Histogram
+                          type: string
+                          description: What is measured. InterTokenLatency counts every gap between two
+                            tokens; OutputTokensPerSecond takes each request's own average.
+                        percentile:
+                          default: 95
+                          description: The share of requests, in percent, that must meet the target. ErrorRate
+                            ignores it.
+                          exclusiveMaximum: true
+                          exclusiveMinimum: true
+                          type: number
+                          minimum: 0
+                          maximum: 100
+                        target:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                            rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                          description: The longest acceptable time. A target on one of the histogram's
+                            bucket edges can always be judged exactly.
+                        minTokensPerSecond:
+                          exclusiveMinimum: true
+                          type: number
+                          description: 'For OutputTokensPerSecond: the slowest acceptable stream.'
+                          minimum: 0
+                        maxErrorPercent:
+                          exclusiveMaximum: true
+                          exclusiveMinimum: true
+                          type: number
+                          description: 'For ErrorRate: the share of requests, in percent, that may fail.'
+                          minimum: 0
+                          maximum: 100
+                        histogram:
+                          maxLength: 200
+                          pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                          type: string
+                          description: 'For Histogram: a Prometheus histogram in this namespace, without
+                            its _bucket suffix.'
+                        labels:
+                          additionalProperties:
+                            maxLength: 256
+                            type: string
+                          maxProperties: 8
+                          type: object
+                          x-kubernetes-validations:
+                          - message: keys must be Prometheus label names
+                            rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                          description: Label values that the named histogram's series must have.
+                        unit:
+                          enum:
+                          - Seconds
+                          - Milliseconds
+                          - Microseconds
+                          type: string
+                          description: The unit of the named histogram's edges. Seconds when left out.
+                        action:
+                          enum:
+                          - Enforce
+                          - Report
+                          type: string
+                          description: Report judges without acting. It is the default for EndToEnd, which
+                            mostly follows the length of the answer; other objectives default to Enforce.
+                      required:
+                      - metric
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .target
+                        message: is required, except that ErrorRate takes maxErrorPercent instead and
+                          OutputTokensPerSecond takes minTokensPerSecond
+                        rule: has(self.target) == !(self.metric in ['ErrorRate', 'OutputTokensPerSecond'])
+                      - fieldPath: .target
+                        message: must be above zero
+                        rule: '!has(self.target) || self.target.matches(''[1-9]'')'
+                      - fieldPath: .minTokensPerSecond
+                        message: is required for OutputTokensPerSecond, and allowed only there
+                        rule: has(self.minTokensPerSecond) == (self.metric == 'OutputTokensPerSecond')
+                      - fieldPath: .maxErrorPercent
+                        message: is required for ErrorRate, and allowed only there
+                        rule: has(self.maxErrorPercent) == (self.metric == 'ErrorRate')
+                      - fieldPath: .histogram
+                        message: is required for Histogram, and allowed only there
+                        rule: has(self.histogram) == (self.metric == 'Histogram')
+                      - fieldPath: .histogram
+                        message: labels and unit describe a named histogram
+                        rule: has(self.histogram) || !(has(self.labels) || has(self.unit))
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                  window:
+                    default: 2m
+                    description: How far back a verdict looks. It is widened to four scrape intervals
+                      if it is shorter.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                  compliancePeriod:
+                    default: 24h
+                    description: The period over which status reports compliance and the error budget.
+                    maxLength: 4
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole hours or days, up to 720h or 31d
+                      rule: self.matches(r'^(([1-9]|[1-9][0-9]|[1-6][0-9]{2}|7[01][0-9]|720)h|([1-9]|[12][0-9]|3[01])d)$')
+                  budget:
+                    description: 'What the user waits for: the stages, then the model''s first token.
+                      It is reported only.'
+                    properties:
+                      target:
+                        description: The longest acceptable wait for the first token, all stages included.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                          rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                      percentile:
+                        default: 95
+                        description: The percentile at which stages are judged.
+                        exclusiveMaximum: true
+                        exclusiveMinimum: true
+                        type: number
+                        minimum: 0
+                        maximum: 100
+                      stages:
+                        description: The stages before the model, in order.
+                        items:
+                          description: Something that the user waits for before the model's first token.
+                          properties:
+                            name:
+                              description: The stage's name in status.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            target:
+                              description: The stage's part of the budget.
+                              maxLength: 24
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                                rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                            histogram:
+                              maxLength: 200
+                              pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                              type: string
+                              description: The histogram in this namespace that times the stage, without
+                                its _bucket suffix.
+                            labels:
+                              additionalProperties:
+                                maxLength: 256
+                                type: string
+                              maxProperties: 8
+                              type: object
+                              x-kubernetes-validations:
+                              - message: keys must be Prometheus label names
+                                rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                              description: Label values that the histogram's series must have.
+                            unit:
+                              default: Seconds
+                              description: The unit of the histogram's edges.
+                              enum:
+                              - Seconds
+                              - Milliseconds
+                              - Microseconds
+                              type: string
+                            parallelWith:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: Another stage that runs at the same time, so that only the
+                                slower one counts.
+                          required:
+                          - name
+                          - target
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .target
+                            message: must be above zero
+                            rule: '!has(self.target) || self.target.matches(''[1-9]'')'
+                        maxItems: 12
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    required:
+                    - target
+                    - stages
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .target
+                      message: must be above zero
+                      rule: '!has(self.target) || self.target.matches(''[1-9]'')'
+                    - fieldPath: .stages
+                      message: parallelWith must name another stage
+                      rule: self.stages.all(s, !has(s.parallelWith) || self.stages.exists(o, o.name ==
+                        s.parallelWith && o.name != s.name))
+                    - fieldPath: .stages
+                      message: the name model is reserved
+                      rule: self.stages.all(s, s.name != 'model')
+                required:
+                - objectives
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .window
+                  message: must be between 5s and 1h
+                  rule: '!self.window.matches(''[a-z]$'') || duration(self.window) >= duration(''5s'')
+                    && duration(self.window) <= duration(''1h'')'
+              model:
+                description: 'What serves the requests: pods made from `image`, or Deployments that are
+                  `existing`.'
+                properties:
+                  engine:
+                    enum:
+                    - vLLM
+                    - SGLang
+                    - TGI
+                    - Triton
+                    - llama.cpp
+                    - OpenTelemetry
+                    - Custom
+                    type: string
+                    description: The model server, which selects the metrics to read and how its pods
+                      are started.
+                  name:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: What clients send as "model". Defaults to source.
+                  image:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: The engine's container image.
+                  source:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: 'The model to load: a Hugging Face repository, or a path in the container.'
+                  command:
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    description: Replaces the command that starts the engine.
+                  args:
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 128
+                    type: array
+                    description: More arguments for the engine.
+                  port:
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                    description: The port of the engine and of each pool's Service. Defaults to the engine's
+                      usual one.
+                  healthPath:
+                    maxLength: 256
+                    pattern: ^/\S*$
+                    type: string
+                    description: The path that answers 200 once the model is loaded. Defaults to the engine's
+                      usual one.
+                  gpus:
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                    description: GPUs for each replica. None when left out.
+                  gpuResourceName:
+                    default: nvidia.com/gpu
+                    description: The extended resource that gpus counts.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  existing:
+                    items:
+                      description: 'A Deployment that stays yours: only its scale is written.'
+                      properties:
+                        deployment:
+                          description: The Deployment, in this namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        service:
+                          description: The Service in front of its pods.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        port:
+                          description: The Service's port.
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        region:
+                          maxLength: 63
+                          pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
+                          type: string
+                          description: The region in which its pods run.
+                      required:
+                      - deployment
+                      - service
+                      - port
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Deployments that you already run, one for each region.
+                    x-kubernetes-list-map-keys:
+                    - deployment
+                    x-kubernetes-list-type: map
+                  replicas:
+                    description: Replicas in total, over all regions.
+                    properties:
+                      min:
+                        default: 1
+                        description: The fewest replicas.
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                      max:
+                        description: The most replicas.
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                    required:
+                    - max
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .min
+                      message: must not be above max
+                      rule: self.min <= self.max
+                  capacity:
+                    description: What one replica can serve within the SLA. It is learned when left out.
+                    properties:
+                      requestsPerSecond:
+                        description: Requests a second, per replica.
+                        exclusiveMinimum: true
+                        type: number
+                        minimum: 0
+                    required:
+                    - requestsPerSecond
+                    type: object
+                  metrics:
+                    description: Metrics to read in place of the engine's preset. Custom has no others.
+                    properties:
+                      timeToFirstToken:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: &id001
+                            - message: keys must be Prometheus label names
+                              rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: &id002
+                            - Seconds
+                            - Milliseconds
+                            - Microseconds
+                            type: string
+                        required: &id003
+                        - name
+                        type: object
+                        description: Histogram of the wait for the first token.
+                      interTokenLatency:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of each gap between tokens.
+                      timePerOutputToken:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of each request's mean time per output token.
+                      endToEnd:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of whole requests.
+                      requests:
+                        description: Counter of finished requests, whatever their outcome.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: &id004
+                            - message: keys must be Prometheus label names
+                              rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                            description: Label values that its series must have.
+                        required: &id005
+                        - name
+                        type: object
+                      errors:
+                        description: Counter of failed requests.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      cancelled:
+                        description: Counter of requests that the client gave up on.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      running:
+                        description: Gauge of requests being served.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      waiting:
+                        description: Gauge of queued requests.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      progress:
+                        description: Counter that rises whenever the engine does work. A stall is requests
+                          with no progress.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      promptTokens:
+                        description: Counter of prompt tokens.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      outputTokens:
+                        description: Counter of output tokens.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                    type: object
+                  bucketEdges:
+                    description: Histogram edges that replace the engine's own. Changing them restarts
+                      the pods.
+                    properties:
+                      timeToFirstToken:
+                        items:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                            rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                        maxItems: 40
+                        minItems: 1
+                        type: array
+                        description: Edges for time to first token.
+                      interTokenLatency:
+                        items:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                            rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                        maxItems: 40
+                        minItems: 1
+                        type: array
+                        description: Edges for inter-token latency and time per output token.
+                      endToEnd:
+                        items:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                            rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                        maxItems: 40
+                        minItems: 1
+                        type: array
+                        description: Edges for end-to-end time.
+                    type: object
+                required:
+                - engine
+                - replicas
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .image
+                  message: give exactly one of image and existing
+                  rule: has(self.image) != has(self.existing)
+                - fieldPath: .source
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.source))'
+                - fieldPath: .command
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.command))'
+                - fieldPath: .args
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.args))'
+                - fieldPath: .port
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.port))'
+                - fieldPath: .healthPath
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.healthPath))'
+                - fieldPath: .gpus
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.gpus))'
+                - fieldPath: .bucketEdges
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.bucketEdges))'
+                - fieldPath: .source
+                  message: is required for vLLM, SGLang and llama.cpp; other engines take command and
+                    args
+                  rule: '!has(self.image) || has(self.source) == (self.engine in [''vLLM'', ''SGLang'',
+                    ''llama.cpp''])'
+                - fieldPath: .bucketEdges
+                  message: only vLLM and SGLang take bucket edges
+                  rule: '!has(self.bucketEdges) || self.engine in [''vLLM'', ''SGLang'']'
+                - fieldPath: .metrics
+                  message: is required for the Custom engine
+                  rule: self.engine != 'Custom' || has(self.metrics)
+                - fieldPath: .existing
+                  message: a region has one Deployment
+                  rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
+                    has(b.region) && b.region == a.region))'
+              regions:
+                items:
+                  description: A region in which a pool may run.
+                  properties:
+                    name:
+                      description: A value of the nodes' topology.kubernetes.io/region label.
+                      maxLength: 63
+                      pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
+                      type: string
+                    priority:
+                      default: 0
+                      description: Regions with the lowest number are filled first, and equals share the
+                        load.
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                    minReplicas:
+                      default: 1
+                      description: Replicas kept in this region, whatever the load.
+                      maximum: 1000
+                      minimum: 0
+                      type: integer
+                    maxReplicas:
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                      description: The most replicas in this region.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .minReplicas
+                    message: must not be above maxReplicas
+                    rule: '!has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
+                maxItems: 16
+                minItems: 1
+                type: array
+                description: The regions in which pools may run; no other is ever used. When left out
+                  there is one pool, on any node.
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              retrieval:
+                description: The vector index that requests read.
+                properties:
+                  index:
+                    description: A VectorIndex in this namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  colocation:
+                    default: Required
+                    description: 'Required: pools run and take traffic only in regions with a ready copy
+                      of the index.'
+                    type: string
+                    enum:
+                    - Required
+                required:
+                - index
+                type: object
+              prewarm:
+                description: How replicas are made ready ahead of the traffic.
+                properties:
+                  timeZone:
+                    default: UTC
+                    description: An IANA time zone, such as Europe/Dublin.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  windows:
+                    default: []
+                    description: Times at which a number of replicas must be ready.
+                    items:
+                      description: A time by which replicas are ready, and until which they stay.
+                      properties:
+                        name:
+                          description: The window's name in status.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        days:
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          minItems: 1
+                          type: array
+                          description: The days on which the window starts. Every day when left out.
+                        date:
+                          format: date
+                          type: string
+                          description: The one date on which the window starts, such as a launch.
+                        start:
+                          description: When the replicas must be ready. They are ordered one cold start
+                            earlier.
+                          maxLength: 8
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a 24-hour time, such as "08:00"
+                            rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00)$')
+                        end:
+                          description: When the window closes. An end before the start is on the next
+                            day.
+                          maxLength: 8
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a 24-hour time, such as "08:00"
+                            rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00)$')
+                        replicas:
+                          description: Replicas in total, over all regions.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      - start
+                      - end
+                      - replicas
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .end
+                        message: must differ from start
+                        rule: self.start != self.end
+                      - fieldPath: .start
+                        message: a day starts at "00:00"
+                        rule: self.start != '24:00'
+                      - fieldPath: .date
+                        message: give days or date, not both
+                        rule: '!(has(self.days) && has(self.date))'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+                default: {}
+              routing:
+                description: An HTTPRoute, named like this resource, whose weights share traffic among
+                  the pools.
+                properties:
+                  parentRefs:
+                    description: The Gateways that serve the route.
+                    items:
+                      description: A Gateway that the route attaches to.
+                      properties:
+                        name:
+                          description: The Gateway's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        namespace:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: The Gateway's namespace. Defaults to this one.
+                        sectionName:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                          description: One listener of the Gateway, by name.
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                          description: The Gateway's listeners on this port.
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                  hostnames:
+                    default: []
+                    description: The host names that the route answers to. All of the Gateway's when left
+                      out.
+                    items:
+                      maxLength: 253
+                      pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 16
+                    type: array
+                required:
+                - parentRefs
+                type: object
+            required:
+            - sla
+            - model
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .regions
+              message: the regions' minReplicas (1 each by default) add up to more than model.replicas.max
+              rule: '!has(self.regions) || has(self.model.existing) || self.regions.map(r, r.minReplicas).sum()
+                <= self.model.replicas.max'
+            - fieldPath: .model.replicas.max
+              message: must cover each existing Deployment's minReplicas (1 by default)
+              rule: '!has(self.model.existing) || (has(self.regions) ? self.regions.filter(r, self.model.existing.exists(e,
+                has(e.region) && e.region == r.name)).map(r, r.minReplicas).sum() : size(self.model.existing))
+                <= self.model.replicas.max'
+            - fieldPath: .model.existing
+              message: each entry must have a region from spec.regions
+              rule: '!has(self.regions) || !has(self.model.existing) || self.model.existing.all(e, has(e.region)
+                && self.regions.exists(r, r.name == e.region))'
+            - fieldPath: .retrieval
+              message: needs spec.regions, to know where inference may run
+              rule: '!has(self.retrieval) || has(self.regions) || has(self.model.existing) && self.model.existing.all(e,
+                has(e.region))'
+            - fieldPath: .prewarm.windows
+              message: a window's replicas must not be above model.replicas.max
+              rule: self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)
+          status:
+            description: What Shorttail sees, what it did, and why.
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status describes.
+              appliedGeneration:
+                type: integer
+                description: The last generation that was carried out.
+              conditions:
+                description: Ready means configured and able to serve. It does not depend on SLAMet.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, and what to do about it.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation that the condition describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              summary:
+                type: string
+                description: The situation in a sentence.
+              reason:
+                type: string
+                description: What most needs attention or, when nothing does, what sets the replica count.
+              holding:
+                type: string
+                description: Why nothing, or nothing more, was done.
+              next:
+                type: string
+                description: What happens next.
+              sla:
+                description: The verdict for the whole resource.
+                properties:
+                  state:
+                    enum: &id006
+                    - Met
+                    - Breached
+                    - Uncertain
+                    - Idle
+                    - Stalled
+                    - Unknown
+                    type: string
+                    description: The worst of the objectives' verdicts.
+                  latency:
+                    type: string
+                    description: The first objective's reading.
+                  target:
+                    type: string
+                    description: The first objective's target.
+                  window:
+                    type: string
+                    description: The time that the verdict covers.
+                  compliancePeriod:
+                    type: string
+                    description: The time that compliance and the error budget cover.
+                  objectives:
+                    description: Each objective, over all pools.
+                    items:
+                      properties:
+                        name:
+                          description: What is judged.
+                          type: string
+                        state:
+                          enum: *id006
+                          type: string
+                          description: The verdict.
+                        reason:
+                          description: Why, in one word.
+                          type: string
+                        target:
+                          description: The target.
+                          type: string
+                        observed:
+                          type: string
+                          description: The range that the buckets prove the percentile to be in.
+                        samples:
+                          type: integer
+                          description: How many samples the window holds, to two significant figures.
+                        message:
+                          description: The verdict in a sentence.
+                          type: string
+                        action:
+                          description: Whether a breach is acted on (Enforce) or only shown (Report).
+                          type: string
+                        measuredAt:
+                          type: string
+                          description: Where the figure comes from, and so what it leaves out.
+                        compliancePercent:
+                          type: number
+                          description: The share of samples over the compliance period that provably met
+                            the target.
+                        errorBudgetLeftPercent:
+                          type: integer
+                          description: How much of the period's allowance is left after the samples that
+                            provably missed.
+                      required:
+                      - name
+                      - state
+                      - reason
+                      - target
+                      - message
+                      - action
+                      type: object
+                    type: array
+                  budget:
+                    description: The latency budget.
+                    properties:
+                      state:
+                        enum: *id006
+                        type: string
+                        description: The estimate against the target. It moves nothing.
+                      target:
+                        description: The whole budget.
+                        type: string
+                      estimate:
+                        type: string
+                        description: The sum of the stages' percentiles along the critical path.
+                      criticalPath:
+                        description: 'The stages that set the total: of parallel ones, the slower.'
+                        items:
+                          type: string
+                        type: array
+                      blame:
+                        type: string
+                        description: The stage that is furthest over its target.
+                      warning:
+                        type: string
+                        description: Set when the stages' targets add up to more than the budget.
+                      stages:
+                        description: Each stage, and then the model.
+                        items:
+                          description: One objective or stage against its target.
+                          properties:
+                            name:
+                              description: What is judged.
+                              type: string
+                            state:
+                              enum: *id006
+                              type: string
+                              description: The verdict.
+                            reason:
+                              description: Why, in one word.
+                              type: string
+                            target:
+                              description: The target.
+                              type: string
+                            observed:
+                              type: string
+                              description: The range that the buckets prove the percentile to be in.
+                            samples:
+                              type: integer
+                              description: How many samples the window holds, to two significant figures.
+                          required: &id007
+                          - name
+                          - state
+                          - reason
+                          - target
+                          type: object
+                        type: array
+                    required:
+                    - state
+                    - target
+                    - criticalPath
+                    - stages
+                    type: object
+                  recent:
+                    description: The last changes in the first objective's reading.
+                    items:
+                      properties:
+                        time:
+                          description: When the first objective's reading changed.
+                          type: string
+                        state:
+                          enum: *id006
+                          type: string
+                          description: Its verdict from then on.
+                        level:
+                          type: number
+                          description: The bucket edge that bounds it, as a multiple of the target.
+                      required:
+                      - time
+                      - state
+                      type: object
+                    type: array
+                required:
+                - state
+                type: object
+              replicas:
+                description: Replicas over all pools.
+                properties:
+                  ready:
+                    description: Replicas that can take traffic.
+                    type: integer
+                  desired:
+                    description: Replicas ordered or, in Observe mode, recommended.
+                    type: integer
+                  display:
+                    description: Ready out of desired.
+                    type: string
+                  forDemand:
+                    type: integer
+                    description: What demand alone asks for.
+                  arithmetic:
+                    description: How the number came about.
+                    type: string
+                required:
+                - ready
+                - desired
+                - display
+                - arithmetic
+                type: object
+              shifted:
+                type: string
+                description: Traffic that is served away from where it would normally go.
+              requestsPerSecond:
+                type: number
+                description: Requests arriving at all pools.
+              capacity:
+                description: What one replica can serve within the SLA.
+                properties:
+                  requestsPerSecond:
+                    type: number
+                    description: The figure in use.
+                  source:
+                    description: Spec, Learned, or Learning while no limit has been met.
+                    type: string
+                  proven:
+                    type: number
+                    description: The highest rate that a replica has served within the SLA.
+                  limit:
+                    type: number
+                    description: The rate at which load broke the SLA.
+                  learnedFor:
+                    type: string
+                    description: A digest of the model and objectives that the learned figures hold for.
+                required:
+                - source
+                type: object
+              coldStart:
+                description: The time from a pod's creation until it takes traffic.
+                properties:
+                  leadTime:
+                    description: How far ahead replicas are ordered.
+                    type: string
+                  recentSeconds:
+                    description: The last measured cold starts.
+                    items:
+                      type: integer
+                    type: array
+                  measuredUntil:
+                    type: string
+                    description: When the last measured pod became ready.
+                required:
+                - leadTime
+                type: object
+              signals:
+                description: Early signs of trouble.
+                properties:
+                  waiting:
+                    type: integer
+                    description: Requests in the engines' queues.
+                  queueGrowthPerMinute:
+                    type: integer
+                    description: How fast the queues grow.
+                  tailRatio:
+                    type: number
+                    description: p95 over p50 for the first latency objective, estimated within the buckets.
+                  cancelledPercent:
+                    type: number
+                    description: The share of requests that clients gave up on, as the engine counts them.
+                  promptTokens:
+                    type: integer
+                    description: Mean prompt length.
+                  promptTrendPercent:
+                    type: integer
+                    description: Its change against the last hour.
+                  outputTokens:
+                    type: integer
+                    description: Mean output length.
+                  outputTrendPercent:
+                    type: integer
+                    description: Its change against the last hour.
+                  suggestedTimeout:
+                    type: string
+                    description: 'A request timeout for clients: 1.5 times the bound on p99 end-to-end
+                      time.'
+                type: object
+              metrics:
+                description: How metrics are read, from which `shorttail status --promql` rebuilds the
+                  queries.
+                properties:
+                  scraped:
+                    description: Ready pods with fresh metrics, out of all ready pods.
+                    type: string
+                  scrapeInterval:
+                    description: The scrape interval that the operator assumes.
+                    type: string
+                  matchers:
+                    additionalProperties:
+                      type: string
+                    description: Label values added to every query.
+                    type: object
+                required:
+                - scraped
+                - scrapeInterval
+                type: object
+              pools:
+                description: Each pool.
+                items:
+                  properties:
+                    name:
+                      description: The pool's Deployment.
+                      type: string
+                    region:
+                      type: string
+                      description: Its region.
+                    replicas:
+                      description: Replicas ordered.
+                      type: integer
+                    ready:
+                      description: Replicas that can take traffic.
+                      type: integer
+                    weight:
+                      type: integer
+                      description: Its share of traffic, in percent.
+                    requestsPerSecond:
+                      type: number
+                      description: Requests arriving at it.
+                    state:
+                      enum: *id006
+                      type: string
+                      description: The worst of its verdicts.
+                    objectives:
+                      description: Each objective, for this pool alone.
+                      items:
+                        description: One objective or stage against its target.
+                        properties:
+                          name:
+                            description: What is judged.
+                            type: string
+                          state:
+                            enum: *id006
+                            type: string
+                            description: The verdict.
+                          reason:
+                            description: Why, in one word.
+                            type: string
+                          target:
+                            description: The target.
+                            type: string
+                          observed:
+                            type: string
+                            description: The range that the buckets prove the percentile to be in.
+                          samples:
+                            type: integer
+                            description: How many samples the window holds, to two significant figures.
+                        required: *id007
+                        type: object
+                      type: array
+                    stalledPods:
+                      items:
+                        type: string
+                      type: array
+                      description: Pods that hold requests and make no progress.
+                    note:
+                      type: string
+                      description: What is unusual about the pool.
+                    cut:
+                      description: A limit on the pool's share of traffic, after a breach.
+                      properties:
+                        limitPercent:
+                          description: The most traffic that the pool gets while others have room.
+                          type: number
+                        since:
+                          description: When the limit last changed.
+                          type: string
+                        relapses:
+                          description: How often it breached again while traffic was returning. Each slows
+                            the return.
+                          type: integer
+                        rising:
+                          description: Whether traffic has begun to return.
+                          type: boolean
+                      required:
+                      - limitPercent
+                      - since
+                      - relapses
+                      - rising
+                      type: object
+                  required:
+                  - name
+                  - replicas
+                  - ready
+                  - state
+                  type: object
+                type: array
+              decisions:
+                description: The last ten decisions, oldest first.
+                items:
+                  properties:
+                    time:
+                      description: When it was made.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: What was done.
+                      type: string
+                  required:
+                  - time
+                  - reason
+                  - message
+                  type: object
+                type: array
+            type: object

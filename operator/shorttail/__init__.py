@@ -1,0 +1,1 @@
+"""Shorttail holds latency SLAs for AI inference on Kubernetes."""

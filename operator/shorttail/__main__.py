@@ -1,0 +1,3 @@
+from shorttail.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""How each engine is started in a pod."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shorttail.api.durations import seconds
+from shorttail.api.model import Engine, ModelSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    port: int = 8000
+    health_path: str = "/health"
+    metrics_port: int | None = None
+    command: tuple[str, ...] = ()
+    """Empty for the image's own entry point."""
+    arguments: Callable[[ModelSpec, int], list[str]] = lambda model, port: []
+
+
+def _edges(model: ModelSpec) -> dict[str, list[float]]:
+    given = model.bucket_edges or ()
+    return {field: sorted(set(map(seconds, edges)) - {0}) for field, edges in given if edges}
+
+
+def _vllm(model: ModelSpec, port: int) -> list[str]:
+    arguments = [f"{model.source}", f"--port={port}"]
+    arguments += [f"--served-model-name={model.name or model.source}"]
+    if edges := _edges(model):
+        families = {"request_latency" if f == "end_to_end" else f: e for f, e in edges.items()}
+        arguments += [f"--custom-histogram-buckets={json.dumps(families)}"]
+    return arguments
+
+
+def _sglang(model: ModelSpec, port: int) -> list[str]:
+    arguments = [f"--model-path={model.source}", "--host=0.0.0.0", f"--port={port}"]
+    arguments += [f"--served-model-name={model.name or model.source}", "--enable-metrics"]
+    for field, edges in _edges(model).items():
+        flag = "e2e-request-latency" if field == "end_to_end" else field.replace("_", "-")
+        arguments += [f"--bucket-{flag}", *map(str, edges)]
+    return arguments
+
+
+def _llama_cpp(model: ModelSpec, port: int) -> list[str]:
+    source = f"{model.source}"
+    return [
+        *("--model" if source.startswith("/") else "--hf-repo", source),
+        *("--alias", model.name or source),
+        *("--host", "0.0.0.0", "--port", str(port), "--metrics"),
+    ]
+
+
+LAUNCHES = {
+    Engine.VLLM: Launch(command=("vllm", "serve"), arguments=_vllm),
+    Engine.SGLANG: Launch(
+        port=30000, command=("python3", "-m", "sglang.launch_server"), arguments=_sglang
+    ),
+    Engine.LLAMA_CPP: Launch(port=8080, arguments=_llama_cpp),
+    Engine.TGI: Launch(port=80),
+    Engine.TRITON: Launch(health_path="/v2/health/ready", metrics_port=8002),
+    Engine.OPEN_TELEMETRY: Launch(),
+    Engine.CUSTOM: Launch(),
+}

@@ -1,0 +1,102 @@
+"""Sends one resource's writes, skipping those that would change nothing."""
+
+import json
+import logging
+from collections.abc import Iterable
+
+from shorttail.act.writes import Apply, Delete, Scale, Write
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.fields import Model
+from shorttail.api.times import stamp
+from shorttail.explain.notices import Notice
+from shorttail.explain.situation import Outcome
+from shorttail.kube import kinds
+from shorttail.kube.client import FIELD_MANAGER, ApiError, Client
+from shorttail.observe.cluster import Cluster, Key
+from shorttail.observe.records import Deployment, Record
+
+log = logging.getLogger(__name__)
+
+
+class Writer:
+    def __init__(self, client: Client, cluster: Cluster, key: Key, uid: str) -> None:
+        self._client, self._cluster, self._key, self._uid = client, cluster, key, uid
+        self._applied: dict[Key, tuple[int, str, int]] = {}
+
+    async def send(self, writes: Iterable[Write], now: float) -> Outcome:
+        """A refusal goes into the outcome. A passing failure is raised, for the next pass."""
+        scaled, rerouted, failure = set(), False, None
+        for write in list(writes):
+            if failure and isinstance(write, Delete):
+                continue
+            key = Key(write.kind, self._key.namespace, write.name)
+            before = self._cluster.get(key)
+            try:
+                sent = await self._send(key, write, before, now)
+            except ApiError as error:
+                if error.passing:
+                    raise
+                message = f"The API server refused {write.kind.name} {write.name}: {error}"
+                failure = failure or Problem(Reason.WRITE_REFUSED, message[:800])
+                continue
+            rerouted |= sent and write.kind is kinds.HTTP_ROUTE
+            if sent and _resizes(write, before):
+                scaled.add(write.name)
+        return Outcome(frozenset(scaled), rerouted, failure)
+
+    async def status(self, status: Model) -> None:
+        metadata = {"name": self._key.name, "namespace": self._key.namespace, "uid": self._uid}
+        body = {"metadata": metadata, "status": status.to_json()}
+        await self._client.apply(self._key.kind, body, "status")
+
+    async def announce(self, notices: Iterable[Notice], now: float) -> None:
+        kind, namespace, name = self._key
+        for notice in dict.fromkeys(notices):
+            log.info("%s %s/%s: %s: %s", kind.name, namespace, name, notice.reason, notice.message)
+            event = {
+                "metadata": {"generateName": f"{name[:50].rstrip('.-')}-"},
+                "involvedObject": {
+                    "apiVersion": kind.api_version,
+                    "kind": kind.name,
+                    "namespace": namespace,
+                    "name": name,
+                    "uid": self._uid,
+                },
+                "type": "Warning" if notice.warning else "Normal",
+                "reason": notice.reason,
+                "message": notice.message[:1024],
+                "source": {"component": FIELD_MANAGER},
+                "firstTimestamp": stamp(now),
+                "lastTimestamp": stamp(now),
+                "count": 1,
+            }
+            try:
+                await self._client.request("POST", kinds.EVENT.path(namespace), event)
+            except ApiError as error:
+                log.warning("An Event for %s/%s was not recorded: %s", namespace, name, error)
+
+    async def _send(self, key: Key, write: Write, live: Record | None, now: float) -> bool:
+        path = key.kind.path(key.namespace, key.name)
+        match write:
+            case Apply(body=body):
+                # Same intent, and nobody has edited the object since: there is no drift to repair.
+                intent = hash(json.dumps(body))
+                if live and self._applied.get(key) == (intent, live.uid, live.revision):
+                    return False
+                self._cluster.put(key.kind, await self._client.apply(key.kind, body))
+                if live := self._cluster.get(key):
+                    self._applied[key] = (intent, live.uid, live.revision)
+            case Scale(replicas=replicas):
+                await self._client.merge(f"{path}/scale", {"spec": {"replicas": replicas}})
+                self._cluster.assume_scaled(key, replicas)
+            case Delete(uid=uid):
+                await self._client.request("DELETE", path, {"preconditions": {"uid": uid}})
+                self._cluster.remove(key, now)
+        return True
+
+
+def _resizes(write: Write, before: Record | None) -> bool:
+    if isinstance(write, Apply) and write.kind is kinds.DEPLOYMENT:
+        had = before.replicas if isinstance(before, Deployment) else 0
+        return bool(write.body["spec"]["replicas"] != had)
+    return isinstance(write, Scale)

@@ -1,0 +1,159 @@
+"""The AIDeployment spec. The SLA and the model have modules of their own."""
+
+import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from shorttail.api.fields import (
+    Hostname,
+    Model,
+    Name,
+    ObjectName,
+    Port,
+    RegionName,
+    Replicas,
+    Text,
+    TimeOfDay,
+    checked,
+    keyed_by,
+    rule,
+)
+from shorttail.api.model import ModelSpec
+from shorttail.api.sla import Sla
+
+Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+
+
+class Region(Model):
+    """A region in which a pool may run."""
+
+    model_config = checked(
+        rule(
+            "!has(self.maxReplicas) || self.minReplicas <= self.maxReplicas",
+            "must not be above maxReplicas",
+            "minReplicas",
+        )
+    )
+
+    name: RegionName
+    """A value of the nodes' topology.kubernetes.io/region label."""
+    priority: int = Field(0, ge=0, le=100)
+    """Regions with the lowest number are filled first, and equals share the load."""
+    min_replicas: Replicas = 1
+    """Replicas kept in this region, whatever the load."""
+    max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
+    """The most replicas in this region."""
+
+
+class Retrieval(Model):
+    """The vector index that requests read."""
+
+    index: ObjectName
+    """A VectorIndex in this namespace."""
+    colocation: Literal["Required"] = "Required"
+    """Required: pools run and take traffic only in regions with a ready copy of the index."""
+
+
+class Window(Model):
+    """A time by which replicas are ready, and until which they stay."""
+
+    model_config = checked(
+        rule("self.start != self.end", "must differ from start", "end"),
+        rule("self.start != '24:00'", 'a day starts at "00:00"', "start"),
+        rule("!(has(self.days) && has(self.date))", "give days or date, not both", "date"),
+    )
+
+    name: Name
+    """The window's name in status."""
+    days: Annotated[list[Day], Field(min_length=1, max_length=7)] | None = None
+    """The days on which the window starts. Every day when left out."""
+    date: datetime.date | None = None
+    """The one date on which the window starts, such as a launch."""
+    start: TimeOfDay
+    """When the replicas must be ready. They are ordered one cold start earlier."""
+    end: TimeOfDay
+    """When the window closes. An end before the start is on the next day."""
+    replicas: Replicas = Field(ge=1)
+    """Replicas in total, over all regions."""
+
+
+class Prewarm(Model):
+    """How replicas are made ready ahead of the traffic."""
+
+    time_zone: Text = "UTC"
+    """An IANA time zone, such as Europe/Dublin."""
+    windows: list[Window] = Field([], max_length=64, json_schema_extra=keyed_by("name"))
+    """Times at which a number of replicas must be ready."""
+
+
+class ParentRef(Model):
+    """A Gateway that the route attaches to."""
+
+    name: ObjectName
+    """The Gateway's name."""
+    namespace: Name | None = None
+    """The Gateway's namespace. Defaults to this one."""
+    section_name: ObjectName | None = None
+    """One listener of the Gateway, by name."""
+    port: Port | None = None
+    """The Gateway's listeners on this port."""
+
+
+class Routing(Model):
+    """An HTTPRoute, named like this resource, whose weights share traffic among the pools."""
+
+    parent_refs: list[ParentRef] = Field(min_length=1, max_length=32)
+    """The Gateways that serve the route."""
+    hostnames: list[Hostname] = Field([], max_length=16)
+    """The host names that the route answers to. All of the Gateway's when left out."""
+
+
+class AIDeploymentSpec(Model):
+    """An inference service and the latency that it must hold."""
+
+    model_config = checked(
+        rule(
+            "!has(self.regions) || has(self.model.existing)"
+            " || self.regions.map(r, r.minReplicas).sum() <= self.model.replicas.max",
+            "the regions' minReplicas (1 each by default) add up to more than model.replicas.max",
+            "regions",
+        ),
+        rule(
+            "!has(self.model.existing) || (has(self.regions) ? self.regions.filter(r,"
+            " self.model.existing.exists(e, has(e.region) && e.region == r.name))"
+            ".map(r, r.minReplicas).sum() : size(self.model.existing)) <= self.model.replicas.max",
+            "must cover each existing Deployment's minReplicas (1 by default)",
+            "model.replicas.max",
+        ),
+        rule(
+            "!has(self.regions) || !has(self.model.existing) || self.model.existing.all(e,"
+            " has(e.region) && self.regions.exists(r, r.name == e.region))",
+            "each entry must have a region from spec.regions",
+            "model.existing",
+        ),
+        rule(
+            "!has(self.retrieval) || has(self.regions)"
+            " || has(self.model.existing) && self.model.existing.all(e, has(e.region))",
+            "needs spec.regions, to know where inference may run",
+            "retrieval",
+        ),
+        rule(
+            "self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)",
+            "a window's replicas must not be above model.replicas.max",
+            "prewarm.windows",
+        ),
+    )
+
+    mode: Literal["Enforce", "Observe"] = "Enforce"
+    """Observe decides and shows, and changes nothing but this resource's status."""
+    sla: Sla
+    model: ModelSpec
+    regions: list[Region] | None = Field(
+        None, min_length=1, max_length=16, json_schema_extra=keyed_by("name")
+    )
+    """The regions in which pools may run; no other is ever used. When left out there is one pool,
+    on any node."""
+    retrieval: Retrieval | None = None
+    prewarm: Prewarm = Prewarm()
+    routing: Routing | None = None

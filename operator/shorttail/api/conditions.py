@@ -1,0 +1,106 @@
+"""Every condition type, state and reason that status can show. docs/reasons.md explains each."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from shorttail.api.fields import Model
+
+
+class ConditionType(StrEnum):
+    READY = "Ready"
+    SLA_MET = "SLAMet"
+    METRICS_AVAILABLE = "MetricsAvailable"
+    CAPACITY_AVAILABLE = "CapacityAvailable"
+    COLOCATED = "Colocated"
+    ROUTE_ACCEPTED = "RouteAccepted"
+
+
+class State(StrEnum):
+    MET = "Met"
+    BREACHED = "Breached"
+    UNCERTAIN = "Uncertain"
+    IDLE = "Idle"
+    STALLED = "Stalled"
+    UNKNOWN = "Unknown"
+
+
+class Reason(StrEnum):
+    # Readiness
+    SERVING = "Serving"
+    STARTING = "Starting"
+    INVALID_SPEC = "InvalidSpec"
+    UNKNOWN_TIME_ZONE = "UnknownTimeZone"
+    DEPLOYMENT_NOT_FOUND = "DeploymentNotFound"
+    SERVICE_NOT_FOUND = "ServiceNotFound"
+    PORT_NOT_FOUND = "PortNotFound"
+    NO_ENDPOINTS = "NoEndpoints"
+    GATEWAY_API_MISSING = "GatewayAPIMissing"
+    GATEWAY_NOT_FOUND = "GatewayNotFound"
+    NAME_TAKEN = "NameTaken"
+    WRITE_REFUSED = "WriteRefused"
+    # Verdicts
+    WITHIN_TARGET = "WithinTarget"
+    OVER_TARGET = "OverTarget"
+    WITHIN_CHANCE = "WithinChance"
+    TARGET_INSIDE_BUCKET = "TargetInsideBucket"
+    TOO_FEW_SAMPLES = "TooFewSamples"
+    NO_PROGRESS = "NoProgress"
+    # Metrics
+    SCRAPED = "Scraped"
+    AWAITING_METRICS = "AwaitingMetrics"
+    PROMETHEUS_UNREACHABLE = "PrometheusUnreachable"
+    QUERY_REFUSED = "QueryRefused"
+    PARTIAL_ANSWER = "PartialAnswer"
+    NOT_SCRAPED = "NotScraped"
+    STALE_METRICS = "StaleMetrics"
+    METRIC_MISSING = "MetricMissing"
+    NOT_MEASURABLE = "NotMeasurable"
+    # Replicas
+    MINIMUM = "Minimum"
+    WINDOW = "Window"
+    DEMAND = "Demand"
+    TAKING_OVER = "TakingOver"
+    HOLDING = "Holding"
+    # Capacity
+    SUFFICIENT = "Sufficient"
+    AT_MAXIMUM = "AtMaximum"
+    GPU_UNAVAILABLE = "GPUUnavailable"
+    UNSCHEDULABLE = "Unschedulable"
+    POD_FAILING = "PodFailing"
+    # Placement
+    BESIDE_INDEX = "BesideIndex"
+    INDEX_NOT_FOUND = "IndexNotFound"
+    NO_REGION_HAS_INDEX = "NoRegionHasIndex"
+    LEAVING_REGION = "LeavingRegion"
+    REGION_UNKNOWN = "RegionUnknown"
+    # Traffic
+    ACCEPTED = "Accepted"
+    AWAITING_GATEWAY = "AwaitingGateway"
+    ROUTE_REFUSED = "RouteRefused"
+    TRAFFIC_CUT = "TrafficCut"
+    TRAFFIC_RETURNING = "TrafficReturning"
+    REBALANCED = "Rebalanced"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Why something is not as it should be. The message names the cause and the fix."""
+
+    reason: Reason
+    message: str
+
+
+class Condition(Model):
+    type: str
+    """What the condition is about."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """Why, in one word."""
+    message: str
+    """Why, and what to do about it."""
+    last_transition_time: str
+    """When the status last changed."""
+    observed_generation: int | None = None
+    """The generation that the condition describes."""

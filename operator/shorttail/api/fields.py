@@ -1,0 +1,108 @@
+"""The base model, and field types that carry their own validation into the CRD."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from shorttail.api import durations
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def readable(cls, stored: dict[str, Any]) -> Self:
+        """A stored status, or an empty one if something else has mangled it."""
+        try:
+            return cls.model_validate(stored)
+        except ValidationError:
+            return cls()
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def rule(expression: str, message: str, field: str | None = None) -> dict[str, str]:
+    """A CEL rule that the API server enforces, reported against `field`."""
+    return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
+
+
+def rules(*checks: dict[str, str]) -> dict[str, Any]:
+    return {"x-kubernetes-validations": list(checks)}
+
+
+def checked(*checks: dict[str, str]) -> ConfigDict:
+    return ConfigDict(json_schema_extra=rules(*checks))
+
+
+def keyed_by(key: str) -> dict[str, Any]:
+    """Makes the API server refuse two list entries with the same key."""
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def _spelled(pattern: str, message: str, max_length: int) -> Any:
+    # A CEL rule can say what is wanted; a `pattern` would only show the user a regex.
+    check = rule(f"self.matches(r'^({pattern})$')", message)
+    return Field(max_length=max_length, json_schema_extra=rules(check))
+
+
+def _parses(text: str) -> str:
+    durations.seconds(text)
+    return text
+
+
+_DURATION = r"([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+"
+_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+LABEL_NAME = "[a-zA-Z_][a-zA-Z0-9_]*"
+
+Duration = Annotated[
+    str,
+    _spelled(_DURATION, "must be a duration with a unit, such as 750ms, 1.5s or 2m", 24),
+    AfterValidator(_parses),
+]
+Period = Annotated[
+    str,
+    _spelled(
+        "([1-9]|[1-9][0-9]|[1-6][0-9]{2}|7[01][0-9]|720)h|([1-9]|[12][0-9]|3[01])d",
+        "must be whole hours or days, up to 720h or 31d",
+        4,
+    ),
+]
+TimeOfDay = Annotated[
+    str,
+    _spelled(
+        "([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00",
+        'must be a 24-hour time, such as "08:00"',
+        8,
+    ),
+]
+Name = Annotated[str, Field(max_length=63, pattern=f"^{_DNS_LABEL}$")]
+ObjectName = Annotated[str, Field(max_length=253, pattern=rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*$")]
+RegionName = Annotated[
+    str, Field(max_length=63, pattern="^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$")
+]
+Hostname = Annotated[str, Field(max_length=253, pattern=rf"^(\*\.)?{_DNS_LABEL}(\.{_DNS_LABEL})*$")]
+MetricName = Annotated[str, Field(max_length=200, pattern="^[a-zA-Z_:][a-zA-Z0-9_:]*$")]
+Labels = Annotated[
+    dict[str, Annotated[str, Field(max_length=256)]],
+    Field(
+        max_length=8,
+        json_schema_extra=rules(
+            rule(
+                f"self.all(k, k.matches('^{LABEL_NAME}$') && !k.startsWith('__'))",
+                "keys must be Prometheus label names",
+            )
+        ),
+    ),
+]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Replicas = Annotated[int, Field(ge=0, le=1000)]
+Percentile = Annotated[float, Field(gt=0, lt=100)]
+Text = Annotated[str, Field(min_length=1, max_length=512)]
+Argument = Annotated[str, Field(max_length=8192)]

@@ -1,0 +1,192 @@
+"""`spec.model`: what serves the requests."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from shorttail.api.fields import (
+    Argument,
+    Duration,
+    Labels,
+    MetricName,
+    Model,
+    Name,
+    ObjectName,
+    Port,
+    RegionName,
+    Replicas,
+    Text,
+    checked,
+    keyed_by,
+    rule,
+)
+from shorttail.api.sla import Unit
+
+
+class Engine(StrEnum):
+    VLLM = "vLLM"
+    SGLANG = "SGLang"
+    TGI = "TGI"
+    TRITON = "Triton"
+    LLAMA_CPP = "llama.cpp"
+    OPEN_TELEMETRY = "OpenTelemetry"
+    CUSTOM = "Custom"
+
+
+class ReplicaRange(Model):
+    """Replicas in total, over all regions."""
+
+    model_config = checked(rule("self.min <= self.max", "must not be above max", "min"))
+
+    min: Replicas = Field(1, ge=1)
+    """The fewest replicas."""
+    max: Replicas = Field(ge=1)
+    """The most replicas."""
+
+
+class Capacity(Model):
+    """What one replica can serve within the SLA. It is learned when left out."""
+
+    requests_per_second: float = Field(gt=0)
+    """Requests a second, per replica."""
+
+
+class ExistingPool(Model):
+    """A Deployment that stays yours: only its scale is written."""
+
+    deployment: ObjectName
+    """The Deployment, in this namespace."""
+    service: Name
+    """The Service in front of its pods."""
+    port: Port
+    """The Service's port."""
+    region: RegionName | None = None
+    """The region in which its pods run."""
+
+
+class Series(Model):
+    """A Prometheus metric that the pool's pods export."""
+
+    name: MetricName
+    """The metric's name; for a histogram, without _bucket."""
+    labels: Labels | None = None
+    """Label values that its series must have."""
+
+
+class TimedSeries(Series):
+    unit: Unit = "Seconds"
+    """The unit of the histogram's edges."""
+
+
+class Metrics(Model):
+    """Metrics to read in place of the engine's preset. Custom has no others."""
+
+    time_to_first_token: TimedSeries | None = None
+    """Histogram of the wait for the first token."""
+    inter_token_latency: TimedSeries | None = None
+    """Histogram of each gap between tokens."""
+    time_per_output_token: TimedSeries | None = None
+    """Histogram of each request's mean time per output token."""
+    end_to_end: TimedSeries | None = None
+    """Histogram of whole requests."""
+    requests: Series | None = None
+    """Counter of finished requests, whatever their outcome."""
+    errors: Series | None = None
+    """Counter of failed requests."""
+    cancelled: Series | None = None
+    """Counter of requests that the client gave up on."""
+    running: Series | None = None
+    """Gauge of requests being served."""
+    waiting: Series | None = None
+    """Gauge of queued requests."""
+    progress: Series | None = None
+    """Counter that rises whenever the engine does work. A stall is requests with no progress."""
+    prompt_tokens: Series | None = None
+    """Counter of prompt tokens."""
+    output_tokens: Series | None = None
+    """Counter of output tokens."""
+
+
+Edges = Annotated[list[Duration], Field(min_length=1, max_length=40)]
+
+
+class BucketEdges(Model):
+    """Histogram edges that replace the engine's own. Changing them restarts the pods."""
+
+    time_to_first_token: Edges | None = None
+    """Edges for time to first token."""
+    inter_token_latency: Edges | None = None
+    """Edges for inter-token latency and time per output token."""
+    end_to_end: Edges | None = None
+    """Edges for end-to-end time."""
+
+
+_MANAGED_ONLY = ("source", "command", "args", "port", "healthPath", "gpus", "bucketEdges")
+
+
+class ModelSpec(Model):
+    """What serves the requests: pods made from `image`, or Deployments that are `existing`."""
+
+    model_config = checked(
+        rule(
+            "has(self.image) != has(self.existing)",
+            "give exactly one of image and existing",
+            "image",
+        ),
+        *(
+            rule(f"!(has(self.existing) && has(self.{f}))", "has no effect with existing", f)
+            for f in _MANAGED_ONLY
+        ),
+        rule(
+            "!has(self.image)"
+            " || has(self.source) == (self.engine in ['vLLM', 'SGLang', 'llama.cpp'])",
+            "is required for vLLM, SGLang and llama.cpp; other engines take command and args",
+            "source",
+        ),
+        rule(
+            "!has(self.bucketEdges) || self.engine in ['vLLM', 'SGLang']",
+            "only vLLM and SGLang take bucket edges",
+            "bucketEdges",
+        ),
+        rule(
+            "self.engine != 'Custom' || has(self.metrics)",
+            "is required for the Custom engine",
+            "metrics",
+        ),
+        rule(
+            "!has(self.existing) || self.existing.all(a, !has(a.region)"
+            " || self.existing.exists_one(b, has(b.region) && b.region == a.region))",
+            "a region has one Deployment",
+            "existing",
+        ),
+    )
+
+    engine: Engine
+    """The model server, which selects the metrics to read and how its pods are started."""
+    name: Text | None = None
+    """What clients send as "model". Defaults to source."""
+    image: Text | None = None
+    """The engine's container image."""
+    source: Text | None = None
+    """The model to load: a Hugging Face repository, or a path in the container."""
+    command: Annotated[list[Argument], Field(min_length=1, max_length=32)] | None = None
+    """Replaces the command that starts the engine."""
+    args: Annotated[list[Argument], Field(max_length=128)] | None = None
+    """More arguments for the engine."""
+    port: Port | None = None
+    """The port of the engine and of each pool's Service. Defaults to the engine's usual one."""
+    health_path: Annotated[str, Field(max_length=256, pattern=r"^/\S*$")] | None = None
+    """The path that answers 200 once the model is loaded. Defaults to the engine's usual one."""
+    gpus: Annotated[int, Field(ge=0, le=64)] | None = None
+    """GPUs for each replica. None when left out."""
+    gpu_resource_name: Text = "nvidia.com/gpu"
+    """The extended resource that gpus counts."""
+    existing: list[ExistingPool] | None = Field(
+        None, min_length=1, max_length=16, json_schema_extra=keyed_by("deployment")
+    )
+    """Deployments that you already run, one for each region."""
+    replicas: ReplicaRange
+    capacity: Capacity | None = None
+    metrics: Metrics | None = None
+    bucket_edges: BucketEdges | None = None

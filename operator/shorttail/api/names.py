@@ -1,0 +1,39 @@
+"""Names and labels of the objects that the operator creates."""
+
+import hashlib
+import re
+
+from shorttail.api import GROUP
+
+OWNER_LABEL = f"{GROUP}/owner"
+POOL_LABEL = f"{GROUP}/pool"
+REGION_ANNOTATION = f"{GROUP}/region"
+NODE_REGION_LABEL = "topology.kubernetes.io/region"
+
+# Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to
+# this length stay whole, which lets history be attributed to pods that no longer exist.
+WORKLOAD_NAME_LENGTH = 46
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def pool_name(owner: str, region: str | None) -> str:
+    """A name that is valid for a Deployment and a Service, and readable where it can be."""
+    wanted = f"{owner}-{region}" if region else owner
+    plain = re.sub("[^a-z0-9]", "-", wanted.lower())
+    if not plain[0].isalpha():
+        plain = f"m-{plain}"
+    if plain == wanted and len(plain) <= WORKLOAD_NAME_LENGTH:
+        return plain
+    return f"{plain[: WORKLOAD_NAME_LENGTH - 9].rstrip('-')}-{digest(f'{owner}/{region}')}"
+
+
+def owner_label(owner: str) -> str:
+    return owner if len(owner) <= 63 else f"{owner[:54].rstrip('-.')}-{digest(owner)}"
+
+
+def workload_of_pod(pod: str) -> str:
+    """The start of the name of the Deployment that made a pod, from the pod's name alone."""
+    return re.sub("-[a-z0-9]{1,10}-[a-z0-9]{5}$", "", pod)[:WORKLOAD_NAME_LENGTH]

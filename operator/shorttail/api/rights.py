@@ -1,0 +1,39 @@
+"""What the operator may do in the cluster. The chart's role and `shorttail doctor` follow it."""
+
+from dataclasses import dataclass
+
+from shorttail.api import GROUP
+
+_READ = ("list", "watch")
+# Server-side apply needs `create` as well as `patch` for an object that does not exist yet.
+_OWN = (*_READ, "create", "patch", "delete")
+
+
+@dataclass(frozen=True)
+class Right:
+    group: str
+    resources: tuple[str, ...]
+    verbs: tuple[str, ...]
+    purpose: str
+
+
+RIGHTS = (
+    Right(GROUP, ("aideployments", "vectorindexes"), _READ, "Read what is asked for"),
+    Right(GROUP, ("aideployments/status", "vectorindexes/status"), ("patch",), "Report"),
+    Right("apps", ("deployments",), _OWN, "Run the pools"),
+    Right("apps", ("deployments/scale",), ("patch",), "Size existing Deployments"),
+    Right("", ("services",), _OWN, "Give each pool an address"),
+    Right("", ("pods",), _READ, "Join metrics to pools, and time cold starts"),
+    Right("", ("nodes",), _READ, "Read region labels"),
+    Right("discovery.k8s.io", ("endpointslices",), _READ, "See what can take traffic"),
+    Right("gateway.networking.k8s.io", ("httproutes",), _OWN, "Move traffic"),
+    Right("gateway.networking.k8s.io", ("gateways",), _READ, "Check that a Gateway exists"),
+    Right("monitoring.coreos.com", ("podmonitors",), _OWN, "Have the pools scraped"),
+    Right("", ("events",), ("create",), "Record decisions"),
+    Right(
+        "apiextensions.k8s.io",
+        ("customresourcedefinitions",),
+        _READ,
+        "Notice when Gateway API or Prometheus Operator is installed",
+    ),
+)

@@ -1,0 +1,52 @@
+"""The operator's own settings. The chart renders them from Helm values; resources never do."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from shorttail.api.durations import seconds
+from shorttail.api.fields import LABEL_NAME, Duration, Model
+
+
+class _Strict(Model):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class BasicAuth(_Strict):
+    username_file: Path
+    password_file: Path
+
+
+class PrometheusSettings(_Strict):
+    url: str = Field(pattern="^https?://.+")
+    scrape_interval: Duration = "15s"
+    timeout: Duration = "10s"
+    headers: dict[str, str] = Field({})
+    params: dict[str, str] = Field({})
+    matchers: dict[Annotated[str, Field(pattern=f"^{LABEL_NAME}$")], str] = Field({})
+    bearer_token_file: Path | None = None
+    basic_auth: BasicAuth | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.bearer_token_file and self.basic_auth:
+            raise ValueError("give a bearer token or basic auth, not both")
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("certFile and keyFile go together")
+        if min(seconds(self.scrape_interval), seconds(self.timeout)) <= 0:
+            raise ValueError("scrapeInterval and timeout must be above zero")
+        return self
+
+
+class PodMonitorSettings(_Strict):
+    enabled: bool = True
+    labels: dict[str, str] = Field({})
+
+
+class Settings(_Strict):
+    prometheus: PrometheusSettings
+    pod_monitors: PodMonitorSettings = PodMonitorSettings()

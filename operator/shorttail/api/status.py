@@ -1,0 +1,238 @@
+"""The AIDeployment status: an explanation for people, and what a restart must not forget."""
+
+from pydantic import Field
+
+from shorttail.api.conditions import Condition, State
+from shorttail.api.fields import Model, keyed_by
+
+
+class Judgement(Model):
+    """One objective or stage against its target."""
+
+    name: str
+    """What is judged."""
+    state: State
+    """The verdict."""
+    reason: str
+    """Why, in one word."""
+    target: str
+    """The target."""
+    observed: str | None = None
+    """The range that the buckets prove the percentile to be in."""
+    samples: int | None = None
+    """How many samples the window holds, to two significant figures."""
+
+
+class ObjectiveStatus(Judgement):
+    message: str
+    """The verdict in a sentence."""
+    action: str
+    """Whether a breach is acted on (Enforce) or only shown (Report)."""
+    measured_at: str | None = None
+    """Where the figure comes from, and so what it leaves out."""
+    compliance_percent: float | None = None
+    """The share of samples over the compliance period that provably met the target."""
+    error_budget_left_percent: int | None = None
+    """How much of the period's allowance is left after the samples that provably missed."""
+
+
+class BudgetStatus(Model):
+    """The latency budget."""
+
+    state: State
+    """The estimate against the target. It moves nothing."""
+    target: str
+    """The whole budget."""
+    estimate: str | None = None
+    """The sum of the stages' percentiles along the critical path."""
+    critical_path: list[str]
+    """The stages that set the total: of parallel ones, the slower."""
+    blame: str | None = None
+    """The stage that is furthest over its target."""
+    warning: str | None = None
+    """Set when the stages' targets add up to more than the budget."""
+    stages: list[Judgement]
+    """Each stage, and then the model."""
+
+
+class LatencyChange(Model):
+    time: str
+    """When the first objective's reading changed."""
+    state: State
+    """Its verdict from then on."""
+    level: float | None = None
+    """The bucket edge that bounds it, as a multiple of the target."""
+
+
+class SlaStatus(Model):
+    """The verdict for the whole resource."""
+
+    state: State
+    """The worst of the objectives' verdicts."""
+    latency: str | None = None
+    """The first objective's reading."""
+    target: str | None = None
+    """The first objective's target."""
+    window: str | None = None
+    """The time that the verdict covers."""
+    compliance_period: str | None = None
+    """The time that compliance and the error budget cover."""
+    objectives: list[ObjectiveStatus] = []
+    """Each objective, over all pools."""
+    budget: BudgetStatus | None = None
+    recent: list[LatencyChange] = []
+    """The last changes in the first objective's reading."""
+
+
+class Signals(Model):
+    """Early signs of trouble."""
+
+    waiting: int | None = None
+    """Requests in the engines' queues."""
+    queue_growth_per_minute: int | None = None
+    """How fast the queues grow."""
+    tail_ratio: float | None = None
+    """p95 over p50 for the first latency objective, estimated within the buckets."""
+    cancelled_percent: float | None = None
+    """The share of requests that clients gave up on, as the engine counts them."""
+    prompt_tokens: int | None = None
+    """Mean prompt length."""
+    prompt_trend_percent: int | None = None
+    """Its change against the last hour."""
+    output_tokens: int | None = None
+    """Mean output length."""
+    output_trend_percent: int | None = None
+    """Its change against the last hour."""
+    suggested_timeout: str | None = None
+    """A request timeout for clients: 1.5 times the bound on p99 end-to-end time."""
+
+
+class CutStatus(Model):
+    """A limit on the pool's share of traffic, after a breach."""
+
+    limit_percent: float
+    """The most traffic that the pool gets while others have room."""
+    since: str
+    """When the limit last changed."""
+    relapses: int
+    """How often it breached again while traffic was returning. Each slows the return."""
+    rising: bool
+    """Whether traffic has begun to return."""
+
+
+class PoolStatus(Model):
+    name: str
+    """The pool's Deployment."""
+    region: str | None = None
+    """Its region."""
+    replicas: int
+    """Replicas ordered."""
+    ready: int
+    """Replicas that can take traffic."""
+    weight: int | None = None
+    """Its share of traffic, in percent."""
+    requests_per_second: float | None = None
+    """Requests arriving at it."""
+    state: State
+    """The worst of its verdicts."""
+    objectives: list[Judgement] = []
+    """Each objective, for this pool alone."""
+    stalled_pods: list[str] | None = None
+    """Pods that hold requests and make no progress."""
+    note: str | None = None
+    """What is unusual about the pool."""
+    cut: CutStatus | None = None
+
+
+class ReplicaStatus(Model):
+    """Replicas over all pools."""
+
+    ready: int
+    """Replicas that can take traffic."""
+    desired: int
+    """Replicas ordered or, in Observe mode, recommended."""
+    display: str
+    """Ready out of desired."""
+    for_demand: int | None = None
+    """What demand alone asks for."""
+    arithmetic: str
+    """How the number came about."""
+
+
+class CapacityStatus(Model):
+    """What one replica can serve within the SLA."""
+
+    requests_per_second: float | None = None
+    """The figure in use."""
+    source: str
+    """Spec, Learned, or Learning while no limit has been met."""
+    proven: float | None = None
+    """The highest rate that a replica has served within the SLA."""
+    limit: float | None = None
+    """The rate at which load broke the SLA."""
+    learned_for: str | None = None
+    """A digest of the model and objectives that the learned figures hold for."""
+
+
+class ColdStartStatus(Model):
+    """The time from a pod's creation until it takes traffic."""
+
+    lead_time: str
+    """How far ahead replicas are ordered."""
+    recent_seconds: list[int] = []
+    """The last measured cold starts."""
+    measured_until: str | None = None
+    """When the last measured pod became ready."""
+
+
+class MetricsStatus(Model):
+    """How metrics are read, from which `shorttail status --promql` rebuilds the queries."""
+
+    scraped: str
+    """Ready pods with fresh metrics, out of all ready pods."""
+    scrape_interval: str
+    """The scrape interval that the operator assumes."""
+    matchers: dict[str, str] = Field({})
+    """Label values added to every query."""
+
+
+class Decision(Model):
+    time: str
+    """When it was made."""
+    reason: str
+    """Why, in one word."""
+    message: str
+    """What was done."""
+
+
+class AIDeploymentStatus(Model):
+    """What Shorttail sees, what it did, and why."""
+
+    observed_generation: int | None = None
+    """The generation that this status describes."""
+    applied_generation: int | None = None
+    """The last generation that was carried out."""
+    conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
+    """Ready means configured and able to serve. It does not depend on SLAMet."""
+    summary: str | None = None
+    """The situation in a sentence."""
+    reason: str | None = None
+    """What most needs attention or, when nothing does, what sets the replica count."""
+    holding: str | None = None
+    """Why nothing, or nothing more, was done."""
+    next: str | None = None
+    """What happens next."""
+    sla: SlaStatus | None = None
+    replicas: ReplicaStatus | None = None
+    shifted: str | None = None
+    """Traffic that is served away from where it would normally go."""
+    requests_per_second: float | None = None
+    """Requests arriving at all pools."""
+    capacity: CapacityStatus | None = None
+    cold_start: ColdStartStatus | None = None
+    signals: Signals | None = None
+    metrics: MetricsStatus | None = None
+    pools: list[PoolStatus] = []
+    """Each pool."""
+    decisions: list[Decision] = []
+    """The last ten decisions, oldest first."""

@@ -1,0 +1,58 @@
+"""`shorttail run` and `shorttail crds`."""
+
+import asyncio
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+from pydantic import ValidationError
+
+from shorttail.api import crds as definitions
+from shorttail.api.settings import Settings
+from shorttail.cli.errors import fail
+
+
+def run(
+    config: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A settings file.")
+    ] = None,
+    prometheus_url: Annotated[
+        str | None, typer.Option(envvar="PROMETHEUS_URL", help="Overrides the settings file.")
+    ] = None,
+    health_port: Annotated[int | None, typer.Option(help="Serve /healthz on this port.")] = None,
+) -> None:
+    """Run the operator against the current cluster."""
+    from shorttail.kube.client import ApiError
+    from shorttail.runtime import operator
+
+    settings = _settings(config, prometheus_url)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    try:
+        asyncio.run(operator.run(settings, health_port))
+    except ApiError as error:
+        fail(error)
+
+
+def crds() -> None:
+    """Print the CustomResourceDefinitions."""
+    typer.echo(definitions.to_yaml(*definitions.definitions()), nl=False)
+
+
+def _settings(config: Path | None, prometheus_url: str | None) -> Settings:
+    try:
+        given = (yaml.safe_load(config.read_bytes()) if config else None) or {}
+        if not isinstance(given, dict) or not isinstance(given.get("prometheus") or {}, dict):
+            fail(f"{config} must be a mapping, with its Prometheus settings under prometheus")
+        prometheus = (given.get("prometheus") or {}) | (
+            {"url": prometheus_url} if prometheus_url else {}
+        )
+        if "url" not in prometheus:
+            fail("say where Prometheus is, with --prometheus-url or in the --config file")
+        return Settings.model_validate(given | {"prometheus": prometheus})
+    except yaml.YAMLError as error:
+        fail(f"{config} is not YAML: {error}")
+    except ValidationError as invalid:
+        fail("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors()))

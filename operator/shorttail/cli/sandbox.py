@@ -1,0 +1,109 @@
+"""`shorttail sandbox`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from shorttail.cli.errors import fail
+
+app = typer.Typer(help="A real cluster on this machine, with simulated GPUs.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="prometheus, traefik, kube-apiserver, ...")]
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str] | None, typer.Argument(help="A shell when left out.")] = None,
+    install: Annotated[bool, typer.Option(help="Install the chart.")] = True,
+    values: Annotated[
+        list[str] | None, typer.Option("--set", help="A Helm value, as KEY=VALUE.")
+    ] = None,
+    upstream_crds: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="SHORTTAIL_UPSTREAM_CRDS",
+            exists=True,
+            file_okay=False,
+            help="A folder of Gateway API and Prometheus Operator CRDs, in place of open schemas.",
+        ),
+    ] = None,
+) -> NoReturn:
+    """Boot the cluster, install the chart, run COMMAND inside, and exit with its status."""
+    check()
+    from shorttail.sandbox import SandboxError, tools
+    from shorttail.sandbox.options import Options
+
+    try:
+        programs = tools.ensure()
+    except SandboxError as error:
+        fail(error)
+    options = Options(
+        programs=programs,
+        command=command or [os.environ.get("SHELL", "/bin/sh")],
+        install=install,
+        values=values or [],
+        upstream_crds=upstream_crds,
+    )
+    # A new process image, because the download leaves threads and unshare allows none.
+    inside = ["-m", "shorttail.sandbox.supervisor", options.model_dump_json()]
+    os.execv(sys.executable, [sys.executable, "-m", "shorttail.sandbox.isolation", *inside])
+
+
+@app.command()
+def check() -> None:
+    """Exit with 0 if the sandbox can run here, or say why not."""
+    from shorttail.sandbox import isolation
+
+    if obstacle := isolation.obstacle():
+        fail(obstacle)
+
+
+@app.command()
+def stop(program: Name) -> None:
+    """Inside the sandbox: stop one of the cluster's programs."""
+    _control("stop", program)
+
+
+@app.command()
+def start(program: Name) -> None:
+    """Inside the sandbox: start a program that was stopped."""
+    _control("start", program)
+
+
+@app.command()
+def demo(
+    trace: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A CSV of requests to replay."),
+    ] = None,
+) -> None:
+    """Show Shorttail's main job, live. Exits with 1 if a step does not happen."""
+    from shorttail.sandbox import SandboxError, isolation
+    from shorttail.sandbox.demo import story, traffic
+    from shorttail.tables import TableError
+
+    try:
+        requests = traffic.from_trace(trace) if trace else traffic.generated()
+        if isolation.STATE_VARIABLE in os.environ:
+            story.tell(requests)
+            return
+    except (SandboxError, TableError) as error:
+        fail(error)
+    again = [sys.executable, "-m", "shorttail", "sandbox", "demo"]
+    run([*again, f"--trace={trace}"] if trace else again)
+
+
+def _control(verb: str, program: str) -> None:
+    import httpx
+
+    from shorttail.sandbox import isolation
+    from shorttail.sandbox.options import CONTROL_URL
+
+    if isolation.STATE_VARIABLE not in os.environ:
+        fail("this works inside `shorttail sandbox run`")
+    response = httpx.post(f"{CONTROL_URL}/{verb}/{program}", timeout=None)
+    if response.is_error:
+        fail(response.text)

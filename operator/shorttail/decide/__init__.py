@@ -1,0 +1,1 @@
+"""Pure decisions. Start at `loop.decide`: it has no I/O, and is told the time."""

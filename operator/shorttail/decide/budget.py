@@ -1,0 +1,83 @@
+"""The latency budget: which stages set the total, and which is to blame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shorttail.api.conditions import State
+from shorttail.api.durations import exact, seconds
+from shorttail.api.sla import Budget, Metric
+from shorttail.decide.policy import Goal
+from shorttail.decide.snapshot import Evidence
+from shorttail.decide.verdict import Verdict, judge, worst
+
+MODEL = "model"
+_JUDGED = (State.MET, State.BREACHED, State.UNCERTAIN)
+
+
+@dataclass(frozen=True, slots=True)
+class Breakdown:
+    stages: dict[str, Verdict]
+    critical_path: list[str]
+    planned_seconds: float
+    """The stages' targets added up, parallel ones counted once."""
+    estimate: tuple[float, float] | None
+    """Bounds on the sum of the stages' percentiles, which is not quite a percentile of the sum."""
+    state: State
+    blame: str | None
+
+
+def break_down(
+    budget: Budget, goals: Sequence[Goal], stages: Sequence[Evidence], first_token: Evidence
+) -> Breakdown:
+    total = seconds(budget.target)
+    targets = {stage.name: seconds(stage.target) for stage in budget.stages}
+    steps = _steps(budget)
+    before_model = sum(max(targets[name] for name in step) for step in steps)
+    promised = [goal.threshold for goal in goals if goal.metric is Metric.TIME_TO_FIRST_TOKEN]
+    targets[MODEL] = promised[0] if promised else max(0.0, exact(total - before_model))
+    steps.append([MODEL])
+
+    verdicts = {
+        name: judge(Goal(Metric.HISTOGRAM, budget.percentile, target, enforced=False), evidence)
+        for (name, target), evidence in zip(targets.items(), [*stages, first_token], strict=True)
+    }
+    bounds = {
+        name: verdict.samples.bounds(budget.percentile)
+        for name, verdict in verdicts.items()
+        if verdict.state in _JUDGED
+    }
+    # A stage that has no figure is taken to need its target.
+    path = [max(step, key=lambda n: bounds.get(n, (targets[n], targets[n]))) for step in steps]
+
+    estimate = None
+    if len(bounds) == len(verdicts):
+        lower, upper = (
+            exact(sum(max(bounds[name][side] for name in step) for step in steps))
+            for side in (0, 1)
+        )
+        estimate = (lower, upper)
+        state = State.MET if upper <= total else State.UNCERTAIN
+    else:
+        lower = sum(bounds[name][0] for name in path if name in bounds)
+        state = worst(v.state for name, v in verdicts.items() if name not in bounds)
+
+    over = [name for name in path if verdicts[name].state is State.BREACHED]
+    return Breakdown(
+        stages=verdicts,
+        critical_path=path,
+        planned_seconds=exact(before_model + targets[MODEL]),
+        estimate=estimate,
+        state=State.BREACHED if lower >= total else state,
+        blame=max(over, key=lambda name: bounds[name][0] - targets[name], default=None),
+    )
+
+
+def _steps(budget: Budget) -> list[list[str]]:
+    """Stages in order, with those that run together, directly or through another, as one step."""
+    steps = [[stage.name] for stage in budget.stages]
+    for stage in budget.stages:
+        first, *others = (s for s in steps if stage.name in s or stage.parallel_with in s)
+        for other in others:
+            first += other
+            steps.remove(other)
+    return steps

@@ -1,0 +1,83 @@
+"""A pool's verdicts, and the cut in traffic that a breach earns it."""
+
+from dataclasses import dataclass, replace
+
+from shorttail.api.conditions import State
+from shorttail.decide.memory import Cut
+from shorttail.decide.policy import Policy
+from shorttail.decide.snapshot import Pool
+from shorttail.decide.verdict import Verdict, judge, worst
+
+IDLE_WINDOWS = 3
+"""With nothing to measure, traffic starts to return after this many windows."""
+PROBATION_WINDOWS = 10
+"""A breach this soon after recovering is a relapse."""
+MAX_RELAPSES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    verdicts: tuple[Verdict, ...]
+    state: State
+    failing: bool
+    """A stall, or a significant breach of an enforced goal: the only things that move traffic."""
+    suspect: bool
+    """Samples lean over the target, or are hidden. Too little to act on, or to call recovery."""
+    measured: bool
+    """The window holds samples of an enforced goal."""
+
+
+def assess(policy: Policy, pool: Pool) -> Health:
+    verdicts = tuple(
+        judge(goal, evidence, pool.requests)
+        for goal, evidence in zip(policy.goals, pool.evidence, strict=True)
+    )
+    enforced = [verdict for verdict in verdicts if verdict.goal.enforced]
+    return Health(
+        verdicts,
+        state=State.STALLED if pool.stalled else worst(verdict.state for verdict in verdicts),
+        failing=bool(pool.stalled) or any(verdict.significant for verdict in enforced),
+        suspect=pool.blind is not None or any(verdict.leans_over for verdict in enforced),
+        measured=any(verdict.samples.count for verdict in enforced),
+    )
+
+
+def probe_share(policy: Policy) -> float:
+    """Enough traffic to measure a bad pool, and too little to break the SLA as a whole."""
+    allowed = min((goal.allowed_share for goal in policy.goals if goal.enforced), default=0.05)
+    return min(0.05, max(0.01, int(allowed * 50) / 100))
+
+
+def next_cut(
+    policy: Policy, cut: Cut | None, health: Health, share: float, overloaded: bool, now: float
+) -> Cut | None:
+    """Cut at once, restore in steps. `share` is the traffic that the pool has now."""
+    window = policy.window_seconds
+    if health.failing:
+        if cut and not cut.rising and now - cut.since < window:
+            # The window still holds requests that were admitted before the last cut.
+            return replace(cut, suspect_at=now)
+        # Half the load mends an overloaded pool. One that is slow for another reason stays slow.
+        limit = max(probe_share(policy), round(share / 2, 2) if overloaded else 0)
+        if cut and limit >= cut.limit:
+            return replace(cut, suspect_at=now)
+        relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
+        return Cut(limit, since=now, suspect_at=now, relapses=relapses)
+    if cut is None:
+        return None
+    if cut.limit >= 1:
+        return cut if now - cut.since < PROBATION_WINDOWS * window else None
+    if health.suspect:
+        return replace(cut, suspect_at=now)
+    if now < next_rise(policy, cut, health.measured):
+        return cut
+    limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
+    return replace(cut, limit=1.0 if limit > 0.9 else limit, since=now, rising=True)
+
+
+def next_rise(policy: Policy, cut: Cut, measured: bool) -> float:
+    """When the limit rises if nothing goes wrong. Each relapse doubles the wait."""
+    after_last_step = cut.since + policy.window_seconds * (1 << cut.relapses)
+    if measured or cut.rising:
+        return after_last_step
+    return max(after_last_step, cut.suspect_at + IDLE_WINDOWS * policy.window_seconds)

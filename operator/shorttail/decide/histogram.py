@@ -1,0 +1,75 @@
+"""What bucket counts prove about the samples in them, and nothing more."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    edges: tuple[float, ...]
+    """Ascending upper bounds, in seconds. The last is infinity."""
+    counts: tuple[float, ...]
+    """Cumulative: the samples at or under each edge."""
+
+    def surely_within(self, bound: float) -> float:
+        below = bisect_right(self.edges, bound)
+        return self.counts[below - 1] if below else 0
+
+    def possibly_within(self, bound: float) -> float:
+        return self.counts[bisect_left(self.edges, bound)]
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """Samples from many pods. During a rollout their edges may differ, so layouts stay apart."""
+
+    layouts: tuple[Histogram, ...] = ()
+
+    @classmethod
+    def of(cls, histograms: Iterable[Histogram]) -> "Samples":
+        alike: dict[tuple[float, ...], list[tuple[float, ...]]] = {}
+        for histogram in histograms:
+            alike.setdefault(histogram.edges, []).append(histogram.counts)
+        return cls(
+            tuple(
+                Histogram(edges, tuple(map(sum, zip(*counts, strict=True))))
+                for edges, counts in alike.items()
+            )
+        )
+
+    @classmethod
+    def outcomes(cls, total: float, failed: float) -> "Samples":
+        """Successes as samples of 0, failures as more: an error rate is then a percentile."""
+        return cls((Histogram((0, math.inf), (max(0, total - failed), max(total, failed))),))
+
+    @property
+    def count(self) -> float:
+        return sum(layout.counts[-1] for layout in self.layouts)
+
+    def surely_within(self, bound: float) -> float:
+        return sum(layout.surely_within(bound) for layout in self.layouts)
+
+    def possibly_within(self, bound: float) -> float:
+        return sum(layout.possibly_within(bound) for layout in self.layouts)
+
+    def rank(self, percentile: float) -> int:
+        """How many samples must be within a bound for the percentile to be within it."""
+        return max(1, math.ceil(round(self.count * percentile / 100, 9)))
+
+    def bounds(self, percentile: float) -> tuple[float, float]:
+        """The percentile is above the first figure, and at or under the second."""
+        rank = min(self.rank(percentile), self.count)
+        edges = sorted({edge for layout in self.layouts for edge in layout.edges})
+        lower = bisect_left(edges, rank, key=self.possibly_within)
+        upper = bisect_left(edges, rank, key=self.surely_within)
+        return edges[lower - 1] if lower else 0.0, edges[upper]
+
+    def estimate(self, percentile: float) -> float:
+        """An interpolated percentile. It can be off by a whole bucket, so no verdict uses it."""
+        lower, upper = self.bounds(percentile)
+        below, within = self.surely_within(lower), self.surely_within(upper)
+        if math.isinf(upper) or within == below:
+            return lower
+        return lower + (upper - lower) * (self.rank(percentile) - below) / (within - below)

@@ -1,0 +1,100 @@
+"""What is true of one resource at one moment: the input of `decide`."""
+
+from dataclasses import dataclass
+
+from shorttail.api.conditions import Problem
+from shorttail.decide.histogram import Samples
+
+Evidence = Samples | Problem
+"""The samples for one goal, or why there are none to trust."""
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """A pool's work over the load window. Rates are per second."""
+
+    arriving: float | None = 0.0
+    """Finishes plus growth of the requests in flight. None if the engine counts no requests."""
+    finishing: float = 0.0
+    running: float = 0.0
+    waiting: float = 0.0
+    queue_growth: float = 0.0
+    standing_queue: bool = False
+    """Requests were waiting at every scrape."""
+    prompt_tokens: float | None = None
+    output_tokens: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """One pod's cold start."""
+
+    ready_at: float
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """One Deployment, its Service and its share of traffic."""
+
+    name: str
+    region: str | None = None
+    priority: int = 0
+    min_replicas: int = 0
+    max_replicas: int = 1000
+    managed: bool = True
+    """False for a Deployment that a team already ran."""
+    in_spec: bool = True
+    has_index: bool = True
+
+    replicas: int = 0
+    """Ordered, whether or not they are ready."""
+    ready: int = 0
+    obstacle: Problem | None = None
+    """Why some ordered replicas are not going to be ready."""
+    starts: tuple[Start, ...] = ()
+
+    blind: Problem | None = None
+    """Set when metrics are missing, stale or partial. The load is then only a lower bound."""
+    load: Load = Load()
+    evidence: tuple[Evidence, ...] = ()
+    """One entry for each goal."""
+    requests: float | None = None
+    """Requests finished in the SLA window."""
+    stalled: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return self.region or self.name
+
+    @property
+    def serving(self) -> int:
+        return max(0, self.ready - len(self.stalled))
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    pools: tuple[Pool, ...]
+    evidence: tuple[Evidence, ...]
+    """One entry for each goal, over the whole resource."""
+
+    @property
+    def blind(self) -> Problem | None:
+        return next((pool.blind for pool in self.pools if pool.blind), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Background:
+    """Figures that status reports and no decision uses."""
+
+    scraped: int = 0
+    vantages: tuple[str | None, ...] = ()
+    """Where each goal is measured."""
+    stages: tuple[Evidence, ...] = ()
+    first_token: Evidence = Samples()
+    past: tuple[Samples, ...] = ()
+    """Each goal's samples over the compliance period."""
+    past_end_to_end: Samples = Samples()
+    cancelled_share: float | None = None
+    usual_prompt_tokens: float | None = None
+    usual_output_tokens: float | None = None

@@ -1,0 +1,118 @@
+"""Shares of traffic: fill the pools in order, each up to what it can safely serve."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shorttail.decide import placement
+from shorttail.decide.sizing import TARGET_UTILISATION
+from shorttail.decide.snapshot import Pool
+
+Shares = dict[str, float]
+Weights = dict[str, int]
+
+DEADBAND_PERCENT = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Supply:
+    """What the pools can take."""
+
+    pools: Sequence[Pool]
+    home: Mapping[str, int]
+    """The replicas of each eligible pool when all is well. Other pools are on their way out."""
+    limits: Mapping[str, float]
+    share_per_replica: float
+    """The share of today's demand that one replica can serve."""
+
+    @property
+    def eligible(self) -> list[Pool]:
+        return [pool for pool in self.pools if pool.name in self.home]
+
+    def room(self, pool: Pool, replicas: float) -> float:
+        return min(self.limits.get(pool.name, 1.0), replicas * self.share_per_replica)
+
+
+def usual(supply: Supply) -> Shares:
+    """Where traffic goes once every replica is ready and no pool is cut."""
+    shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
+    room = {name: count * supply.share_per_replica for name, count in supply.home.items()}
+    _fill(shares, supply.eligible, room, supply.home)
+    _overflow(shares, supply.home)
+    return shares
+
+
+def actual(supply: Supply) -> Shares | None:
+    """Where traffic goes now, or None when no pool can take any."""
+    pools = [p for p in supply.pools if p.serving] or [p for p in supply.pools if p.ready]
+    if not pools:
+        return None
+    size = {pool.name: pool.serving or pool.ready for pool in pools}
+    # Among equals, follow what a pool is going to keep, so that traffic leaves before replicas do.
+    keeps = {name: max(1, min(count, supply.home.get(name, count))) for name, count in size.items()}
+    staying = [pool for pool in pools if pool.name in supply.home]
+    leaving = [pool for pool in pools if pool.name not in supply.home]
+
+    shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
+    for group, utilisation in ((staying, TARGET_UTILISATION), (staying, 1.0), (leaving, 1.0)):
+        room = {pool.name: supply.room(pool, size[pool.name] * utilisation) for pool in group}
+        _fill(shares, group, room, keeps)
+    # Nobody has room: a slow answer from a cut pool beats overloading the healthy ones.
+    _fill(shares, pools, {name: n * supply.share_per_replica for name, n in size.items()}, size)
+    _overflow(shares, size)
+    return shares
+
+
+def intended(supply: Supply, out: set[str]) -> Shares:
+    """Where traffic should go once other pools have warmed up to cover for the cut ones."""
+    pools = [pool for pool in supply.eligible if pool.name not in out]
+    shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
+    room = {p.name: supply.room(p, p.max_replicas * TARGET_UTILISATION) for p in pools}
+    _fill(shares, pools, room, {name: max(1, count) for name, count in supply.home.items()})
+    return shares
+
+
+def percentages(shares: Shares) -> Weights:
+    """Whole percentages that add up to 100, by largest remainder."""
+    weights = {name: math.floor(share * 100 + 1e-6) for name, share in shares.items()}
+    behind = sorted(shares, key=lambda name: weights[name] - shares[name] * 100)
+    for name in behind[: 100 - sum(weights.values())]:
+        weights[name] += 1
+    return weights
+
+
+def steady(supply: Supply, old: Weights, new: Weights, settled: bool, at_home: bool) -> Weights:
+    """Keep the old weights through noise in demand, for as long as they are safe."""
+    if sum(old.values()) != 100:
+        return new
+    change = max(abs(new[name] - old[name]) for name in new)
+    for pool in supply.pools:
+        if old[pool.name] <= new[pool.name]:
+            continue
+        if not pool.serving or old[pool.name] > 100 * supply.limits.get(pool.name, 1.0):
+            return new
+        overloaded = old[pool.name] > 100 * pool.serving * supply.share_per_replica
+        if change >= DEADBAND_PERCENT and (overloaded or pool.name not in supply.home):
+            return new
+    return new if settled and (at_home or change >= DEADBAND_PERCENT) else old
+
+
+def _fill(
+    shares: Shares, pools: Sequence[Pool], room: Mapping[str, float], sizes: Mapping[str, int]
+) -> None:
+    """Pour the traffic that is left into each tier in turn, in proportion to size."""
+    for tier in placement.tiers(pools):
+        names = [p.name for p in tier if sizes[p.name] and room[p.name] > shares[p.name]]
+        names.sort(key=lambda name: (room[name] - shares[name]) / sizes[name])
+        size = sum(sizes[name] for name in names)
+        for name in names:
+            left = max(0.0, 1 - sum(shares.values()))
+            shares[name] += min(room[name] - shares[name], left * sizes[name] / size)
+            size -= sizes[name]
+
+
+def _overflow(shares: Shares, sizes: Mapping[str, int]) -> None:
+    left, size = 1 - sum(shares.values()), sum(sizes.values())
+    if left > 1e-9 and size:
+        for name, count in sizes.items():
+            shares[name] += left * count / size

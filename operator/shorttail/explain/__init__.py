@@ -1,0 +1,1 @@
+"""A plan in words: status, conditions and Events. As pure as `decide`."""

@@ -1,0 +1,171 @@
+"""The conditions. Each is derived from the situation here, and set nowhere else."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from shorttail.api.conditions import Condition, ConditionType, Problem, Reason, State
+from shorttail.api.times import stamp
+from shorttail.explain import sla
+from shorttail.explain.situation import Situation
+from shorttail.explain.wording import plural
+
+GATEWAY_GRACE_SECONDS = 30
+"""Every change of weights is a new generation, which the gateway needs a moment to judge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    holds: bool | None
+    reason: str
+    message: str
+
+    @classmethod
+    def against(cls, problem: Problem) -> "Finding":
+        return cls(False, problem.reason, problem.message)
+
+
+def stamped(
+    kind: ConditionType,
+    finding: Finding,
+    previous: Sequence[Condition],
+    generation: int,
+    now: float,
+) -> Condition:
+    status = "Unknown" if finding.holds is None else str(finding.holds)
+    unchanged = (c.last_transition_time for c in previous if (c.type, c.status) == (kind, status))
+    return Condition(
+        type=kind,
+        status=status,
+        reason=finding.reason,
+        message=finding.message,
+        last_transition_time=next(unchanged, None) or stamp(now),
+        observed_generation=generation,
+    )
+
+
+def derive(situation: Situation, previous: Sequence[Condition]) -> list[Condition]:
+    return [
+        stamped(kind, finding, previous, situation.generation, situation.now)
+        for kind, finding in _findings(situation, {c.type: c for c in previous})
+        if finding
+    ]
+
+
+def _findings(
+    situation: Situation, previous: dict[str, Condition]
+) -> Iterator[tuple[ConditionType, Finding | None]]:
+    route = _route_accepted(situation, previous.get(ConditionType.ROUTE_ACCEPTED))
+    colocated = _colocated(situation)
+    yield ConditionType.READY, _ready(situation, route, colocated)
+    yield ConditionType.SLA_MET, _sla_met(situation)
+    yield ConditionType.METRICS_AVAILABLE, _metrics_available(situation)
+    yield ConditionType.CAPACITY_AVAILABLE, _capacity_available(situation)
+    yield ConditionType.COLOCATED, colocated
+    yield ConditionType.ROUTE_ACCEPTED, route
+
+
+def _ready(situation: Situation, route: Finding | None, colocated: Finding | None) -> Finding:
+    plan = situation.plan
+    wrong = situation.blocker or situation.outcome.failure or situation.missing
+    if problem := wrong or situation.index_problem:
+        return Finding.against(problem)
+    if not plan.ready:
+        if colocated and colocated.reason is Reason.NO_REGION_HAS_INDEX:
+            return colocated
+        if obstacle := next((p.pool.obstacle for p in plan.pools if p.pool.obstacle), None):
+            return Finding.against(obstacle)
+        if situation.observing and not any(p.pool.replicas for p in plan.pools):
+            return Finding(
+                False, Reason.STARTING, "Observe mode starts no pods. Set mode: Enforce."
+            )
+        for existing in (p.pool for p in plan.pools if not p.pool.managed):
+            return Finding(
+                False,
+                Reason.NO_ENDPOINTS,
+                f"No pod of {existing.name} is a ready endpoint of its Service. Unless they are"
+                " still starting, check the pods and the Service's selector.",
+            )
+        return Finding(False, Reason.STARTING, "No replica has loaded the model yet.")
+    if route and not route.holds:
+        return Finding(False, route.reason, route.message)
+    return Finding(True, Reason.SERVING, f"{plural(plan.ready, 'replica')} can take traffic.")
+
+
+def _sla_met(situation: Situation) -> Finding:
+    plan = situation.plan
+    if stalled := [pod for pool in plan.pools for pod in pool.pool.stalled]:
+        pods = ", ".join(stalled[:5])
+        return Finding(
+            False, Reason.NO_PROGRESS, f"Requests are stuck, with no progress, on {pods}."
+        )
+    deciding = [verdict for verdict in plan.verdicts if verdict.state is plan.state]
+    verdict = max(deciding, key=lambda v: (v.significant, v.goal.enforced))
+    holds = {State.MET: True, State.BREACHED: False}.get(plan.state)
+    return Finding(holds, verdict.reason, sla.sentence(situation, verdict))
+
+
+def _metrics_available(situation: Situation) -> Finding:
+    problems = (situation.blind, *(verdict.problem for verdict in situation.plan.verdicts))
+    problem = next(filter(None, problems), None)
+    if problem and problem.reason is not Reason.AWAITING_METRICS:
+        return Finding.against(problem)
+    if problem or not situation.plan.ready:
+        return Finding(None, Reason.AWAITING_METRICS, "No ready pod has been scraped yet.")
+    return Finding(True, Reason.SCRAPED, "Prometheus has fresh metrics from the pods.")
+
+
+def _capacity_available(situation: Situation) -> Finding:
+    plan = situation.plan
+    for pool in (p.pool for p in plan.pools if p.eligible):
+        if pool.obstacle and not situation.missing:
+            return Finding(False, pool.obstacle.reason, f"{pool.label}: {pool.obstacle.message}")
+    allowed = min(plan.sizing.maximum, sum(p.pool.max_replicas for p in plan.pools if p.eligible))
+    if 0 < allowed < plan.sizing.wanted:
+        return Finding(
+            False,
+            Reason.AT_MAXIMUM,
+            f"{plan.sizing.wanted} replicas are needed and {allowed} allowed."
+            " Raise spec.model.replicas.max, or the regions' maxReplicas.",
+        )
+    return Finding(True, Reason.SUFFICIENT, "Every replica that is needed can be had.")
+
+
+def _colocated(situation: Situation) -> Finding | None:
+    retrieval, pools = situation.spec.retrieval, situation.plan.pools
+    if retrieval is None:
+        return None
+    if situation.index_problem:
+        return Finding.against(situation.index_problem)
+    beside = [p.pool.label for p in pools if p.pool.in_spec and p.pool.has_index]
+    if not beside:
+        return Finding(
+            False,
+            Reason.NO_REGION_HAS_INDEX,
+            f"No region of this resource has a ready copy of {retrieval.index}, so whatever is"
+            f" serving stays. See kubectl describe vix {retrieval.index}.",
+        )
+    if away := [p.pool.label for p in pools if not p.pool.has_index and p.weight]:
+        return Finding(
+            False,
+            Reason.LEAVING_REGION,
+            f"{', '.join(away)} serves without the index until {', '.join(beside)} has room.",
+        )
+    return Finding(True, Reason.BESIDE_INDEX, f"{retrieval.index} is in {', '.join(beside)}.")
+
+
+def _route_accepted(situation: Situation, previous: Condition | None) -> Finding | None:
+    route = situation.route
+    if situation.spec.routing is None or (route is None and situation.observing):
+        return None
+    if route is None:
+        return Finding(None, Reason.STARTING, "The route is created once a replica is ready.")
+    if route.refusal:
+        return Finding(False, Reason.ROUTE_REFUSED, f"The gateway says {route.refusal}")
+    just_moved = situation.now - situation.plan.memory.weights_since < GATEWAY_GRACE_SECONDS
+    if route.answered or (just_moved and previous and previous.status == "True"):
+        return Finding(True, Reason.ACCEPTED, "The gateway has accepted the route.")
+    return Finding(
+        None,
+        Reason.AWAITING_GATEWAY,
+        "No gateway has judged the route yet. If this lasts, check the Gateway's controller.",
+    )

@@ -1,0 +1,100 @@
+"""The sentences in status: the arithmetic, why nothing was done, and what happens next."""
+
+from collections.abc import Iterator
+
+from shorttail.api.conditions import Reason, State
+from shorttail.decide import health, orders
+from shorttail.decide.plan import Plan, PoolPlan
+from shorttail.explain.situation import Situation
+from shorttail.explain.wording import rounded
+
+
+def arithmetic(plan: Plan) -> str:
+    sizing = plan.sizing
+    claims = [f"minimum {sizing.minimum}"]
+    if sizing.window:
+        claims.append(f"window {sizing.window.name} {sizing.window.replicas}")
+    each = f"{rounded(plan.capacity):g} a replica" if plan.capacity else "capacity still unknown"
+    rate = f"{rounded(plan.memory.demand):g} req/s"
+    claims.append(f"demand {max(0, sizing.for_demand)} ({rate}, {each})")
+    text = f"Largest of {', '.join(claims)} = {sizing.wanted}"
+    if sizing.wanted > sizing.maximum:
+        text += f", limited to the maximum of {sizing.maximum}"
+    if plan.replicas != sizing.total:
+        parts = (f"{p.pool.label} {p.replicas} ({p.reason})" for p in plan.pools if p.replicas)
+        text += f"; ordered {plan.replicas}: {', '.join(parts) or 'no region qualifies'}"
+    return f"{text}."
+
+
+def shifted(plan: Plan) -> str | None:
+    gaining = (p for p in plan.pools if p.weight and p.weight > p.usual_weight)
+    return ", ".join(f"{p.pool.label} {p.weight}%" for p in gaining) or None
+
+
+def note(plan: PoolPlan) -> str | None:
+    pool, cut = plan.pool, plan.after.cut
+    if not pool.in_spec:
+        return "No longer in the spec."
+    if not pool.has_index:
+        return "The region has no ready copy of the index."
+    if problem := pool.obstacle or pool.blind:
+        return problem.message
+    if cut and cut.limit < 1:
+        return f"Limited to {cut.limit:.0%} of traffic while others have room."
+    return None
+
+
+def holding(situation: Situation) -> str | None:
+    plan = situation.plan
+    if situation.blocker:
+        return "The spec cannot be carried out, so everything stays as it is."
+    if situation.observing:
+        return "Observe mode: decisions are shown and not carried out."
+    if situation.blind:
+        return "Metrics are unavailable, so nothing shrinks. Minimums and windows still apply."
+    failing = [p for p in plan.pools if p.health.failing]
+    if failing and not plan.ready >= plan.replicas:
+        return "More replicas are ordered and not ready yet."
+    if failing and not (situation.policy.routed and len(plan.pools) > 1):
+        return (
+            "Traffic has nowhere else to go, and replicas are added only for load."
+            if plan.sizing.wanted <= plan.sizing.maximum
+            else "Traffic has nowhere else to go, and replicas are at their maximum."
+        )
+    if any((cut := p.after.cut) and (p.weight or 0) > 100 * cut.limit + 1 for p in failing):
+        return "No other pool has room for more traffic yet."
+    if not failing and plan.state is State.BREACHED:
+        breached = [v for v in plan.verdicts if v.state is State.BREACHED]
+        if not any(verdict.goal.enforced for verdict in breached):
+            return "The objective that is missed has action: Report."
+        return "No pool's breach is beyond chance, so nothing moves."
+    if plan.state is State.UNCERTAIN:
+        return "The buckets cannot show a breach, so only load and queues are acted on."
+    if any(p.reason is Reason.HOLDING for p in plan.pools):
+        return "Spare replicas are kept until traffic has left them and the dip has lasted."
+    return None
+
+
+def upcoming(situation: Situation) -> str | None:
+    return min(_expected(situation), default=(0, None))[1]
+
+
+def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
+    policy, plan, clock = situation.policy, situation.plan, situation.clock
+    for pool in plan.pools:
+        after, label = pool.after, pool.pool.label
+        if after.surplus_since is not None and not situation.observing:
+            due = after.surplus_since + orders.release_delay(policy, pool.pool)
+            yield due, f"{label} shrinks to {pool.target} at {clock(due)}."
+        if after.cut and after.cut.limit < 1 and not (pool.health.failing or pool.health.suspect):
+            due = health.next_rise(policy, after.cut, pool.health.measured)
+            yield due, f"More traffic returns to {label} at {clock(due)}."
+    if (window := plan.sizing.window) and window.start <= situation.now:
+        yield window.end, f"Window {window.name} closes at {clock(window.end)}."
+    if window := policy.schedule.upcoming(situation.now):
+        warming = window.start - plan.lead_seconds
+        opens = f"window {window.name}, {clock(window.start)} to {clock(window.end)}"
+        if warming <= situation.now:
+            yield window.start, f"Warming now for {opens}."
+        else:
+            yield warming, f"Warming starts at {clock(warming)} for {opens}."

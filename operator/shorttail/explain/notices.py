@@ -1,0 +1,88 @@
+"""What has changed and is worth an Event. The decisions among them are also kept in status."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from shorttail.api.conditions import Condition, ConditionType, Reason
+from shorttail.decide.plan import PoolPlan
+from shorttail.explain import narrative, wording
+from shorttail.explain.situation import Situation
+
+_PASSING = (Reason.STARTING, Reason.AWAITING_GATEWAY, Reason.WITHIN_CHANCE)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    reason: str
+    message: str
+    warning: bool = False
+
+
+def decisions(situation: Situation) -> Iterator[Notice]:
+    if situation.blocker:
+        return
+    plan, observing = situation.plan, situation.observing
+    for pool in plan.pools:
+        before = pool.pool.replicas
+        news = pool.replicas != pool.before.ordered and pool.replicas != before
+        if news if observing else pool.pool.name in situation.outcome.scaled:
+            verb = "Would scale" if observing else "Scaled"
+            done = f"{verb} {pool.pool.label} from {before} to {pool.replicas}."
+            yield Notice(pool.reason, f"{done} {_why_scaled(situation, pool)}")
+
+    moved = any(p.weight is not None and p.weight != (p.before.weight or 0) for p in plan.pools)
+    if moved and len(plan.pools) > 1 and (observing or situation.outcome.rerouted):
+        split = ", ".join(f"{p.pool.label} {p.weight}%" for p in plan.pools)
+        reason, why = _why_moved(plan.pools)
+        verb = "Would set" if observing else "Set"
+        yield Notice(reason, f"{verb} traffic to {split}. {why}", reason is Reason.TRAFFIC_CUT)
+
+
+def transitions(previous: Sequence[Condition], current: Sequence[Condition]) -> Iterator[Notice]:
+    """A condition is news when it starts to warn, warns of something else, or stops warning."""
+    before = {condition.type: condition for condition in previous}
+    for condition in current:
+        was = before.get(condition.type)
+        warned = was.reason if was and _warns(was) else None
+        if _warns(condition):
+            if condition.reason != warned:
+                yield Notice(condition.reason, condition.message, warning=True)
+        elif warned or (
+            (condition.type, condition.status) == (ConditionType.READY, "True")
+            and (was is None or was.status != "True")
+        ):
+            yield Notice(condition.reason, condition.message)
+
+
+def _warns(condition: Condition) -> bool:
+    return condition.status == "False" and condition.reason not in _PASSING
+
+
+def _why_scaled(situation: Situation, plan: PoolPlan) -> str:
+    if plan.reason is Reason.LEAVING_REGION:
+        return narrative.note(plan) or ""
+    if plan.reason is Reason.TAKING_OVER:
+        return "It is to take traffic from a pool in trouble."
+    return narrative.arithmetic(situation.plan)
+
+
+def _why_moved(pools: Sequence[PoolPlan]) -> tuple[Reason, str]:
+    losing = [p for p in pools if (p.weight or 0) < (p.before.weight or 0)]
+    gaining = [p for p in pools if (p.weight or 0) > (p.before.weight or 0)]
+    for plan in losing:
+        pool, cut = plan.pool, plan.after.cut
+        if pool.stalled:
+            return Reason.TRAFFIC_CUT, f"In {pool.label}, {pool.stalled[0]} is stalled."
+        if not pool.ready:
+            return Reason.TRAFFIC_CUT, f"{pool.label} has no ready endpoint."
+        for verdict in plan.health.verdicts:
+            if verdict.significant and verdict.goal.enforced:
+                return Reason.TRAFFIC_CUT, f"In {pool.label}, {wording.sentence(verdict)}"
+        if not plan.eligible:
+            return Reason.LEAVING_REGION, f"{pool.label}: {narrative.note(plan)}"
+        if cut and cut.limit < 1:
+            return Reason.REBALANCED, f"{pool.label} has not recovered yet."
+    for plan in gaining:
+        if plan.after.cut and plan.after.cut.rising:
+            return Reason.TRAFFIC_RETURNING, f"{plan.pool.label} shows no breach."
+    return Reason.REBALANCED, "Shares follow what each pool can serve."

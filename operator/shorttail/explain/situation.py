@@ -1,0 +1,57 @@
+"""Everything that a status is made from."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.conditions import Problem
+from shorttail.decide.plan import Plan
+from shorttail.decide.policy import Policy
+from shorttail.decide.snapshot import Background
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of acting on a plan."""
+
+    scaled: frozenset[str] = frozenset()
+    rerouted: bool = False
+    failure: Problem | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RouteVerdict:
+    answered: bool
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    spec: AIDeploymentSpec
+    policy: Policy
+    plan: Plan
+    background: Background
+    now: float
+    generation: int = 1
+    outcome: Outcome = Outcome()
+    blocker: Problem | None = None
+    """Why nothing may be written until the spec or the cluster is mended."""
+    missing: Problem | None = None
+    index_problem: Problem | None = None
+    route: RouteVerdict | None = None
+    scrape_interval: str = "15s"
+    matchers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def observing(self) -> bool:
+        return self.spec.mode == "Observe"
+
+    @property
+    def blind(self) -> Problem | None:
+        return next((plan.pool.blind for plan in self.plan.pools if plan.pool.blind), None)
+
+    def clock(self, moment: float) -> str:
+        """A moment in the resource's time zone. Never "in 5m", which would be out of date."""
+        local = datetime.fromtimestamp(moment, self.policy.schedule.zone)
+        day = "%a" if moment - self.now < 6 * 86400 else "%Y-%m-%d"
+        return f"{local:{day} %H:%M:%S}".removesuffix(":00") + f" {local:%Z}"

@@ -1,0 +1,111 @@
+"""Verdicts and figures as people read them."""
+
+import math
+
+from shorttail.api.conditions import Reason, State
+from shorttail.api.durations import spell
+from shorttail.api.sla import Metric
+from shorttail.api.status import Judgement
+from shorttail.decide.policy import Goal
+from shorttail.decide.verdict import Verdict, samples_needed
+
+_NAMES = {
+    Metric.TIME_TO_FIRST_TOKEN: "time to first token",
+    Metric.INTER_TOKEN_LATENCY: "inter-token latency",
+    Metric.OUTPUT_TOKENS_PER_SECOND: "output speed",
+    Metric.END_TO_END: "end-to-end time",
+}
+_EDGE_FIELDS = {
+    Metric.TIME_TO_FIRST_TOKEN: "timeToFirstToken",
+    Metric.INTER_TOKEN_LATENCY: "interTokenLatency",
+    Metric.OUTPUT_TOKENS_PER_SECOND: "interTokenLatency",
+    Metric.END_TO_END: "endToEnd",
+}
+
+
+def rounded(value: float, figures: int = 2) -> float:
+    return float(f"{value:.{figures}g}")
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:g} {noun}" + ("" if count == 1 else "s")
+
+
+def between(lower: float, upper: float) -> str:
+    if math.isinf(upper):
+        return f">{spell(lower)}"
+    if lower == 0:
+        return f"<{spell(upper)}"
+    low, high = spell(lower), spell(upper)
+    for unit in ("ms", "s"):
+        if all(text.removesuffix(unit).replace(".", "").isdigit() for text in (low, high)):
+            return f"{low.removesuffix(unit)}-{high}"
+    return f"{low}-{high}"
+
+
+def subject(goal: Goal) -> str:
+    if goal.metric is Metric.ERROR_RATE:
+        return "error rate"
+    return f"p{goal.percentile:g} {goal.histogram or _NAMES[goal.metric]}"
+
+
+def target(goal: Goal) -> str:
+    if goal.metric is Metric.ERROR_RATE:
+        return f"{goal.allowed_share * 100:g}%"
+    if goal.metric is Metric.OUTPUT_TOKENS_PER_SECOND:
+        return f"{1 / goal.threshold:.4g}tok/s"
+    return spell(goal.threshold)
+
+
+def observed(verdict: Verdict) -> str | None:
+    goal, samples = verdict.goal, verdict.samples
+    if verdict.state in (State.IDLE, State.UNKNOWN):
+        return None
+    if goal.metric is Metric.ERROR_RATE:
+        return f"{rounded(100 * verdict.over / samples.count):g}%"
+    lower, upper = samples.bounds(goal.percentile)
+    if goal.metric is not Metric.OUTPUT_TOKENS_PER_SECOND:
+        return between(lower, upper)
+    slowest, fastest = (f"{rounded(1 / edge, 3):g}" if edge else "" for edge in (upper, lower))
+    if not lower:
+        return f">{slowest}tok/s"
+    return f"<{fastest}tok/s" if math.isinf(upper) else f"{slowest}-{fastest}tok/s"
+
+
+def reading(verdict: Verdict) -> str | None:
+    """For the LATENCY column."""
+    goal, figure = verdict.goal, observed(verdict)
+    label = "errors" if goal.metric is Metric.ERROR_RATE else f"p{goal.percentile:g}"
+    return f"{label} {figure}" if figure else None
+
+
+def judgement(name: str, verdict: Verdict) -> Judgement:
+    known = verdict.state is not State.UNKNOWN
+    return Judgement(
+        name=name,
+        state=verdict.state,
+        reason=verdict.reason,
+        target=target(verdict.goal),
+        observed=observed(verdict),
+        samples=int(rounded(verdict.samples.count)) if known else None,
+    )
+
+
+def sentence(verdict: Verdict, *, takes_edges: bool = False) -> str:
+    goal = verdict.goal
+    if verdict.problem:
+        return verdict.problem.message
+    if verdict.state is State.IDLE:
+        return f"Under {samples_needed(goal)} samples, too few to judge {subject(goal)}."
+    stated = f"{subject(goal)} is {observed(verdict)}"
+    if verdict.state is State.MET:
+        return f"{stated}, which meets {target(goal)}."
+    if verdict.state is State.UNCERTAIN:
+        field = _EDGE_FIELDS.get(goal.metric) if takes_edges else None
+        where = f"spec.model.bucketEdges.{field}" if field else "the histogram"
+        return (
+            f"{stated}, and {target(goal)} lies inside that bucket. An edge at"
+            f" {spell(goal.threshold)} in {where} would settle it, as would a target on an edge."
+        )
+    by_chance = ", though by no more than chance" if verdict.reason is Reason.WITHIN_CHANCE else ""
+    return f"{stated}, which misses {target(goal)}{by_chance}."

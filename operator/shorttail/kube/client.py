@@ -1,0 +1,149 @@
+"""Requests to the API server through `kubernetes.aio`.
+
+Its generated models are bypassed: they drop unknown fields, and take eight times as long to build
+as the JSON takes to parse.
+"""
+
+import json
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from shorttail.kube.kinds import Body, Kind
+
+FIELD_MANAGER = "shorttail"
+TIMEOUT_SECONDS = 15
+_PAGE_SIZE = 500
+
+
+class ApiError(Exception):
+    """The API server refused a request or, with status 0, could not be reached."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same request may well succeed a moment later."""
+        return self.status in (0, 404, 409, 429) or self.status >= 500
+
+
+class Client:
+    def __init__(self, api: Any, namespace: str) -> None:
+        self._api = api
+        self.configuration = api.configuration
+        self.default_namespace = namespace
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Body:
+        try:
+            response = await self._send(method, path, body, query, content_type, TIMEOUT_SECONDS)
+            data = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "timed out"
+            raise ApiError(0, f"cannot reach {self.configuration.host}: {cause}") from error
+        if response.status >= 300:
+            is_status = "json" in response.headers.get("Content-Type", "")
+            message = json.loads(data).get("message") if is_status else None
+            raise ApiError(response.status, message or f"{response.status} {response.reason}")
+        answer: Body = json.loads(data)
+        return answer
+
+    async def get(self, kind: Kind, namespace: str | None, name: str) -> Body:
+        return await self.request("GET", kind.path(namespace, name))
+
+    async def items(
+        self, kind: Kind, namespace: str | None = None, selector: str = ""
+    ) -> AsyncIterator[Body]:
+        query = {"limit": str(_PAGE_SIZE), "labelSelector": selector}
+        while True:
+            page = await self.request("GET", kind.path(namespace), query=query)
+            for item in page["items"]:
+                yield item
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def watch(self, kind: Kind) -> AsyncIterator[tuple[str, Body]]:
+        """Every object as ADDED, then each change, until the server ends the stream."""
+        response = await self._send("GET", kind.path(), None, {"watch": "true"}, "", 86400)
+        response.response.raise_for_status()
+        async for line in response.response.content:
+            event = json.loads(line)
+            yield event["type"], event["object"]
+
+    async def apply(self, kind: Kind, body: Body, *subresource: str) -> Body:
+        metadata = body["metadata"]
+        return await self.request(
+            "PATCH",
+            kind.path(metadata.get("namespace"), metadata["name"], *subresource),
+            {"apiVersion": kind.api_version, "kind": kind.name} | body,
+            query={"fieldManager": FIELD_MANAGER, "force": "true"},
+            content_type="application/apply-patch+yaml",
+        )
+
+    async def merge(self, path: str, patch: Body) -> Body:
+        return await self.request(
+            "PATCH",
+            path,
+            patch,
+            query={"fieldManager": FIELD_MANAGER},
+            content_type="application/merge-patch+json",
+        )
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Mapping[str, str] | None,
+        content_type: str,
+        timeout: float,
+    ) -> Any:
+        request = await self._api.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Content-Type": content_type, "Accept": "application/json"},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        return await self._api.call_api(*request, _request_timeout=timeout)
+
+
+async def configure(context: str | None = None, kubeconfig: str | None = None) -> tuple[Any, str]:
+    """Credentials and the default namespace: a pod's own, or else those that kubectl would use."""
+    configuration = client.Configuration()
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ
+    try:
+        if in_pod and not (context or kubeconfig):
+            config.load_incluster_config(configuration)
+            return configuration, "default"
+        loader = await config.load_kube_config(
+            kubeconfig, context, configuration, persist_config=False
+        )
+    except config.ConfigException as error:
+        raise ApiError(0, f"no cluster to talk to: {error}") from error
+    return configuration, loader.current_context["context"].get("namespace", "default")
+
+
+@asynccontextmanager
+async def connect(
+    context: str | None = None, kubeconfig: str | None = None
+) -> AsyncIterator[Client]:
+    configuration, namespace = await configure(context, kubeconfig)
+    async with client.ApiClient(configuration) as api:
+        api.user_agent = FIELD_MANAGER
+        yield Client(api, namespace)

@@ -1,0 +1,39 @@
+"""The kinds that Shorttail touches, and where the API serves them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from shorttail.api import GROUP, VERSION
+
+Body = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kind:
+    group: str
+    version: str
+    plural: str
+    name: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str | None = None, *rest: str) -> str:
+        scope = ["namespaces", namespace] if namespace else []
+        root = "/apis" if self.group else "/api"
+        return "/".join([root, self.api_version, *scope, self.plural, *rest])
+
+
+AI_DEPLOYMENT = Kind(GROUP, VERSION, "aideployments", "AIDeployment")
+VECTOR_INDEX = Kind(GROUP, VERSION, "vectorindexes", "VectorIndex")
+DEPLOYMENT = Kind("apps", "v1", "deployments", "Deployment")
+SERVICE = Kind("", "v1", "services", "Service")
+POD = Kind("", "v1", "pods", "Pod")
+NODE = Kind("", "v1", "nodes", "Node")
+EVENT = Kind("", "v1", "events", "Event")
+ENDPOINT_SLICE = Kind("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice")
+HTTP_ROUTE = Kind("gateway.networking.k8s.io", "v1", "httproutes", "HTTPRoute")
+GATEWAY = Kind("gateway.networking.k8s.io", "v1", "gateways", "Gateway")
+POD_MONITOR = Kind("monitoring.coreos.com", "v1", "podmonitors", "PodMonitor")
+CRD = Kind("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")

@@ -1,0 +1,1 @@
+"""Reading the cluster and Prometheus into the Snapshot that `decide` takes."""

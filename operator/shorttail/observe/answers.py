@@ -1,0 +1,69 @@
+"""Prometheus's answers, filed by namespace so that a resource can only look up its own."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.names import workload_of_pod
+from shorttail.decide.histogram import Histogram
+
+_NOT_ASKED = Problem(Reason.AWAITING_METRICS, "Prometheus has not been asked yet.")
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """One namespace's part of an answer, by pod."""
+
+    numbers: dict[str, float] = field(default_factory=dict)
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+    _workloads: dict[str, list[str]] = field(default_factory=dict)
+
+    def pods_of(self, workloads: Iterable[str]) -> list[str]:
+        """Pods by name alone, for history that outlives them."""
+        if not self._workloads:
+            for pod in (*self.numbers, *self.histograms):
+                self._workloads.setdefault(workload_of_pod(pod), []).append(pod)
+        return [pod for workload in workloads for pod in self._workloads.get(workload, ())]
+
+
+Answer = Mapping[str, Table] | Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    answers: Mapping[str, Answer] = field(default_factory=dict)
+
+    def covers(self, query: str, namespace: str) -> bool:
+        return self.table(query, namespace) is not _NOT_ASKED
+
+    def table(self, query: str, namespace: str) -> Table | Problem:
+        answer = self.answers.get(query, _NOT_ASKED)
+        return answer if isinstance(answer, Problem) else answer.get(namespace, _NOT_ASKED)
+
+
+def parse(result: Iterable[Mapping[str, Any]], namespaces: Iterable[str]) -> Answer:
+    """NaN and infinity are left out, as if the series were absent: they are not figures."""
+    tables = {namespace: Table() for namespace in namespaces}
+    buckets: dict[tuple[str, str], dict[float, float]] = {}
+    for series in result:
+        labels, value = series["metric"], float(series["value"][1])
+        namespace, pod = labels.get("namespace"), labels.get("pod", "")
+        if namespace not in tables or not math.isfinite(value):
+            continue
+        if "le" not in labels:
+            tables[namespace].numbers[pod] = value
+            continue
+        # Prometheus 3 spells "1" as "1.0", so across an upgrade one edge has two series.
+        counts, edge = buckets.setdefault((namespace, pod), {}), float(labels["le"])
+        counts[edge] = counts.get(edge, 0) + value
+
+    layouts: dict[tuple[float, ...], tuple[float, ...]] = {}
+    for (namespace, pod), counts in buckets.items():
+        if math.inf in counts:
+            edges = tuple(sorted(counts))
+            rising = tuple(accumulate((counts[edge] for edge in edges), max))
+            tables[namespace].histograms[pod] = Histogram(layouts.setdefault(edges, edges), rising)
+    return tables

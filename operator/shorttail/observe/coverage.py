@@ -1,0 +1,72 @@
+"""Whether every ready pod has fresh metrics and, if not, the likely cause."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.durations import spell
+from shorttail.observe.questions import Figure, Questions
+from shorttail.observe.records import Pod
+
+Figures = Mapping[Figure, Mapping[str, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    questions: Questions
+    figures: Figures
+    load_window_seconds: float
+    no_target_hint: str
+    now: float
+
+    def fresh(self, pod: Pod) -> bool:
+        age = self.figures[Figure.AGE].get(pod.name)
+        return age is not None and age <= 0.75 * self.load_window_seconds
+
+    def measured(self, pod: Pod) -> bool:
+        return self.fresh(pod) and self.figures[Figure.SCRAPES].get(pod.name, 0) >= 2
+
+    def gap(self, pod: Pod, others_measured: bool) -> Problem | None:
+        """Why the figures cannot be trusted without this ready pod, if so."""
+        if self.measured(pod):
+            return None
+        if self.now - (pod.ready_at or self.now) < 2 * self.load_window_seconds:
+            waiting = Problem(Reason.AWAITING_METRICS, "New pods have not been scraped twice yet.")
+            return None if others_measured else waiting
+
+        up, metric = self.figures[Figure.UP].get(pod.name), self.questions.heartbeat
+        if self.fresh(pod):
+            return Problem(
+                Reason.STALE_METRICS,
+                f"Pod {pod.name} has only one sample in {spell(self.load_window_seconds)}. Unless"
+                " Prometheus has just started, set prometheus.scrapeInterval to its real interval.",
+            )
+        if pod.name in self.figures[Figure.AGE]:
+            return Problem(
+                Reason.STALE_METRICS,
+                f"The newest sample of {metric} from pod {pod.name} is old. Check that Prometheus"
+                " is ingesting, and that prometheus.scrapeInterval is its real interval.",
+            )
+        if up is None:
+            return Problem(
+                Reason.NOT_SCRAPED,
+                f"Prometheus has no target for pod {pod.name}. {self.no_target_hint}",
+            )
+        if up == 0:
+            return Problem(
+                Reason.NOT_SCRAPED,
+                f"Prometheus fails to scrape pod {pod.name}. Check the port, the path and any"
+                f" NetworkPolicy. {self.questions.preset.hint}".strip(),
+            )
+        if others_measured and self.questions.preset.silent_until_used:
+            return None
+        return missing(self.questions, metric)
+
+
+def missing(questions: Questions, metric: str) -> Problem:
+    unused = " It may appear with the first request." if questions.preset.silent_until_used else ""
+    return Problem(
+        Reason.METRIC_MISSING,
+        f"The pods are scraped, but do not export {metric}.{unused} Check spec.model.engine, or"
+        f" name the right metric in spec.model.metrics. {questions.preset.hint}".strip(),
+    )

@@ -1,0 +1,166 @@
+"""A resource's pools as the cluster shows them, before any metric is read."""
+
+from dataclasses import dataclass, replace
+
+from shorttail.api import names
+from shorttail.api.aideployment import AIDeploymentSpec, Region
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.vectorindex import VectorIndexSpec
+from shorttail.decide.snapshot import Pool, Start
+from shorttail.kube import kinds
+from shorttail.kube.kinds import Kind
+from shorttail.observe import indexes
+from shorttail.observe.cluster import Key, View
+from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
+
+# Past this, a pod's Ready time more likely marks a recovery than its first start.
+_LONGEST_START_SECONDS = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A pool, and the objects behind it."""
+
+    pool: Pool
+    service: str
+    port: int | None
+    """None until a managed pool's Service exists."""
+    pods: tuple[Pod, ...]
+    exists: bool
+    missing: Problem | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    sites: tuple[Site, ...]
+    blocker: Problem | None
+    """Why the spec cannot be carried out at all."""
+    missing: Problem | None
+    """An object that the spec names and the cluster lacks."""
+    index_problem: Problem | None
+
+
+def survey(resource: Resource, spec: AIDeploymentSpec, view: View) -> Layout:
+    regions = {region.name: region for region in spec.regions or ()}
+    sites = []
+    if spec.model.existing:
+        for entry in spec.model.existing:
+            pool = _pool(entry.deployment, regions.get(entry.region or ""), entry.region)
+            sites.append(_site(replace(pool, managed=False), entry.service, entry.port, view))
+    else:
+        pools = [_pool(names.pool_name(resource.name, n), r, n) for n, r in regions.items()]
+        for pool in pools or [Pool(names.pool_name(resource.name, None))]:
+            sites.append(_site(pool, pool.name, None, view))
+    blocker = _blocker(resource, spec, sites, view)
+
+    wanted = {site.pool.name for site in sites}
+    for old in view.group(kinds.DEPLOYMENT, resource.uid, Deployment):
+        if old.name not in wanted:
+            sites.append(_site(Pool(old.name, old.region, in_spec=False), old.name, None, view))
+
+    index_problem = None
+    if spec.retrieval:
+        with_index, index_problem = _index_regions(spec.retrieval.index, view)
+        sites = [
+            replace(site, pool=replace(site.pool, has_index=site.pool.region in with_index))
+            if site.pool.in_spec
+            else site
+            for site in sites
+        ]
+    absent = (*(site.missing for site in sites), _missing_gateway(spec, view))
+    missing = next(filter(None, absent), None)
+    return Layout(tuple(sites), blocker, missing, index_problem)
+
+
+def _pool(name: str, region: Region | None, region_name: str | None) -> Pool:
+    if region is None:
+        return Pool(name, region_name, min_replicas=1)
+    pool = Pool(name, region_name, region.priority, region.min_replicas)
+    return replace(pool, max_replicas=region.max_replicas or pool.max_replicas)
+
+
+def _site(pool: Pool, service_name: str, port: int | None, view: View) -> Site:
+    deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
+    pods = view.group(kinds.POD, pool.name, Pod)
+    ready = sum(pod.ready for pod in pods)
+    missing = indexes.service_problem(view, service_name, port)
+    endpoints = 0 if missing else len(indexes.ready_endpoints(view, service_name))
+    if pool.managed:
+        service = view.get(kinds.SERVICE, service_name, Service)
+        port, missing = next(iter(service.ports), None) if service else None, None
+    elif deployment is None:
+        missing = Problem(
+            Reason.DEPLOYMENT_NOT_FOUND,
+            f"There is no Deployment {pool.name} in this namespace."
+            " Create it, or correct the name.",
+        )
+
+    obstacles = [
+        missing,
+        *(pod.obstacle for pod in pods if not pod.leaving),
+        deployment.failure if deployment else None,
+    ]
+    starts = (
+        Start(pod.ready_at, pod.ready_at - pod.created_at)
+        for pod in pods
+        if pod.ready_at is not None and not pod.restarts
+    )
+    observed = replace(
+        pool,
+        replicas=deployment.replicas if deployment else 0,
+        ready=min(ready, endpoints),
+        obstacle=next(filter(None, obstacles), None),
+        starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
+    )
+    return Site(observed, service_name, port, tuple(pods), deployment is not None, missing)
+
+
+def _blocker(
+    resource: Resource, spec: AIDeploymentSpec, sites: list[Site], view: View
+) -> Problem | None:
+    claimed: list[tuple[Kind, str]] = [
+        (kind, site.pool.name)
+        for site in sites
+        for kind in (kinds.DEPLOYMENT, kinds.SERVICE)
+        if site.pool.managed
+    ]
+    if spec.routing:
+        if kinds.HTTP_ROUTE not in view.cluster.served:
+            return Problem(
+                Reason.GATEWAY_API_MISSING,
+                "spec.routing needs Gateway API, and this cluster has no HTTPRoute kind."
+                " Install its CRDs and a gateway, or remove spec.routing.",
+            )
+        claimed.append((kinds.HTTP_ROUTE, resource.name))
+    for kind, name in claimed:
+        if (other := view.get(kind, name, Record)) and other.owner != resource.uid:
+            return Problem(
+                Reason.NAME_TAKEN,
+                f"{kind.name} {name} exists and does not belong to this resource."
+                " Delete it, or give this resource another name.",
+            )
+    return None
+
+
+def _missing_gateway(spec: AIDeploymentSpec, view: View) -> Problem | None:
+    for parent in spec.routing.parent_refs if spec.routing else ():
+        key = Key(kinds.GATEWAY, parent.namespace or view.reader.namespace, parent.name)
+        if view.cluster.get(key, view.reader) is None:
+            return Problem(
+                Reason.GATEWAY_NOT_FOUND,
+                f"There is no Gateway {key.name} in namespace {key.namespace}."
+                " Create it, or correct spec.routing.parentRefs.",
+            )
+    return None
+
+
+def _index_regions(name: str, view: View) -> tuple[set[str], Problem | None]:
+    index = view.get(kinds.VECTOR_INDEX, name, Resource)
+    if index is None:
+        return set(), Problem(
+            Reason.INDEX_NOT_FOUND,
+            f"There is no VectorIndex {name} in this namespace."
+            " Create it, or correct spec.retrieval.index.",
+        )
+    copies = indexes.locate(VectorIndexSpec.model_validate(index.spec), view)
+    return {region for copy in copies for region in copy.regions}, None

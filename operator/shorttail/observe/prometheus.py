@@ -1,0 +1,122 @@
+"""Asking Prometheus. Every failure comes back as a Problem that says what to check."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import requests
+from prometheus_api_client import PrometheusConnect
+from requests.adapters import Retry
+from requests.auth import HTTPBasicAuth
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.durations import seconds
+from shorttail.api.settings import PrometheusSettings
+from shorttail.observe import answers, promql
+from shorttail.observe.answers import Answer, Readings
+
+_CONCURRENT_QUERIES = 4
+
+
+class _Unusable(Exception):
+    def __init__(self, reason: Reason, message: str) -> None:
+        self.problem = Problem(reason, message[:400])
+
+
+class Prometheus:
+    def __init__(self, settings: PrometheusSettings) -> None:
+        self._settings = settings
+        self._timeout = seconds(settings.timeout)
+        self._threads = ThreadPoolExecutor(_CONCURRENT_QUERIES, "prometheus")
+        self._slots = asyncio.Semaphore(_CONCURRENT_QUERIES)
+        session = requests.Session()
+        session.verify = str(settings.ca_file) if settings.ca_file else True
+        if settings.cert_file:
+            session.cert = (str(settings.cert_file), str(settings.key_file))
+        session.hooks["response"].append(_refuse_unusable)
+        self._client = PrometheusConnect(
+            settings.url.rstrip("/"),
+            headers=settings.headers,
+            auth=self._authorise if settings.bearer_token_file or settings.basic_auth else None,
+            session=session,
+            retry=Retry(total=0, read=False),  # The next pass is the retry.
+            timeout=self._timeout,
+        )
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._client.close()
+
+    async def check(self) -> Problem | None:
+        answer = await self.ask("vector(1)", ())
+        return answer if isinstance(answer, Problem) else None
+
+    async def read(self, wanted: Mapping[str, Collection[str]]) -> Readings:
+        """Ask each query once, for all the namespaces that want it."""
+        results = await asyncio.gather(*(self.ask(*item) for item in wanted.items()))
+        return Readings(dict(zip(wanted, results, strict=True)))
+
+    async def ask(self, query: str, namespaces: Collection[str]) -> Answer:
+        text = promql.scoped(query, namespaces, self._settings.matchers)
+        params = {"timeout": f"{self._timeout:g}", **self._settings.params}
+
+        def fetch() -> Answer:
+            return answers.parse(self._client.custom_query(text, params), namespaces)
+
+        try:
+            # The library's timeout is for each read; this one is for the whole answer.
+            async with self._slots, asyncio.timeout(self._timeout):
+                return await asyncio.get_running_loop().run_in_executor(self._threads, fetch)
+        except _Unusable as error:
+            return error.problem
+        except (TimeoutError, requests.Timeout):
+            return _unreachable(f"no answer within {self._settings.timeout}")
+        except (KeyError, TypeError, ValueError):
+            return _unreachable("the answer is not in the form of its query API")
+        except OSError as error:
+            return _unreachable(_root_cause(error))
+
+    def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        # Read for every request, because mounted Secrets and tokens rotate.
+        if basic := self._settings.basic_auth:
+            user, password = basic.username_file.read_bytes(), basic.password_file.read_bytes()
+            HTTPBasicAuth(user.rstrip(b"\r\n"), password.rstrip(b"\r\n"))(request)
+        elif token_file := self._settings.bearer_token_file:
+            token = token_file.read_text(encoding="utf-8-sig").strip()
+            request.headers["Authorization"] = f"Bearer {token}"
+        return request
+
+
+def _refuse_unusable(response: requests.Response, **_: Any) -> None:
+    """The library drops `warnings`, which is how Thanos and Mimir mark a partial answer."""
+    status = response.status_code
+    if status in (401, 403):
+        raise _Unusable(
+            Reason.QUERY_REFUSED,
+            f"Prometheus answered {status}. Check the credentials and tenant in the Helm values.",
+        )
+    if status in (400, 422):
+        raise _Unusable(Reason.QUERY_REFUSED, f"Prometheus refused a query: {response.text}")
+    if status >= 400:
+        problem = _unreachable(f"it answered {status} {response.reason}")
+        raise _Unusable(problem.reason, problem.message)
+    if b'"warnings"' in response.content:
+        # Some versions file style notes, such as a counter's name, under warnings too.
+        warnings = response.json().get("warnings") or ()
+        for warning in (w for w in warnings if not w.startswith("PromQL info")):
+            raise _Unusable(Reason.PARTIAL_ANSWER, f"Prometheus's answer is partial: {warning}")
+
+
+def _unreachable(cause: str) -> Problem:
+    return Problem(
+        Reason.PROMETHEUS_UNREACHABLE,
+        f"Prometheus cannot be read: {cause}. Check it, and prometheus.url in the Helm values.",
+    )
+
+
+def _root_cause(error: BaseException) -> str:
+    """The outer messages hold object addresses and the query, which would churn the status."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return str(error)[:200]

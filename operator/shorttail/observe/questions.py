@@ -1,0 +1,210 @@
+"""The queries that one resource needs. Resources that are alike ask the very same text."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pydantic.alias_generators import to_camel
+
+from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.durations import seconds
+from shorttail.api.model import Engine
+from shorttail.api.sla import Metric, Objective, Stage
+from shorttail.decide.policy import Policy
+from shorttail.observe import promql
+from shorttail.observe.presets import Preset, Signal, named, preset_for
+
+TREND_SECONDS = 3600
+
+_SIGNALS = {
+    Metric.TIME_TO_FIRST_TOKEN: "time_to_first_token",
+    Metric.INTER_TOKEN_LATENCY: "inter_token_latency",
+    Metric.OUTPUT_TOKENS_PER_SECOND: "time_per_output_token",
+    Metric.END_TO_END: "end_to_end",
+    Metric.ERROR_RATE: "errors",
+}
+
+
+class Figure(StrEnum):
+    """A number for each pod."""
+
+    UP = "scrape target is up"
+    AGE = "age of the newest sample"
+    SCRAPES = "scrapes in the load window"
+    RUNNING = "requests running"
+    WAITING = "requests waiting"
+    LEAST_RUNNING = "fewest requests running"
+    LEAST_WAITING = "fewest requests waiting"
+    RUNNING_GROWTH = "growth of requests running"
+    WAITING_GROWTH = "growth of requests waiting"
+    PROGRESS = "progress"
+    REQUEST_RATE = "requests a second"
+    UNCOUNTED_ERROR_RATE = "errors a second"
+    CANCEL_RATE = "cancellations a second"
+    PROMPT_RATE = "prompt tokens a second"
+    OUTPUT_RATE = "output tokens a second"
+    REQUESTS = "requests in the SLA window"
+    PAST_REQUESTS = "requests in the last hour"
+    PAST_PROMPT = "prompt tokens in the last hour"
+    PAST_OUTPUT = "output tokens in the last hour"
+
+
+@dataclass(frozen=True, slots=True)
+class Buckets:
+    """How to read a histogram."""
+
+    metric: str
+    recent: str
+    past: str
+    unit_seconds: float
+    anywhere: bool = False
+    """Pods outside the pools may export it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcomes:
+    """How to read an error rate. Each pair is the query for all requests, and for failures."""
+
+    metric: str
+    recent: tuple[str, str]
+    past: tuple[str, str]
+    total_omits_failures: bool
+
+
+Source = Buckets | Outcomes | Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Questions:
+    preset: Preset
+    heartbeat: str
+    """The metric whose presence shows that a pod is scraped."""
+    figures: dict[Figure, str]
+    past_figures: dict[Figure, str]
+    objectives: tuple[Source, ...]
+    stages: tuple[Source, ...]
+    first_token: Source | None
+    """For the budget's last stage."""
+    end_to_end: Source
+    """For the suggested timeout."""
+
+    @property
+    def recent(self) -> set[str]:
+        sources = (*self.objectives, *self.stages, self.first_token)
+        return {*self.figures.values(), *(q for s in sources for q in queries(s, past=False))}
+
+    @property
+    def past(self) -> set[str]:
+        sources = (*self.objectives, self.end_to_end)
+        return {*self.past_figures.values(), *(q for s in sources for q in queries(s, past=True))}
+
+
+def queries(source: Source | None, *, past: bool) -> tuple[str, ...]:
+    if isinstance(source, Buckets):
+        return (source.past if past else source.recent,)
+    if isinstance(source, Outcomes):
+        return source.past if past else source.recent
+    return ()
+
+
+def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
+    preset, engine = preset_for(spec.model), spec.model.engine
+    window, period = policy.window_seconds, seconds(spec.sla.compliance_period)
+
+    def buckets(signal: Signal, anywhere: bool = False) -> Buckets:
+        recent = promql.bucketed(signal.names, window)
+        past = promql.bucketed_history(signal.names, period)
+        return Buckets(signal.names[0].name, recent, past, signal.unit_seconds, anywhere)
+
+    def own_histogram(holder: Objective | Stage) -> Source:
+        if holder.histogram is None:
+            return Problem(Reason.NOT_MEASURABLE, "The stage names no histogram.")
+        name = holder.histogram.removesuffix("_bucket")
+        where = promql.equalities(holder.labels)
+        return buckets(named(name, where=where, unit=holder.unit or "Seconds"), anywhere=True)
+
+    def from_engine(metric: Metric) -> Source:
+        signal: Signal = getattr(preset, _SIGNALS[metric])
+        total = preset.attempts or preset.requests
+        if not signal or (metric is Metric.ERROR_RATE and not total):
+            return _not_measurable(engine, metric, "requests" if signal else _SIGNALS[metric])
+        if metric is not Metric.ERROR_RATE:
+            return buckets(signal)
+        return Outcomes(
+            total.names[0].name,
+            (promql.counted(total.names, window), promql.counted(signal.names, window)),
+            (
+                promql.over("increase", total.names, period),
+                promql.over("increase", signal.names, period),
+            ),
+            preset.requests_omit_errors,
+        )
+
+    heartbeat = _heartbeat(preset)
+    budget = spec.sla.budget
+    past = {
+        Figure.PAST_REQUESTS: preset.requests,
+        Figure.PAST_PROMPT: preset.prompt_tokens,
+        Figure.PAST_OUTPUT: preset.output_tokens,
+    }
+    return Questions(
+        preset=preset,
+        heartbeat=heartbeat[0].name,
+        figures=_figures(preset, heartbeat, policy),
+        past_figures={
+            figure: promql.over("increase", signal.names, TREND_SECONDS)
+            for figure, signal in past.items()
+            if signal
+        },
+        objectives=tuple(
+            own_histogram(o) if o.metric is Metric.HISTOGRAM else from_engine(o.metric)
+            for o in spec.sla.objectives
+        ),
+        stages=tuple(map(own_histogram, budget.stages)) if budget else (),
+        first_token=from_engine(Metric.TIME_TO_FIRST_TOKEN) if budget else None,
+        end_to_end=from_engine(Metric.END_TO_END),
+    )
+
+
+def _heartbeat(preset: Preset) -> tuple[promql.Selector, ...]:
+    steady = (*preset.running.names, *preset.waiting.names)[:1] + preset.requests.names
+    timed = preset.inter_token_latency or preset.time_per_output_token
+    return steady or tuple(n.suffixed("_count") for n in timed.names) or (promql.Selector("up"),)
+
+
+def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Figure, str]:
+    span = policy.load_window_seconds
+    figures = {
+        Figure.UP: promql.targets_up(span),
+        Figure.AGE: promql.age(heartbeat),
+        Figure.SCRAPES: promql.scrapes(heartbeat, span),
+    }
+    for figure, function, signal in (
+        (Figure.RUNNING, "avg_over_time", preset.running),
+        (Figure.LEAST_RUNNING, "min_over_time", preset.running),
+        (Figure.LEAST_WAITING, "min_over_time", preset.waiting),
+        (Figure.RUNNING_GROWTH, "delta", preset.running),
+        (Figure.WAITING_GROWTH, "delta", preset.waiting),
+        (Figure.REQUEST_RATE, "rate", preset.requests),
+        (Figure.UNCOUNTED_ERROR_RATE, "rate", preset.requests_omit_errors and preset.errors),
+        (Figure.CANCEL_RATE, "rate", preset.cancelled),
+        (Figure.PROMPT_RATE, "rate", preset.prompt_tokens),
+        (Figure.OUTPUT_RATE, "rate", preset.output_tokens),
+    ):
+        if signal:
+            figures[figure] = promql.over(function, signal.names, span)
+    if preset.waiting:
+        figures[Figure.WAITING] = promql.current(preset.waiting.names)
+    if preset.progress:
+        figures[Figure.PROGRESS] = promql.changes(preset.progress.names, span)
+    if preset.requests:
+        figures[Figure.REQUESTS] = promql.counted(preset.requests.names, policy.window_seconds)
+    return figures
+
+
+def _not_measurable(engine: Engine, metric: Metric, signal: str) -> Problem:
+    return Problem(
+        Reason.NOT_MEASURABLE,
+        f"The {engine} preset has no metric for {metric}. If the pods export one, name it in"
+        f" spec.model.metrics.{to_camel(signal)}; otherwise choose another objective.",
+    )

@@ -1,0 +1,1 @@
+"""The running operator: watches, the work queue, and the loop around `decide`."""

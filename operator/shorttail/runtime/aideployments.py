@@ -1,0 +1,167 @@
+"""Observe, decide and act for one AIDeployment."""
+
+import time
+from dataclasses import dataclass
+from zoneinfo import ZoneInfoNotFoundError
+
+from pydantic import ValidationError
+
+from shorttail.act import writes
+from shorttail.act.manifests import Owner
+from shorttail.act.writer import Writer
+from shorttail.api.aideployment import AIDeploymentSpec, Prewarm
+from shorttail.api.conditions import ConditionType, Problem, Reason
+from shorttail.api.durations import seconds
+from shorttail.api.settings import Settings
+from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide.loop import decide
+from shorttail.decide.policy import Policy, resolve
+from shorttail.explain import conditions, notices, status
+from shorttail.explain.notices import Notice
+from shorttail.explain.recall import recall
+from shorttail.explain.situation import Outcome, RouteVerdict, Situation
+from shorttail.kube import kinds
+from shorttail.observe import pools, questions
+from shorttail.observe.cluster import Key, View
+from shorttail.observe.measure import Inquiry, measure
+from shorttail.observe.questions import Questions
+from shorttail.observe.records import Resource, Route
+from shorttail.runtime.shared import Shared
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    """One generation of the spec, made ready for use."""
+
+    spec: AIDeploymentSpec
+    policy: Policy
+    questions: Questions
+    blocker: Problem | None
+
+
+def interpret(raw: dict[str, object], settings: Settings) -> Intent | Problem:
+    try:
+        spec = AIDeploymentSpec.model_validate(raw)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        return Problem(
+            Reason.INVALID_SPEC,
+            f"spec.{'.'.join(map(str, error['loc']))}: {error['msg']}. Correct it, and check with"
+            " shorttail doctor that the CRDs match the operator.",
+        )
+    scrape_seconds, blocker = seconds(settings.prometheus.scrape_interval), None
+    try:
+        policy = resolve(spec, scrape_seconds)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        policy = resolve(spec.model_copy(update={"prewarm": Prewarm()}), scrape_seconds)
+        blocker = Problem(
+            Reason.UNKNOWN_TIME_ZONE,
+            f"spec.prewarm.timeZone: {spec.prewarm.time_zone!r} is not a time zone."
+            " Use an IANA name, such as Europe/Dublin.",
+        )
+    return Intent(spec, policy, questions.ask(spec, policy), blocker)
+
+
+class AIDeploymentController:
+    def __init__(self, shared: Shared, key: Key, resource: Resource) -> None:
+        self.uid = resource.uid
+        self._shared, self._key = shared, key
+        self._view = View(shared.cluster, key)
+        self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
+        self._status = AIDeploymentStatus.readable(resource.status)
+        self._unwritten: AIDeploymentStatus | None = None
+        self._written_at = time.monotonic()
+        self._memory = recall(self._status, time.time())
+        self._adopt(resource)
+
+    async def reconcile(self, resource: Resource, now: float) -> None:
+        if resource.revision != self._generation:
+            self._adopt(resource)
+        intent = self._intent
+        if isinstance(intent, Problem):
+            await self._refuse(intent, now)
+            return
+        shared, previous = self._shared, self._unwritten or self._status
+
+        layout = pools.survey(resource, intent.spec, self._view)
+        inquiry = Inquiry(
+            self._key.namespace,
+            intent.policy,
+            intent.questions,
+            shared.recent.readings,
+            shared.past.readings,
+            self._no_target_hint(intent.spec),
+        )
+        snapshot, background = measure(inquiry, layout, now)
+        plan = decide(intent.policy, snapshot, self._memory, now)
+
+        # An object that is missing after an edit is a mistake, and nothing should move. One that
+        # vanishes later is an outage, and traffic must.
+        edited = previous.applied_generation != self._generation
+        blocker = intent.blocker or layout.blocker or (layout.missing if edited else None)
+        outcome = Outcome()
+        if not blocker:
+            if intent.spec.mode == "Enforce":
+                owner = Owner(self._key.namespace, resource.name, resource.uid)
+                due = writes.needed(owner, intent.spec, shared.settings, layout, plan, self._view)
+                outcome = await self._writer.send(due, now)
+            self._memory = plan.memory
+
+        route = self._view.get(kinds.HTTP_ROUTE, resource.name, Route)
+        owned = route if route and route.owner == resource.uid else None
+        situation = Situation(
+            spec=intent.spec,
+            policy=intent.policy,
+            plan=plan,
+            background=background,
+            now=now,
+            generation=self._generation,
+            outcome=outcome,
+            blocker=blocker,
+            missing=layout.missing,
+            index_problem=layout.index_problem,
+            route=RouteVerdict(owned.answered, owned.refusal) if owned else None,
+            scrape_interval=shared.settings.prometheus.scrape_interval,
+            matchers=shared.settings.prometheus.matchers,
+        )
+        await self._publish(*status.describe(situation, previous), now)
+
+    def _adopt(self, resource: Resource) -> None:
+        self._generation = resource.revision
+        self._intent = interpret(resource.spec, self._shared.settings)
+        if isinstance(self._intent, Intent):
+            self._shared.recent.want(self._key, self._intent.questions.recent)
+            self._shared.past.want(self._key, self._intent.questions.past)
+
+    async def _refuse(self, problem: Problem, now: float) -> None:
+        old = self._status.conditions
+        finding = conditions.Finding.against(problem)
+        ready = conditions.stamped(ConditionType.READY, finding, old, self._generation, now)
+        changes = {
+            "observed_generation": self._generation,
+            "conditions": [ready],
+            "summary": problem.message,
+            "reason": problem.reason,
+        }
+        news = list(notices.transitions(old, [ready]))
+        await self._publish(self._status.model_copy(update=changes), news, now)
+
+    async def _publish(self, new: AIDeploymentStatus, news: list[Notice], now: float) -> None:
+        if status.worth_writing(self._status, new, time.monotonic() - self._written_at):
+            # Kept until it is stored, so that a failed write loses no decision.
+            self._unwritten = new
+            await self._writer.announce(news, now)
+            await self._writer.status(new)
+            self._status, self._written_at = new, time.monotonic()
+        self._unwritten = None
+
+    def _no_target_hint(self, spec: AIDeploymentSpec) -> str:
+        monitors = self._shared.settings.pod_monitors
+        if spec.model.existing:
+            return "Scrape these pods, keeping the namespace and pod labels."
+        if monitors.enabled and kinds.POD_MONITOR in self._shared.cluster.served:
+            return (
+                "Prometheus probably ignores the PodMonitor for lack of a label, often `release`."
+                " Set podMonitors.labels in the Helm values to match its podMonitorSelector."
+            )
+        return "Have it scrape pods annotated prometheus.io/scrape, with namespace and pod labels."

@@ -1,0 +1,62 @@
+"""Asks Prometheus on behalf of the whole fleet, and keeps the latest answers."""
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.observe.answers import Readings
+from shorttail.observe.cluster import Key
+from shorttail.observe.prometheus import Prometheus
+
+
+class Poller:
+    def __init__(self, prometheus: Prometheus, interval: float, shelf_life: float) -> None:
+        self.problem: Problem | None = None
+        """Why Prometheus could not be read on the last pass."""
+        self._prometheus, self._interval, self._shelf_life = prometheus, interval, shelf_life
+        self._wanted: dict[Key, Collection[str]] = {}
+        self._readings, self._read_at = Readings(), time.monotonic()
+        self._news = asyncio.Event()
+
+    @property
+    def readings(self) -> Readings:
+        if time.monotonic() - self._read_at <= self._shelf_life:
+            return self._readings
+        late = Problem(Reason.STALE_METRICS, "Prometheus answers too slowly. Check its load.")
+        return Readings(dict.fromkeys(self._readings.answers, late))
+
+    def want(self, key: Key, queries: Collection[str]) -> None:
+        self._wanted[key] = queries
+        if not all(self._readings.covers(query, key.namespace) for query in queries):
+            self._news.set()
+
+    def forget(self, key: Key) -> None:
+        self._wanted.pop(key, None)
+
+    async def poll(self) -> None:
+        self._news.clear()
+        namespaces: defaultdict[str, set[str]] = defaultdict(set)
+        for key, queries in self._wanted.items():
+            for query in queries:
+                namespaces[query].add(key.namespace)
+        started = time.monotonic()
+        # One cheap query first, so that an outage costs one timeout and not one for each query.
+        self.problem = await self._prometheus.check()
+        if self.problem:
+            self._readings = Readings(dict.fromkeys(namespaces, self.problem))
+        else:
+            self._readings = await self._prometheus.read(namespaces)
+        self._read_at = started
+
+    async def run(self, on_answers: Callable[[], None], *, soonest: float) -> None:
+        """A resource with new questions cuts the wait short, but not below `soonest`."""
+        while True:
+            await asyncio.sleep(soonest)
+            if not self.problem:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), self._interval - soonest)
+            await self.poll()
+            on_answers()

@@ -1,0 +1,17 @@
+"""What the controllers of all resources share."""
+
+from dataclasses import dataclass
+
+from shorttail.api.settings import Settings
+from shorttail.kube.client import Client
+from shorttail.observe.cluster import Cluster
+from shorttail.runtime.polling import Poller
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    settings: Settings
+    client: Client
+    cluster: Cluster
+    recent: Poller
+    past: Poller

@@ -1,0 +1,121 @@
+"""Keeps the Cluster current: kopf for changes, and our own listing for what a watch can miss.
+
+Only kopf's event handlers are used. Its timers and change handlers put finalizers and annotations
+on objects, and a finalizer would block deletion once the operator is gone.
+"""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import kopf
+
+from shorttail.kube import client as kube
+from shorttail.kube import kinds
+from shorttail.kube.client import ApiError, Client
+from shorttail.kube.kinds import Kind
+from shorttail.observe.cluster import Cluster, Key
+from shorttail.observe.records import READERS
+
+RELIST_SECONDS = 300
+ABSENT_KIND_SECONDS = 5
+OPTIONAL = (kinds.HTTP_ROUTE, kinds.GATEWAY, kinds.POD_MONITOR)
+
+log = logging.getLogger(__name__)
+
+
+class Watches:
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._client, self._cluster = client, cluster
+        self._heard: dict[Kind, set[Key]] = {}
+
+    async def list_all(self) -> None:
+        for kind in READERS:
+            await self._list(kind)
+
+    async def keep_listing(self) -> None:
+        """Heals deletions that happened while a watch was down, and notices new kinds."""
+        listed_at = time.monotonic()
+        while True:
+            await asyncio.sleep(ABSENT_KIND_SECONDS)
+            everything = time.monotonic() - listed_at >= RELIST_SECONDS
+            try:
+                for kind in READERS:
+                    if everything or kind not in self._cluster.served:
+                        await self._list(kind)
+                listed_at = time.monotonic() if everything else listed_at
+            except ApiError as error:
+                log.warning("Listing failed, and will be tried again: %s", error)
+
+    async def watch(self) -> None:
+        """Returns on SIGTERM or SIGINT."""
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry)(_login)
+        for kind in READERS:
+            register = kopf.on.event(
+                kind.group, kind.version, kind.plural, registry=registry, param=kind
+            )
+            register(self._on_event)
+        settings = kopf.OperatorSettings()
+        settings.posting.enabled = False
+        # kopf strips its finalizer from whatever it watches, and the default name is shared.
+        settings.persistence.finalizer = "shorttail.dev/unused"
+        settings.watching.server_timeout = 300
+        settings.watching.client_timeout = 330
+        settings.watching.connect_timeout = 10
+        settings.watching.chunk_size = 500
+        settings.networking.request_timeout = 30
+        settings.networking.trust_env = True
+        await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
+
+    async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+        body = dict(event["object"])
+        key = Key.of(param, body)
+        self._heard.get(param, set()).add(key)
+        if event["type"] == "DELETED":
+            self._cluster.remove(key, time.time())
+        else:
+            self._cluster.put(param, body)
+
+    async def _list(self, kind: Kind) -> None:
+        # What the watch reports during the listing is newer than the listing.
+        heard = self._heard[kind] = set()
+        unlisted = set(self._cluster.keys(kind))
+        try:
+            async for body in self._client.items(kind):
+                key = Key.of(kind, body)
+                unlisted.discard(key)
+                if key not in heard:
+                    self._cluster.put(kind, body)
+            self._cluster.served.add(kind)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if kind not in OPTIONAL:
+                fix = "Install the chart, or run: shorttail crds | kubectl apply -f -"
+                raise ApiError(404, f"the cluster has no {kind.name} kind. {fix}") from error
+            self._cluster.served.discard(kind)
+        finally:
+            del self._heard[kind]
+        for key in unlisted - heard:
+            self._cluster.remove(key, time.time())
+
+
+async def _login(**_: Any) -> kopf.ConnectionInfo:
+    """The same credentials as for writes. They expire, so that kopf picks up a rotated token."""
+    configuration, _namespace = await kube.configure()
+    bearer = (await configuration.auth_settings()).get("BearerToken", {})
+    scheme, _space, token = (bearer.get("value") or "").partition(" ")
+    return kopf.ConnectionInfo(
+        server=configuration.host,
+        ca_path=configuration.ssl_ca_cert,
+        insecure=not configuration.verify_ssl,
+        scheme=scheme or None,
+        token=token or None,
+        certificate_path=configuration.cert_file,
+        private_key_path=configuration.key_file,
+        trust_env=True,
+        expiration=datetime.now(UTC) + timedelta(minutes=10),
+    )

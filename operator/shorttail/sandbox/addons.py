@@ -1,0 +1,143 @@
+"""What a platform team would have installed already: Prometheus, Gateway API and a gateway."""
+
+from pathlib import Path
+
+import yaml
+
+from shorttail.kube import kinds
+from shorttail.kube.kinds import Body
+from shorttail.sandbox import SandboxError
+from shorttail.sandbox.controlplane import Files
+from shorttail.sandbox.network import HOST
+from shorttail.sandbox.programs import Program, Programs
+
+PROMETHEUS_URL = f"http://{HOST}:9090"
+GATEWAY_URL = f"http://{HOST}"
+SCRAPE_INTERVAL = "1s"
+
+_GATEWAY_GROUP = kinds.GATEWAY.group
+# Traefik waits for all of these before it serves any route.
+_GATEWAY_KINDS = {
+    "GatewayClass": "gatewayclasses",
+    "Gateway": "gateways",
+    "HTTPRoute": "httproutes",
+    "GRPCRoute": "grpcroutes",
+    "TLSRoute": "tlsroutes",
+    "BackendTLSPolicy": "backendtlspolicies",
+    "ReferenceGrant": "referencegrants",
+}
+
+
+async def start_prometheus(programs: Programs, files: Files) -> None:
+    meta = "__meta_kubernetes_pod"
+    annotation = f"{meta}_annotation_prometheus_io"
+    relabelling = [
+        {"source_labels": [f"{annotation}_scrape"], "regex": "true", "action": "keep"},
+        {"source_labels": [f"{meta}_phase"], "regex": "Running", "action": "keep"},
+        {
+            "source_labels": [f"{meta}_ip", f"{annotation}_port"],
+            "separator": ":",
+            "target_label": "__address__",
+        },
+        {
+            "source_labels": [f"{annotation}_path"],
+            "regex": "(.+)",
+            "target_label": "__metrics_path__",
+        },
+        {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
+        {"source_labels": [f"{meta}_name"], "target_label": "pod"},
+    ]
+    job = {
+        "job_name": "pods",
+        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(files.kubeconfig)}],
+        "relabel_configs": relabelling,
+    }
+    config = files.state / "prometheus.yaml"
+    config.write_text(
+        yaml.safe_dump({"global": {"scrape_interval": SCRAPE_INTERVAL}, "scrape_configs": [job]})
+    )
+    arguments = (f"--config.file={config}", f"--storage.tsdb.path={files.state / 'prometheus'}")
+    await programs.start(Program("prometheus", arguments, f"{PROMETHEUS_URL}/-/ready"))
+
+
+async def start_gateway(programs: Programs, upstream_crds: Path | None) -> None:
+    definitions = _read_crds(upstream_crds) if upstream_crds else _open_crds()
+    await apply(programs, definitions)
+    await programs.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    version = {"apiVersion": kinds.GATEWAY.api_version}
+    listener = {"name": "web", "protocol": "HTTP", "port": 80}
+    listener["allowedRoutes"] = {"namespaces": {"from": "All"}}
+    gateway_class = {
+        "kind": "GatewayClass",
+        "metadata": {"name": "traefik"},
+        "spec": {"controllerName": "traefik.io/gateway-controller"},
+    }
+    gateway = {
+        "kind": "Gateway",
+        "metadata": {"name": "sandbox", "namespace": "default"},
+        "spec": {"gatewayClassName": "traefik", "listeners": [listener]},
+    }
+    await apply(programs, [version | gateway_class, version | gateway])
+    arguments = (
+        "--providers.kubernetesgateway",
+        "--providers.providersThrottleDuration=100ms",
+        "--entryPoints.web.address=:80",
+        "--entryPoints.traefik.address=127.0.0.1:10280",
+        "--ping",
+        "--global.checkNewVersion=false",
+        "--global.sendAnonymousUsage=false",
+    )
+    await programs.start(Program("traefik", arguments, "http://127.0.0.1:10280/ping"))
+
+
+async def apply(programs: Programs, objects: list[Body]) -> None:
+    manifest = yaml.dump_all(objects, Dumper=yaml.CSafeDumper)
+    await programs.run("kubectl", "apply", "--server-side", "-f", "-", stdin=manifest)
+
+
+def _read_crds(folder: Path) -> list[Body]:
+    documents = (
+        document
+        for path in sorted(folder.rglob("*.yaml"))
+        for document in yaml.load_all(path.read_bytes(), yaml.CSafeLoader)
+    )
+    definitions = [d for d in documents if d and d.get("kind") == kinds.CRD.name]
+    if absent := _GATEWAY_KINDS.keys() - {d["spec"]["names"]["kind"] for d in definitions}:
+        raise SandboxError(f"{folder} has no CRD for {', '.join(sorted(absent))}")
+    return definitions
+
+
+def _open_crds() -> list[Body]:
+    """Definitions that accept any content, so that no schema has to be downloaded."""
+    monitor = kinds.POD_MONITOR
+    return [
+        *(_open_crd(_GATEWAY_GROUP, kind, plural) for kind, plural in _GATEWAY_KINDS.items()),
+        _open_crd(monitor.group, monitor.name, monitor.plural),
+    ]
+
+
+def _open_crd(group: str, kind: str, plural: str) -> Body:
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    return {
+        "apiVersion": kinds.CRD.api_version,
+        "kind": kinds.CRD.name,
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Cluster" if kind == "GatewayClass" else "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [
+                {
+                    "name": version,
+                    "served": True,
+                    "storage": version == "v1",
+                    "subresources": {"status": {}},
+                    "schema": {"openAPIV3Schema": dict(anything)},
+                }
+                for version in ("v1", "v1beta1")
+            ],
+        },
+    }

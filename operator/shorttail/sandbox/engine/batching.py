@@ -1,0 +1,60 @@
+"""Continuous batching, with no clock: latency follows from load and token counts alone."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Hardware:
+    batch_limit: int = 16
+    step_seconds: float = 0.012
+    """One forward pass, which gives every running request a token."""
+    seconds_per_sequence: float = 0.0003
+    seconds_per_prompt_token: float = 0.00002
+
+
+@dataclass(eq=False)
+class Job:
+    prompt_tokens: int
+    output_tokens: int
+    arrived_at: float
+    produced: int = 0
+    first_token_at: float = 0
+    last_token_at: float = 0
+
+    @property
+    def done(self) -> bool:
+        return self.produced >= self.output_tokens
+
+
+@dataclass
+class Batcher:
+    hardware: Hardware
+    waiting: deque[Job] = field(default_factory=deque)
+    running: list[Job] = field(default_factory=list)
+
+    def begin_step(self) -> float:
+        """Admits what fits, and returns how long the step takes."""
+        hardware, prompt_tokens = self.hardware, 0
+        while self.waiting and len(self.running) < hardware.batch_limit:
+            self.running.append(self.waiting.popleft())
+            prompt_tokens += self.running[-1].prompt_tokens
+        return (
+            hardware.step_seconds
+            + hardware.seconds_per_sequence * len(self.running)
+            + hardware.seconds_per_prompt_token * prompt_tokens
+        )
+
+    def end_step(self) -> list[Job]:
+        """Returns the jobs that got a token."""
+        advanced = self.running
+        for job in advanced:
+            job.produced += 1
+        self.running = [job for job in advanced if not job.done]
+        return advanced
+
+    def drop(self, job: Job) -> None:
+        if job in self.running:
+            self.running.remove(job)
+        elif job in self.waiting:
+            self.waiting.remove(job)

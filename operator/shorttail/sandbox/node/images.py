@@ -1,0 +1,33 @@
+"""The local programs that stand for known images. Any other image runs its `command` as given."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+ENTRY_POINTS = {
+    "shorttail": ["shorttail"],
+    "vllm-openai": ["vllm", "serve"],
+    "pgvector": ["postgres-image"],
+}
+_MODULES = {
+    "shorttail": "shorttail",
+    "vllm": "shorttail.sandbox.engine",
+    "postgres-image": "shorttail.sandbox.postgres",
+}
+
+
+def entry_point(image: str) -> list[str]:
+    return ENTRY_POINTS.get(image.partition("@")[0].rpartition("/")[2].partition(":")[0], [])
+
+
+def search_path(state: Path, programs: Path) -> str:
+    """A container's PATH: the stand-ins, this Python, the sandbox's programs, then the host's."""
+    stand_ins = state / "images"
+    stand_ins.mkdir()
+    for name, module in _MODULES.items():
+        script = stand_ins / name
+        script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m {module} "$@"\n')
+        script.chmod(0o755)
+    folders = (stand_ins, Path(sys.executable).parent, programs, os.environ["PATH"])
+    return os.pathsep.join(map(str, folders))

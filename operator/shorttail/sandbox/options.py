@@ -1,0 +1,15 @@
+"""What `shorttail sandbox run` was asked for, as it is handed into the namespaces."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+CONTROL_URL = "http://127.0.0.1:10260"
+
+
+class Options(BaseModel):
+    programs: Path
+    command: list[str]
+    install: bool = True
+    values: list[str] = []
+    upstream_crds: Path | None = None

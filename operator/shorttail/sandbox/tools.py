@@ -1,0 +1,47 @@
+"""The sandbox's programs, installed once from conda-forge into the user's cache."""
+
+import asyncio
+import fcntl
+import os
+import sys
+from pathlib import Path
+
+import rattler
+
+from shorttail.api.names import digest
+from shorttail.sandbox import SandboxError
+
+PACKAGES = (
+    "etcd ==3.4.16",
+    "kubernetes-client ==1.34.3",
+    "kubernetes-helm ==3.19.0",
+    "kubernetes-server ==1.34.3",
+    "pgvector ==0.8.1",
+    "postgresql ==17.10",
+    "prometheus ==2.34.0",
+    "traefik ==3.7.1",
+)
+
+
+def ensure() -> Path:
+    """The directory that holds the programs."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shorttail"
+    prefix = cache / f"tools-{digest(' '.join(PACKAGES))}"
+    complete = prefix / ".complete"
+    if not complete.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            print(f"Downloading the sandbox's programs (300 MB) to {prefix}", file=sys.stderr)
+            try:
+                asyncio.run(_install(prefix))
+            except Exception as error:
+                raise SandboxError(f"the download from conda-forge failed: {error}") from error
+            complete.touch()
+    return prefix / "bin"
+
+
+async def _install(prefix: Path) -> None:
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=machine)
+    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
