@@ -19,6 +19,10 @@
 - apiGroups: ['']
   resources: [services]
   verbs: [list, watch, create, patch, delete]
+# Have node drains take one pod at a time
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch, create, patch, delete]
 # Join metrics to pools, and time cold starts
 - apiGroups: ['']
   resources: [pods]

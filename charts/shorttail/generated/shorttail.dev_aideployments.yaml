@@ -384,6 +384,68 @@ spec:
                     maxLength: 512
                     minLength: 1
                     type: string
+                  startupTimeout:
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                    description: How long a pod may take to load and warm up before it is restarted. 30m
+                      when left out.
+                  drain:
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                    description: How long a leaving pod may take to finish its streams. 2m when left out.
+                  rollout:
+                    enum:
+                    - Surge
+                    - ReplaceFirst
+                    type: string
+                    description: Surge, the default, starts a new pod before an old one goes, and needs
+                      spare GPUs. ReplaceFirst needs none, and is downtime for a pool of one.
+                  cache:
+                    description: A volume that keeps downloaded weights and compiled kernels between starts.
+                    properties:
+                      claimName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        description: A PersistentVolumeClaim that every replica can mount.
+                      hostPath:
+                        maxLength: 256
+                        pattern: ^/\S*$
+                        type: string
+                        description: A directory on each node, which also suits pools in several regions.
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .claimName
+                      message: give claimName or hostPath
+                      rule: has(self.claimName) != has(self.hostPath)
+                  huggingFaceToken:
+                    properties:
+                      name:
+                        description: A Secret in this namespace. The pods read it; the operator does not.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      key:
+                        default: token
+                        description: The key in the Secret.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    description: For gated and private models.
+                  podTemplate:
+                    type: object
+                    description: Merged over the generated pod template. Entries of lists merge by name,
+                      and the engine's container is named engine.
+                    x-kubernetes-preserve-unknown-fields: true
                   existing:
                     items:
                       description: 'A Deployment that stays yours: only its scale is written.'
@@ -425,7 +487,8 @@ spec:
                     properties:
                       min:
                         default: 1
-                        description: The fewest replicas.
+                        description: The fewest replicas. 0 needs a window, as nothing else wakes an empty
+                          pool.
                         maximum: 1000
                         minimum: 0
                         type: integer
@@ -769,6 +832,24 @@ spec:
                 - fieldPath: .bucketEdges
                   message: has no effect with existing
                   rule: '!(has(self.existing) && has(self.bucketEdges))'
+                - fieldPath: .startupTimeout
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.startupTimeout))'
+                - fieldPath: .drain
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.drain))'
+                - fieldPath: .rollout
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.rollout))'
+                - fieldPath: .cache
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.cache))'
+                - fieldPath: .huggingFaceToken
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.huggingFaceToken))'
+                - fieldPath: .podTemplate
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.podTemplate))'
                 - fieldPath: .source
                   message: is required for vLLM, SGLang and llama.cpp; other engines take command and
                     args
@@ -925,6 +1006,64 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  forecast:
+                    description: Replicas for the demand that history predicts one cold start ahead.
+                    properties:
+                      mode:
+                        default: Enabled
+                        description: Disabled sizes for live demand alone, with a tenth to spare.
+                        enum:
+                        - Enabled
+                        - Disabled
+                        type: string
+                      shortfallPercent:
+                        default: 1
+                        description: The share of requests, in percent, that may meet a full pool. Headroom
+                          is set from the forecast's own errors to stay within it.
+                        maximum: 25
+                        minimum: 0.05
+                        type: number
+                    type: object
+                    default: {}
+                  requests:
+                    default: []
+                    description: Run in each pod whenever its engine starts. Changing them restarts the
+                      pods.
+                    items:
+                      description: A chat completion that a pod answers before it takes traffic.
+                      properties:
+                        prompt:
+                          description: The user's message.
+                          maxLength: 32768
+                          minLength: 1
+                          type: string
+                        system:
+                          maxLength: 65536
+                          type: string
+                          description: A system prompt, to put a shared prefix in the cache.
+                        maxTokens:
+                          default: 8
+                          description: The longest answer.
+                          maximum: 4096
+                          minimum: 1
+                          type: integer
+                        body:
+                          type: object
+                          description: More fields for the request, such as response_format, to have a
+                            schema compiled.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - prompt
+                      type: object
+                    maxItems: 8
+                    type: array
+                  scaleDownDelay:
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                    description: Keeps spare replicas this long, for GPUs that are hard to get back.
                 type: object
                 default: {}
               routing:
@@ -1000,6 +1139,12 @@ spec:
             - fieldPath: .prewarm.windows
               message: a window's replicas must not be above model.replicas.max
               rule: self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)
+            - fieldPath: .model.replicas.min
+              message: 0 needs a window in prewarm.windows, as nothing else wakes an empty pool
+              rule: self.model.replicas.min > 0 || size(self.prewarm.windows) > 0
+            - fieldPath: .prewarm.requests
+              message: warm-up runs inside the pod, so it has no effect with model.existing
+              rule: '!has(self.model.existing) || size(self.prewarm.requests) == 0'
           status:
             description: What Shorttail sees, what it did, and why.
             properties:

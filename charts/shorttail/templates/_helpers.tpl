@@ -6,6 +6,10 @@
 {{- end -}}
 {{- end -}}
 
+{{- define "shorttail.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+
 {{- define "shorttail.selector" -}}
 app.kubernetes.io/name: shorttail
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -27,7 +27,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: operator
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "shorttail.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [shorttail]
           args: [run, --config=/etc/shorttail/settings/settings.yaml, --health-port=8080]

@@ -34,4 +34,5 @@ data:
       keyFile: /etc/shorttail/client/tls.key
       {{- end }}
     {{- end }}
+    helperImage: {{ include "shorttail.image" . | toJson }}
     podMonitors: {{ toJson .Values.podMonitors }}

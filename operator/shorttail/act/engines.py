@@ -1,6 +1,7 @@
 """How each engine is started in a pod."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ class Launch:
     command: tuple[str, ...] = ()
     """Empty for the image's own entry point."""
     arguments: Callable[[ModelSpec, int], list[str]] = lambda model, port: []
+    drain_arguments: Callable[[ModelSpec, int], list[str] | None] = lambda model, seconds: None
+    """What makes it finish its streams on SIGTERM. None if nothing does."""
 
 
 def _edges(model: ModelSpec) -> dict[str, list[float]]:
@@ -30,6 +33,12 @@ def _vllm(model: ModelSpec, port: int) -> list[str]:
         families = {"request_latency" if f == "end_to_end" else f: e for f, e in edges.items()}
         arguments += [f"--custom-histogram-buckets={json.dumps(families)}"]
     return arguments
+
+
+def _vllm_drain(model: ModelSpec, drain_seconds: int) -> list[str] | None:
+    # Before 0.18 the option does not exist, and would stop the engine from starting.
+    version = re.search(r":v0\.(\d+)\.", f"{model.image}")
+    return None if version and int(version[1]) < 18 else [f"--shutdown-timeout={drain_seconds}"]
 
 
 def _sglang(model: ModelSpec, port: int) -> list[str]:
@@ -51,9 +60,12 @@ def _llama_cpp(model: ModelSpec, port: int) -> list[str]:
 
 
 LAUNCHES = {
-    Engine.VLLM: Launch(command=("vllm", "serve"), arguments=_vllm),
+    Engine.VLLM: Launch(command=("vllm", "serve"), arguments=_vllm, drain_arguments=_vllm_drain),
     Engine.SGLANG: Launch(
-        port=30000, command=("python3", "-m", "sglang.launch_server"), arguments=_sglang
+        port=30000,
+        command=("python3", "-m", "sglang.launch_server"),
+        arguments=_sglang,
+        drain_arguments=lambda model, seconds: [],
     ),
     Engine.LLAMA_CPP: Launch(port=8080, arguments=_llama_cpp),
     Engine.TGI: Launch(port=80),

@@ -1,14 +1,20 @@
 """The objects that a resource owns. None of its own labels or annotations is copied to them."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shorttail.act import pods
 from shorttail.api import API_VERSION, names
-from shorttail.api.aideployment import Routing
+from shorttail.api.aideployment import AIDeploymentSpec, Routing
 from shorttail.api.model import ModelSpec
+from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
+from shorttail.observe.records import Deployment
+
+NODE_AND_IMAGE_SECONDS = 600
+"""What a rollout is allowed, beyond the startup timeout, before it counts as stuck."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,23 +54,45 @@ class Backend:
 
 
 def deployment(
-    owner: Owner, model: ModelSpec, pool: str, region: str | None, replicas: int
+    owner: Owner,
+    spec: AIDeploymentSpec,
+    pool: Pool,
+    replicas: int,
+    live: Deployment | None,
+    helper_image: str,
 ) -> Body:
-    labels = owner.pool_labels(pool)
-    annotations = {"annotations": {names.REGION_ANNOTATION: region}} if region else {}
+    labels = owner.pool_labels(pool.name)
+    annotations = {names.REGION_ANNOTATION: pool.region} if pool.region else {}
+    if spec.prewarm.requests:
+        # A new operator brings a new helper image, which must not restart every model at once.
+        digest = names.digest(json.dumps(pods.template(spec, labels, pool.region, "")))
+        if live and live.template == digest and live.helper_image:
+            helper_image = live.helper_image
+        annotations |= {names.TEMPLATE_ANNOTATION: digest, names.HELPER_ANNOTATION: helper_image}
+    # With a surge, an old pod goes only when its successor is ready, so a bad edit serves on.
+    surge = int(spec.model.rollout != "ReplaceFirst")
     return {
-        "metadata": owner.metadata(pool, labels) | annotations,
+        "metadata": owner.metadata(pool.name, labels) | {"annotations": annotations},
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": labels},
-            # An old pod goes only when its successor is ready, so a bad edit serves on.
             "strategy": {
                 "type": "RollingUpdate",
-                "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0},
+                "rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1 - surge},
             },
-            "progressDeadlineSeconds": pods.STARTUP_SECONDS + 600,
-            "template": pods.template(model, labels, region),
+            "progressDeadlineSeconds": pods.startup_seconds(spec.model) + NODE_AND_IMAGE_SECONDS,
+            "template": pods.template(spec, labels, pool.region, helper_image),
         },
+    }
+
+
+def disruption_budget(owner: Owner, pool: str) -> Body:
+    """One pod at a time, and broken ones at once, so that a node drain always ends."""
+    labels = owner.pool_labels(pool)
+    spec = {"selector": {"matchLabels": labels}, "maxUnavailable": 1}
+    return {
+        "metadata": owner.metadata(pool, labels),
+        "spec": spec | {"unhealthyPodEvictionPolicy": "AlwaysAllow"},
     }
 
 

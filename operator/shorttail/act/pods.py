@@ -1,19 +1,28 @@
 """The pod template of a managed pool.
 
-It depends on `spec.model` and the region alone, because any change to it restarts every replica.
+It depends on `spec.model`, `prewarm.requests` and the region alone, because any change to it
+restarts every replica.
 """
 
+import json
+import math
+from typing import Any
+
+from shorttail import warmup
 from shorttail.act.engines import LAUNCHES
 from shorttail.api import names
+from shorttail.api.aideployment import AIDeploymentSpec, WarmUpRequest
+from shorttail.api.durations import seconds
 from shorttail.api.model import ModelSpec
 from shorttail.kube.kinds import Body
 
-STARTUP_SECONDS = 1800
-DRAIN_SECONDS = 120
 ENDPOINT_REMOVAL_SECONDS = 5
 """Gateways take a moment to notice that a pod is leaving, and send it requests meanwhile."""
 
+_EXIT_SECONDS = 10
 _PROBE_SECONDS = 2
+_CACHE = "/model-cache"
+_CACHE_VARIABLES = {"HF_HOME": "huggingface", "VLLM_CACHE_ROOT": "vllm", "LLAMA_CACHE": "llama.cpp"}
 
 
 def port(model: ModelSpec) -> int:
@@ -24,47 +33,135 @@ def metrics_port_name(model: ModelSpec) -> str:
     return "metrics" if LAUNCHES[model.engine].metrics_port else "http"
 
 
-def template(model: ModelSpec, labels: dict[str, str], region: str | None) -> Body:
-    spec: Body = {
-        "containers": [_engine(model)],
+def startup_seconds(model: ModelSpec) -> int:
+    return math.ceil(seconds(model.startup_timeout or "30m"))
+
+
+def template(
+    spec: AIDeploymentSpec, labels: dict[str, str], region: str | None, helper_image: str
+) -> Body:
+    model = spec.model
+    drain_seconds = math.ceil(seconds(model.drain or "2m"))
+    engine = _engine(model, drain_seconds)
+    pod: Body = {
+        "containers": [engine],
         # Service links include VLLM_PORT, which vLLM takes for a setting of its own.
         "enableServiceLinks": False,
         "automountServiceAccountToken": False,
-        "terminationGracePeriodSeconds": ENDPOINT_REMOVAL_SECONDS + DRAIN_SECONDS,
+        "terminationGracePeriodSeconds": ENDPOINT_REMOVAL_SECONDS + drain_seconds + _EXIT_SECONDS,
         # Tensor-parallel workers talk through shared memory, and the default is only 64 MiB.
         "volumes": [{"name": "shm", "emptyDir": {"medium": "Memory"}}],
     }
-    if region:
-        spec["nodeSelector"] = {names.NODE_REGION_LABEL: region}
     if model.gpus:
-        spec["tolerations"] = [{"key": model.gpu_resource_name, "operator": "Exists"}]
+        pod["tolerations"] = [{"key": model.gpu_resource_name, "operator": "Exists"}]
+    if cache := model.cache:
+        on_node = {"hostPath": {"path": cache.host_path, "type": "DirectoryOrCreate"}}
+        claimed = {"persistentVolumeClaim": {"claimName": cache.claim_name}}
+        pod["volumes"].append({"name": "model-cache"} | (claimed if cache.claim_name else on_node))
+    if spec.prewarm.requests:
+        pod["initContainers"] = [_warm_up(spec, helper_image)]
+        # The kubelet runs this probe after every start of the engine, with or without the operator.
+        engine["startupProbe"]["httpGet"] = {"path": warmup.PATH, "port": warmup.PORT}
     annotations = {
         "prometheus.io/scrape": "true",
         "prometheus.io/port": str(LAUNCHES[model.engine].metrics_port or port(model)),
     }
-    return {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}
+
+    generated = {"metadata": {"annotations": annotations}, "spec": pod}
+    binding: Body = {"metadata": {"labels": labels}}
+    if region:
+        binding["spec"] = {"nodeSelector": {names.NODE_REGION_LABEL: region}}
+    # The selector's labels and the region go on last, so that podTemplate cannot undo them.
+    merged: Body = overlay(overlay(generated, model.pod_template or {}), binding)
+    return merged
 
 
-def _engine(model: ModelSpec) -> Body:
+def overlay(base: Any, changes: Any) -> Any:
+    """Mappings merge by key, and lists of named things by name. Anything else is replaced."""
+    if isinstance(base, dict) and isinstance(changes, dict):
+        return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
+    if isinstance(base, list) and isinstance(changes, list) and _all_named([*base, *changes]):
+        return list(overlay(*({e["name"]: e for e in each} for each in (base, changes))).values())
+    return changes
+
+
+def _all_named(entries: list[Any]) -> bool:
+    return all(isinstance(e, dict) and isinstance(e.get("name"), str) for e in entries)
+
+
+def _health_path(model: ModelSpec) -> str:
+    return model.health_path or LAUNCHES[model.engine].health_path
+
+
+def _engine(model: ModelSpec, drain_seconds: int) -> Body:
     launch = LAUNCHES[model.engine]
-    health = {"httpGet": {"path": model.health_path or launch.health_path, "port": "http"}}
+    draining = launch.drain_arguments(model, drain_seconds)
+    # An engine that drops its streams on SIGTERM is given the whole drain before it gets one.
+    pause = ENDPOINT_REMOVAL_SECONDS + (drain_seconds if draining is None else 0)
+    probe = {
+        "httpGet": {"path": _health_path(model), "port": "http"},
+        "periodSeconds": _PROBE_SECONDS,
+        # A busy engine answers late, and taking it out of service would overload the rest.
+        "timeoutSeconds": 5,
+    }
+    attempts = max(1, math.ceil(startup_seconds(model) / _PROBE_SECONDS))
     container: Body = {
         "name": "engine",
         "image": model.image,
         "ports": [{"name": "http", "containerPort": port(model)}],
-        "startupProbe": health
-        | {"periodSeconds": _PROBE_SECONDS, "failureThreshold": STARTUP_SECONDS // _PROBE_SECONDS},
-        # A busy engine answers late, and taking it out of service would overload the rest.
-        "readinessProbe": health | {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": 5},
-        "lifecycle": {"preStop": {"sleep": {"seconds": ENDPOINT_REMOVAL_SECONDS}}},
+        "startupProbe": probe | {"failureThreshold": attempts},
+        "readinessProbe": probe,
+        "lifecycle": {"preStop": {"sleep": {"seconds": pause}}},
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
+        "command": model.command or list(launch.command),
+        "args": [*launch.arguments(model, port(model)), *(draining or ()), *(model.args or ())],
+        "env": [],
     }
-    if command := model.command or list(launch.command):
-        container["command"] = command
-    if arguments := [*launch.arguments(model, port(model)), *(model.args or ())]:
-        container["args"] = arguments
     if launch.metrics_port:
         container["ports"].append({"name": "metrics", "containerPort": launch.metrics_port})
     if model.gpus:
         container["resources"] = {"limits": {model.gpu_resource_name: str(model.gpus)}}
-    return container
+    if model.cache:
+        container["volumeMounts"].append({"name": "model-cache", "mountPath": _CACHE})
+        container["env"] += [
+            {"name": k, "value": f"{_CACHE}/{v}"} for k, v in _CACHE_VARIABLES.items()
+        ]
+    if token := model.hugging_face_token:
+        container["env"].append(
+            {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": token.to_json()}}
+        )
+    return {key: value for key, value in container.items() if value != []}
+
+
+def _warm_up(spec: AIDeploymentSpec, image: str) -> Body:
+    model = spec.model
+    bodies = (
+        json.dumps(_chat(request, model), ensure_ascii=False) for request in spec.prewarm.requests
+    )
+    return {
+        "name": "warmup",
+        "image": image,
+        "restartPolicy": "Always",
+        "command": ["python3", "-m", warmup.__name__],
+        # The kubelet would read $(NAME) in a prompt as a variable.
+        "args": [str(port(model)), _health_path(model), *(b.replace("$", "$$") for b in bodies)],
+        "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "128Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+            "runAsNonRoot": True,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+
+
+def _chat(request: WarmUpRequest, model: ModelSpec) -> Body:
+    turns = (("system", request.system), ("user", request.prompt))
+    name = model.name or model.source
+    return {
+        **({"model": name} if name else {}),
+        "messages": [{"role": role, "content": text} for role, text in turns if text],
+        "max_tokens": request.max_tokens,
+        **(request.body or {}),
+    }

@@ -13,7 +13,7 @@ from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cluster import View
 from shorttail.observe.pools import Layout
-from shorttail.observe.records import Record
+from shorttail.observe.records import Deployment, Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,12 @@ def needed(
     owner: Owner, spec: AIDeploymentSpec, settings: Settings, layout: Layout, plan: Plan, view: View
 ) -> Iterator[Write]:
     """The route goes first, as it only names what is ready. Deletions go last."""
+
+    def free(kind: Kind, name: str) -> bool:
+        """A team's own budget or monitor of the same name does the job, and is left alone."""
+        other = view.get(kind, name, Record)
+        return other is None or other.owner == owner.uid
+
     backends = [
         Backend(site.service, site.port, pool.weight)
         for site, pool in zip(layout.sites, plan.pools, strict=True)
@@ -58,22 +64,26 @@ def needed(
 
     kept = set()
     for site, pool in zip(layout.sites, plan.pools, strict=True):
-        name, region = pool.pool.name, pool.pool.region
+        name = pool.pool.name
         if pool.pool.managed and pool.pool.in_spec and pool.eligible:
-            body = manifests.deployment(owner, spec.model, name, region, pool.replicas)
+            live = view.get(kinds.DEPLOYMENT, name, Deployment)
+            body = manifests.deployment(
+                owner, spec, pool.pool, pool.replicas, live, settings.helper_image
+            )
             yield Apply(kinds.SERVICE, name, manifests.service(owner, spec.model, name))
             yield Apply(kinds.DEPLOYMENT, name, body)
+            if free(kinds.DISRUPTION_BUDGET, name):
+                yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
         elif site.exists and pool.replicas != pool.pool.replicas:
             yield Scale(name, pool.replicas)
         if pool.eligible or pool.pool.replicas:
             kept.add(name)
 
-    monitor = view.get(kinds.POD_MONITOR, owner.name, Record)
     monitored = (
         settings.pod_monitors.enabled
         and kinds.POD_MONITOR in view.cluster.served
         and spec.model.image is not None
-        and (monitor is None or monitor.owner == owner.uid)
+        and free(kinds.POD_MONITOR, owner.name)
     )
     if monitored:
         interval = seconds(settings.prometheus.scrape_interval)
@@ -85,6 +95,7 @@ def needed(
         (kinds.POD_MONITOR, {owner.name} if monitored else set()),
         (kinds.DEPLOYMENT, kept),
         (kinds.SERVICE, kept),
+        (kinds.DISRUPTION_BUDGET, kept),
     ):
         for record in view.group(kind, owner.uid, Record):
             if record.name not in wanted:

@@ -1,11 +1,12 @@
 """The AIDeployment spec. The SLA and the model have modules of their own."""
 
 import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from shorttail.api.fields import (
+    Duration,
     Hostname,
     Model,
     Name,
@@ -78,6 +79,29 @@ class Window(Model):
     """Replicas in total, over all regions."""
 
 
+class WarmUpRequest(Model):
+    """A chat completion that a pod answers before it takes traffic."""
+
+    prompt: Annotated[str, Field(min_length=1, max_length=32768)]
+    """The user's message."""
+    system: Annotated[str, Field(max_length=65536)] | None = None
+    """A system prompt, to put a shared prefix in the cache."""
+    max_tokens: int = Field(8, ge=1, le=4096)
+    """The longest answer."""
+    body: dict[str, Any] | None = None
+    """More fields for the request, such as response_format, to have a schema compiled."""
+
+
+class Forecast(Model):
+    """Replicas for the demand that history predicts one cold start ahead."""
+
+    mode: Literal["Enabled", "Disabled"] = "Enabled"
+    """Disabled sizes for live demand alone, with a tenth to spare."""
+    shortfall_percent: float = Field(1, ge=0.05, le=25)
+    """The share of requests, in percent, that may meet a full pool. Headroom is set from the
+    forecast's own errors to stay within it."""
+
+
 class Prewarm(Model):
     """How replicas are made ready ahead of the traffic."""
 
@@ -85,6 +109,11 @@ class Prewarm(Model):
     """An IANA time zone, such as Europe/Dublin."""
     windows: list[Window] = Field([], max_length=64, json_schema_extra=keyed_by("name"))
     """Times at which a number of replicas must be ready."""
+    forecast: Forecast = Forecast()
+    requests: list[WarmUpRequest] = Field([], max_length=8)
+    """Run in each pod whenever its engine starts. Changing them restarts the pods."""
+    scale_down_delay: Duration | None = None
+    """Keeps spare replicas this long, for GPUs that are hard to get back."""
 
 
 class ParentRef(Model):
@@ -142,6 +171,16 @@ class AIDeploymentSpec(Model):
             "self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)",
             "a window's replicas must not be above model.replicas.max",
             "prewarm.windows",
+        ),
+        rule(
+            "self.model.replicas.min > 0 || size(self.prewarm.windows) > 0",
+            "0 needs a window in prewarm.windows, as nothing else wakes an empty pool",
+            "model.replicas.min",
+        ),
+        rule(
+            "!has(self.model.existing) || size(self.prewarm.requests) == 0",
+            "warm-up runs inside the pod, so it has no effect with model.existing",
+            "prewarm.requests",
         ),
     )
 

@@ -28,6 +28,7 @@ class State(StrEnum):
 class Reason(StrEnum):
     # Readiness
     SERVING = "Serving"
+    SCALED_TO_ZERO = "ScaledToZero"
     STARTING = "Starting"
     INVALID_SPEC = "InvalidSpec"
     UNKNOWN_TIME_ZONE = "UnknownTimeZone"
@@ -59,6 +60,7 @@ class Reason(StrEnum):
     # Replicas
     MINIMUM = "Minimum"
     WINDOW = "Window"
+    FORECAST = "Forecast"
     DEMAND = "Demand"
     TAKING_OVER = "TakingOver"
     HOLDING = "Holding"
@@ -67,6 +69,8 @@ class Reason(StrEnum):
     AT_MAXIMUM = "AtMaximum"
     GPU_UNAVAILABLE = "GPUUnavailable"
     UNSCHEDULABLE = "Unschedulable"
+    ROLLOUT_BLOCKED = "RolloutBlocked"
+    PREWARM_LATE = "PrewarmLate"
     POD_FAILING = "PodFailing"
     # Placement
     BESIDE_INDEX = "BesideIndex"

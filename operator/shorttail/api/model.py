@@ -1,11 +1,12 @@
 """`spec.model`: what serves the requests."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from shorttail.api.fields import (
+    AbsolutePath,
     Argument,
     Duration,
     Labels,
@@ -39,8 +40,8 @@ class ReplicaRange(Model):
 
     model_config = checked(rule("self.min <= self.max", "must not be above max", "min"))
 
-    min: Replicas = Field(1, ge=1)
-    """The fewest replicas."""
+    min: Replicas = 1
+    """The fewest replicas. 0 needs a window, as nothing else wakes an empty pool."""
     max: Replicas = Field(ge=1)
     """The most replicas."""
 
@@ -122,7 +123,30 @@ class BucketEdges(Model):
     """Edges for end-to-end time."""
 
 
-_MANAGED_ONLY = ("source", "command", "args", "port", "healthPath", "gpus", "bucketEdges")
+class Cache(Model):
+    """A volume that keeps downloaded weights and compiled kernels between starts."""
+
+    model_config = checked(
+        rule("has(self.claimName) != has(self.hostPath)", "give claimName or hostPath", "claimName")
+    )
+
+    claim_name: ObjectName | None = None
+    """A PersistentVolumeClaim that every replica can mount."""
+    host_path: AbsolutePath | None = None
+    """A directory on each node, which also suits pools in several regions."""
+
+
+class SecretKey(Model):
+    name: ObjectName
+    """A Secret in this namespace. The pods read it; the operator does not."""
+    key: Text = "token"
+    """The key in the Secret."""
+
+
+_MANAGED_ONLY = (
+    *("source", "command", "args", "port", "healthPath", "gpus", "bucketEdges", "startupTimeout"),
+    *("drain", "rollout", "cache", "huggingFaceToken", "podTemplate"),
+)
 
 
 class ModelSpec(Model):
@@ -176,12 +200,25 @@ class ModelSpec(Model):
     """More arguments for the engine."""
     port: Port | None = None
     """The port of the engine and of each pool's Service. Defaults to the engine's usual one."""
-    health_path: Annotated[str, Field(max_length=256, pattern=r"^/\S*$")] | None = None
+    health_path: AbsolutePath | None = None
     """The path that answers 200 once the model is loaded. Defaults to the engine's usual one."""
     gpus: Annotated[int, Field(ge=0, le=64)] | None = None
     """GPUs for each replica. None when left out."""
     gpu_resource_name: Text = "nvidia.com/gpu"
     """The extended resource that gpus counts."""
+    startup_timeout: Duration | None = None
+    """How long a pod may take to load and warm up before it is restarted. 30m when left out."""
+    drain: Duration | None = None
+    """How long a leaving pod may take to finish its streams. 2m when left out."""
+    rollout: Literal["Surge", "ReplaceFirst"] | None = None
+    """Surge, the default, starts a new pod before an old one goes, and needs spare GPUs.
+    ReplaceFirst needs none, and is downtime for a pool of one."""
+    cache: Cache | None = None
+    hugging_face_token: SecretKey | None = None
+    """For gated and private models."""
+    pod_template: dict[str, Any] | None = None
+    """Merged over the generated pod template. Entries of lists merge by name, and the engine's
+    container is named engine."""
     existing: list[ExistingPool] | None = Field(
         None, min_length=1, max_length=16, json_schema_extra=keyed_by("deployment")
     )

@@ -8,6 +8,8 @@ from shorttail.api import GROUP
 OWNER_LABEL = f"{GROUP}/owner"
 POOL_LABEL = f"{GROUP}/pool"
 REGION_ANNOTATION = f"{GROUP}/region"
+TEMPLATE_ANNOTATION = f"{GROUP}/template"
+HELPER_ANNOTATION = f"{GROUP}/helper-image"
 NODE_REGION_LABEL = "topology.kubernetes.io/region"
 
 # Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to

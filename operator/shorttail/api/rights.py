@@ -23,6 +23,7 @@ RIGHTS = (
     Right("apps", ("deployments",), _OWN, "Run the pools"),
     Right("apps", ("deployments/scale",), ("patch",), "Size existing Deployments"),
     Right("", ("services",), _OWN, "Give each pool an address"),
+    Right("policy", ("poddisruptionbudgets",), _OWN, "Have node drains take one pod at a time"),
     Right("", ("pods",), _READ, "Join metrics to pools, and time cold starts"),
     Right("", ("nodes",), _READ, "Read region labels"),
     Right("discovery.k8s.io", ("endpointslices",), _READ, "See what can take traffic"),

@@ -49,4 +49,5 @@ class PodMonitorSettings(_Strict):
 
 class Settings(_Strict):
     prometheus: PrometheusSettings
+    helper_image: str = "shorttail"
     pod_monitors: PodMonitorSettings = PodMonitorSettings()

@@ -54,7 +54,7 @@ def next_cut(
     """Cut at once, restore in steps. `share` is the traffic that the pool has now."""
     window = policy.window_seconds
     if health.failing:
-        if cut and not cut.rising and now - cut.since < window:
+        if cut and not cut.rising and now - cut.since < window + _longest_wait(health, window):
             # The window still holds requests that were admitted before the last cut.
             return replace(cut, suspect_at=now)
         # Half the load mends an overloaded pool. One that is slow for another reason stays slow.
@@ -73,6 +73,12 @@ def next_cut(
         return cut
     limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
     return replace(cut, limit=1.0 if limit > 0.9 else limit, since=now, rising=True)
+
+
+def _longest_wait(health: Health, window: float) -> float:
+    """A request is counted when it is answered, which is this long after it was admitted."""
+    waits = (v.samples.bounds(99)[1] for v in health.verdicts if v.significant)
+    return min(2 * window, max(waits, default=0))
 
 
 def next_rise(policy: Policy, cut: Cut, measured: bool) -> float:

@@ -72,6 +72,8 @@ def _ready(situation: Situation, route: Finding | None, colocated: Finding | Non
     if not plan.ready:
         if colocated and colocated.reason is Reason.NO_REGION_HAS_INDEX:
             return colocated
+        if not (plan.replicas or plan.sizing.total):
+            return Finding(True, Reason.SCALED_TO_ZERO, "No replica runs until the next window.")
         if obstacle := next((p.pool.obstacle for p in plan.pools if p.pool.obstacle), None):
             return Finding.against(obstacle)
         if situation.observing and not any(p.pool.replicas for p in plan.pools):
@@ -126,6 +128,14 @@ def _capacity_available(situation: Situation) -> Finding:
             Reason.AT_MAXIMUM,
             f"{plan.sizing.wanted} replicas are needed and {allowed} allowed."
             " Raise spec.model.replicas.max, or the regions' maxReplicas.",
+        )
+    window = plan.sizing.window
+    if window and window.start <= situation.now and plan.ready < window.replicas:
+        return Finding(
+            False,
+            Reason.PREWARM_LATE,
+            f"Window {window.name} opened at {situation.clock(window.start)}, and fewer than its"
+            f" {window.replicas} replicas are ready. The lead time follows measured cold starts.",
         )
     return Finding(True, Reason.SUFFICIENT, "Every replica that is needed can be had.")
 

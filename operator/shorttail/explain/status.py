@@ -100,7 +100,7 @@ def _headline(situation: Situation, current: Sequence[Condition]) -> str:
     if failed:
         return next(iter(failed.values()))
     for plan in situation.plan.pools:
-        if (cut := plan.after.cut) and cut.limit < 1:
+        if (cut := plan.after.cut) and 100 * cut.limit < plan.usual_weight:
             return Reason.TRAFFIC_RETURNING if cut.rising else Reason.TRAFFIC_CUT
     return situation.plan.sizing.reason
 

@@ -30,6 +30,9 @@ class ApiError(Exception):
     @property
     def passing(self) -> bool:
         """Whether the same request may well succeed a moment later."""
+        # Server-side apply reports a field of the wrong type as an internal error.
+        if "typed patch object" in str(self):
+            return False
         return self.status in (0, 404, 409, 429) or self.status >= 500
 
 

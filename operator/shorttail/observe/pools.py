@@ -95,11 +95,15 @@ def _site(pool: Pool, service_name: str, port: int | None, view: View) -> Site:
             " Create it, or correct the name.",
         )
 
-    obstacles = [
-        missing,
-        *(pod.obstacle for pod in pods if not pod.leaving),
-        deployment.failure if deployment else None,
-    ]
+    present = [pod for pod in pods if not pod.leaving]
+    obstacle = next(filter(None, (pod.obstacle for pod in present)), None)
+    surging = deployment is not None and len(present) > ready >= deployment.replicas > 0
+    if obstacle and obstacle.reason is Reason.GPU_UNAVAILABLE and surging:
+        obstacle = Problem(
+            Reason.ROLLOUT_BLOCKED,
+            "The new pod needs a GPU that an old one holds. Free one, or set spec.model.rollout to"
+            f" ReplaceFirst, which is downtime for a pool of one. {obstacle.message}",
+        )
     starts = (
         Start(pod.ready_at, pod.ready_at - pod.created_at)
         for pod in pods
@@ -109,7 +113,7 @@ def _site(pool: Pool, service_name: str, port: int | None, view: View) -> Site:
         pool,
         replicas=deployment.replicas if deployment else 0,
         ready=min(ready, endpoints),
-        obstacle=next(filter(None, obstacles), None),
+        obstacle=missing or obstacle or (deployment.failure if deployment else None),
         starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
     )
     return Site(observed, service_name, port, tuple(pods), deployment is not None, missing)

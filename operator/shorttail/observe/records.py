@@ -39,6 +39,9 @@ class Deployment(Record):
     replicas: int
     region: str | None
     failure: Problem | None
+    template: str | None
+    """A digest of the pod template that the operator last wrote, without the helper's image."""
+    helper_image: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,8 +119,15 @@ def _deployment(body: Body) -> Deployment:
         failure = Problem(Reason.POD_FAILING, f"Pods cannot be created: {refused.get('message')}")
     elif progress.get("reason") == "ProgressDeadlineExceeded":
         failure = Problem(Reason.POD_FAILING, f"The rollout is stuck: {progress.get('message')}")
-    region = body["metadata"].get("annotations", {}).get(names.REGION_ANNOTATION)
-    return Deployment(*_identity(body), body["spec"].get("replicas", 1), region, failure)
+    annotations = body["metadata"].get("annotations", {})
+    return Deployment(
+        *_identity(body),
+        replicas=body["spec"].get("replicas", 1),
+        region=annotations.get(names.REGION_ANNOTATION),
+        failure=failure,
+        template=annotations.get(names.TEMPLATE_ANNOTATION),
+        helper_image=annotations.get(names.HELPER_ANNOTATION),
+    )
 
 
 def _service(body: Body) -> Service:
@@ -190,6 +200,7 @@ READERS: dict[Kind, Callable[[Body], Record | None]] = {
     kinds.ENDPOINT_SLICE: _endpoints,
     kinds.SERVICE: _service,
     kinds.DEPLOYMENT: _deployment,
+    kinds.DISRUPTION_BUDGET: lambda body: Record(*_identity(body)),
     kinds.HTTP_ROUTE: _route,
     kinds.GATEWAY: lambda body: Record(*_identity(body, edits=False)),
     kinds.POD_MONITOR: lambda body: Record(*_identity(body)),

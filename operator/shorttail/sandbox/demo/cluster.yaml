@@ -12,10 +12,10 @@ spec:
     engine: vLLM
     image: vllm/vllm-openai:v0.33.0
     source: Qwen/Qwen2.5-7B-Instruct
-    args: [--sim-cold-start=6s, --max-num-seqs=20]
+    args: [--sim-cold-start=6s, --max-num-seqs=32]
     gpus: 1
     replicas: {min: 1, max: 6}
-    capacity: {requestsPerSecond: 4}
+    capacity: {requestsPerSecond: 3.5}
   regions:
     - {name: east}
     - {name: west, priority: 1}

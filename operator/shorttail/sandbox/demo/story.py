@@ -99,8 +99,8 @@ class Story:
         await self._until("the SLA is met, in east", self._at_home, 60)
 
     async def _slow_a_region(self) -> None:
-        self._screen.heading("4/5  East's GPUs become 25 times slower.")
-        await _kubectl("annotate", *_EAST, f"{PREFIX}slowdown=25")
+        self._screen.heading("4/5  East slows down: every first token takes 1.5s longer.")
+        await _kubectl("annotate", *_EAST, f"{PREFIX}delay=1500ms")
         self._phases["East is slow"] = time.time()
         await self._until("p95 breaches", lambda: self._state() is State.BREACHED, 60)
         await self._until("traffic moves west", lambda: (self._pool("west").weight or 0) >= 90, 60)
@@ -109,7 +109,7 @@ class Story:
 
     async def _mend_the_region(self) -> None:
         self._screen.heading("5/5  East recovers.")
-        await _kubectl("annotate", *_EAST, f"{PREFIX}slowdown-")
+        await _kubectl("annotate", *_EAST, f"{PREFIX}delay-")
         self._phases["Traffic returns"] = time.time()
         await self._until("the SLA is met again", lambda: self._state() is State.MET, 60)
         await self._until("all traffic is back in east", self._at_home, 150)
