@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 LARGEST_BYTES = 100 << 20
@@ -27,6 +27,10 @@ class Table:
     def error(self, row: int, column: int, complaint: str) -> TableError:
         cell = f"{self.header[column]} is {self.rows[row][column][:40]!r}"
         return TableError(f"{self.path}, line {self.lines[row]}: {cell}, {complaint}")
+
+    def only(self, rows: Sequence[int]) -> "Table":
+        lines, kept = [self.lines[row] for row in rows], [self.rows[row] for row in rows]
+        return replace(self, lines=lines, rows=kept)
 
     def numbers(self, column: int, *, whole: bool = False) -> list[float]:
         """A column has one way of writing numbers, so its other cells settle what 1,234 means."""

@@ -15,6 +15,7 @@ NODE_REGION_LABEL = "topology.kubernetes.io/region"
 # Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to
 # this length stay whole, which lets history be attributed to pods that no longer exist.
 WORKLOAD_NAME_LENGTH = 46
+POD_SUFFIX = "-[a-z0-9]{1,10}-[a-z0-9]{5}"
 
 
 def digest(text: str) -> str:
@@ -38,4 +39,4 @@ def owner_label(owner: str) -> str:
 
 def workload_of_pod(pod: str) -> str:
     """The start of the name of the Deployment that made a pod, from the pod's name alone."""
-    return re.sub("-[a-z0-9]{1,10}-[a-z0-9]{5}$", "", pod)[:WORKLOAD_NAME_LENGTH]
+    return re.sub(f"{POD_SUFFIX}$", "", pod)[:WORKLOAD_NAME_LENGTH]

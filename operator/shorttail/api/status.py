@@ -153,8 +153,8 @@ class ReplicaStatus(Model):
     """Replicas ordered or, in Observe mode, recommended."""
     display: str
     """Ready out of desired."""
-    for_demand: int | None = None
-    """What demand alone asks for."""
+    for_load: int | None = None
+    """What demand and the forecast alone ask for."""
     arithmetic: str
     """How the number came about."""
 
@@ -165,11 +165,13 @@ class CapacityStatus(Model):
     requests_per_second: float | None = None
     """The figure in use."""
     source: str
-    """Spec, Learned, or Learning while no limit has been met."""
-    proven: float | None = None
-    """The highest rate that a replica has served within the SLA."""
-    limit: float | None = None
-    """The rate at which load broke the SLA."""
+    """Spec; Learned; or Learning, while no limit has been met and the figure is a guess."""
+    tokens_per_request: float | None = None
+    """Output tokens, plus prompt tokens at a twenty-fifth."""
+    best_tokens_per_second: float | None = None
+    """The most that a replica has served within the SLA."""
+    tokens_per_second: float | None = None
+    """The figure in use, in the unit in which it is learned."""
     learned_for: str | None = None
     """A digest of the model and objectives that the learned figures hold for."""
 
@@ -183,6 +185,35 @@ class ColdStartStatus(Model):
     """The last measured cold starts."""
     measured_until: str | None = None
     """When the last measured pod became ready."""
+
+
+class PeakStatus(Model):
+    """The busiest time in the coming day, going by earlier days."""
+
+    time: str
+    """When."""
+    requests_per_second: float
+    """Its usual rate."""
+    replicas: int | None = None
+    """What it takes, with today's headroom."""
+
+
+class ForecastStatus(Model):
+    """Demand one cold start ahead."""
+
+    message: str
+    """What the forecast rests on."""
+    requests_per_second: float | None = None
+    """The expected rate."""
+    headroom_percent: int | None = None
+    """What is planned for beyond that."""
+    error_percent: float | None = None
+    """The mean error of the last week's forecasts, as a share of demand."""
+    shortfall_percent: float | None = None
+    """The share of recent requests that would have met a full pool with this headroom."""
+    next_peak: PeakStatus | None = None
+    warming_starts: str | None = None
+    """About when the next replica is ordered for the usual rise."""
 
 
 class MetricsStatus(Model):
@@ -229,6 +260,7 @@ class AIDeploymentStatus(Model):
     requests_per_second: float | None = None
     """Requests arriving at all pools."""
     capacity: CapacityStatus | None = None
+    forecast: ForecastStatus | None = None
     cold_start: ColdStartStatus | None = None
     signals: Signals | None = None
     metrics: MetricsStatus | None = None

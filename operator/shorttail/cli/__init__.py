@@ -2,7 +2,7 @@
 
 import typer
 
-from shorttail.cli import operate, sandbox
+from shorttail.cli import inspect, operate, replay, sandbox
 
 app = typer.Typer(
     help="Shorttail holds latency SLAs for AI inference on Kubernetes.",
@@ -11,6 +11,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(inspect.status)
+app.command()(inspect.doctor)
+app.command()(replay.replay)
 app.command()(operate.run)
 app.command()(operate.crds)
 app.add_typer(sandbox.app, name="sandbox")

@@ -27,7 +27,7 @@ def run(
     from shorttail.kube.client import ApiError
     from shorttail.runtime import operator
 
-    settings = _settings(config, prometheus_url)
+    settings = read_settings(config, prometheus_url)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)
     try:
@@ -41,7 +41,7 @@ def crds() -> None:
     typer.echo(definitions.to_yaml(*definitions.definitions()), nl=False)
 
 
-def _settings(config: Path | None, prometheus_url: str | None) -> Settings:
+def read_settings(config: Path | None, prometheus_url: str | None) -> Settings:
     try:
         given = (yaml.safe_load(config.read_bytes()) if config else None) or {}
         if not isinstance(given, dict) or not isinstance(given.get("prometheus") or {}, dict):

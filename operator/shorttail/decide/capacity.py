@@ -1,43 +1,122 @@
-"""What one replica can serve. Load sizes a pool; latency only corrects this figure."""
+"""What one replica can serve. Load sizes a pool; latency only corrects this figure.
 
+It is learned in tokens a second, so that longer requests lower the request rate at once.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
+from shorttail.api.sla import Metric
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Learned
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.snapshot import Load, Pool
 
-SAFE_PART_OF_LIMIT = 0.8
+PROMPT_TOKEN_COST = 0.04
+"""In output tokens. A prompt is read in one pass; an answer takes a pass for each token."""
+STRETCH = 1.5
+"""Until a limit is met, a replica is trusted with this multiple of the most that it has served."""
+
+_AS_FAST_AS_EVER = 0.8
+_SLOWER_FOR_GOOD_SECONDS = 3600
+_QUEUE_DRAIN = 1.6
+"""2 / (1 + cv²) for service times that vary by half their mean, as answer lengths do."""
 
 
 def figure(policy: Policy, learned: Learned) -> float | None:
-    """Requests a second, or None until load has shown a limit."""
+    """Requests a second. None until a replica has been seen at work."""
     if policy.capacity is not None:
         return policy.capacity
-    if learned.limit is None:
-        return None
-    return max(learned.proven, SAFE_PART_OF_LIMIT * learned.limit)
+    work = learned.trusted if learned.safe is None else learned.safe
+    return work / learned.request_work if work and learned.request_work else None
 
 
 def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
-    """Whether the pool has more work than it could be expected to serve well."""
+    """Whether a breach comes from too much work, as opposed to a replica that has become slow."""
     if not pool.serving or pool.stalled or not pool.load.arriving:
         return False
-    known_good = policy.capacity or learned.proven
-    # A replica that finishes less than it used to has become slow; more of them would be slow too.
-    as_fast_as_ever = pool.load.finishing / pool.serving >= SAFE_PART_OF_LIMIT * known_good
-    above_known = pool.load.arriving / pool.serving > 1.1 * known_good
-    return as_fast_as_ever and above_known and (known_good > 0 or pool.load.standing_queue)
+    if policy.capacity is not None:
+        return pool.load.arriving / pool.serving > policy.capacity
+    served = _served(pool)
+    if pool.load.standing_queue:
+        return served >= _AS_FAST_AS_EVER * learned.best
+    near_limit = pool.load.waiting > 0 and served >= _AS_FAST_AS_EVER * (
+        learned.safe or learned.best
+    )
+    return near_limit or served > 1.1 * learned.best > 0
 
 
-def learn(policy: Policy, learned: Learned, pool: Pool, health: Health) -> Learned:
-    """Narrow the bracket with a pool whose ready replicas have not changed for a while."""
+def weigh_requests(policy: Policy, learned: Learned, pools: Sequence[Pool], step: float) -> Learned:
+    """Follows the size of a request, slowly enough that chance does not resize the pools."""
+    finished = sum(pool.load.finishing for pool in pools)
+    if not finished or any(pool.blind for pool in pools):
+        return learned
+    seen = sum(pool.load.finishing * _work(pool.load) for pool in pools) / finished
+    # By requests seen as well as by time: a few long answers say little.
+    pull = min(step / (2 * policy.load_window_seconds), finished * step / 100, 1)
+    before = learned.request_work or seen
+    return replace(learned, request_work=1 / (1 / before + pull * (1 / seen - 1 / before)))
+
+
+def learn(policy: Policy, learned: Learned, pool: Pool, health: Health, step: float) -> Learned:
+    """From a pool whose ready replicas have not changed for a while, `step` seconds on."""
     if pool.blind or not pool.serving or not pool.load.finishing:
         return learned
-    served = pool.load.finishing / pool.serving
-    if health.failing or pool.load.standing_queue:
-        if load_explains(policy, learned, pool):
-            return replace(learned, proven=min(learned.proven, 0.95 * served), limit=served)
-    elif health.measured and not health.suspect and served > learned.proven:
-        return replace(learned, proven=served, limit=learned.limit and max(learned.limit, served))
-    return learned
+    served, safe = _served(pool), learned.safe
+    explained = load_explains(policy, learned, pool)
+    if pool.load.standing_queue and not explained:
+        # Not load, so far. But if it stays this slow, this is its speed.
+        return replace(learned, best=learned.best * math.exp(-step / _SLOWER_FOR_GOOD_SECONDS))
+    if pool.load.standing_queue:
+        within_sla = served * _safe_utilisation(policy, pool)
+        pull = 1 if safe is None else min(1, step / policy.load_window_seconds)
+        return replace(learned, safe=(safe or 0) + pull * (within_sla - (safe or 0)))
+    if health.failing and explained and (safe is None or served < safe):
+        return replace(learned, safe=0.9 * served)
+    if health.failing or health.suspect:
+        return learned
+
+    # A replica that is often idle can surely take enough work to keep one request running.
+    idle_stretch = min(8, pool.serving / pool.load.running) if pool.load.running else STRETCH
+    trusted = max(learned.trusted, served * max(STRETCH, idle_stretch))
+    if safe is not None and served > safe and health.measured:
+        safe += (served - safe) * min(1, step / (20 * policy.window_seconds))
+    return replace(learned, best=max(learned.best, served), trusted=trusted, safe=safe)
+
+
+def _work(load: Load) -> float:
+    return (load.output_tokens or 0) + PROMPT_TOKEN_COST * (load.prompt_tokens or 0) or 1
+
+
+def _served(pool: Pool) -> float:
+    return pool.load.finishing * _work(pool.load) / pool.serving
+
+
+def _safe_utilisation(policy: Policy, pool: Pool) -> float:
+    """How close to full a replica can run before too many requests wait too long for a slot.
+
+    A saturated pool shows its batch limit and its speed, which is all that a queueing model needs.
+    """
+    slots = round(pool.load.running / pool.serving)
+    goals = [g for g in policy.goals if g.enforced and g.metric is Metric.TIME_TO_FIRST_TOKEN]
+    if not slots or not goals:
+        return 0.8
+    full_rate = pool.load.finishing / pool.serving
+
+    def holds(utilisation: float) -> bool:
+        waits, drain = _chance_of_waiting(slots, utilisation), full_rate * (1 - utilisation)
+        return all(
+            waits * math.exp(-_QUEUE_DRAIN * drain * goal.threshold) <= goal.allowed_share
+            for goal in goals
+        )
+
+    return next((percent / 100 for percent in range(95, 10, -1) if holds(percent / 100)), 0.1)
+
+
+def _chance_of_waiting(slots: int, utilisation: float) -> float:
+    """Erlang's C formula, by way of his B."""
+    offered, blocked = slots * utilisation, 1.0
+    for slot in range(1, slots + 1):
+        blocked = offered * blocked / (slot + offered * blocked)
+    return blocked / (1 - utilisation * (1 - blocked))

@@ -19,8 +19,12 @@ def record(known: ColdStarts, pools: Iterable[Pool]) -> ColdStarts:
     return ColdStarts(seconds[-REMEMBERED:], new[-1].ready_at)
 
 
+def longest_seconds(known: ColdStarts) -> float:
+    return max(known.seconds, default=UNMEASURED_SECONDS)
+
+
 def lead_seconds(known: ColdStarts, load_window_seconds: float) -> float:
-    """The slowest recent start with a margin, and time for the operator to notice."""
+    """For windows: the slowest recent start with a margin, and time for the operator to notice."""
     if not known.seconds:
         return UNMEASURED_SECONDS
-    return max(known.seconds) * MARGIN + load_window_seconds / 2
+    return longest_seconds(known) * MARGIN + load_window_seconds / 2

@@ -1,97 +1,56 @@
 """One decision for one resource: replicas, placement and traffic together."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from shorttail.api.conditions import Reason, State
-from shorttail.decide import capacity, coldstart, health, orders, placement, sizing, traffic
-from shorttail.decide.memory import Learned, Memory, PoolMemory
+from shorttail.api.conditions import State
+from shorttail.decide import capacity, coldstart, health, needs, orders, placement, sizing, traffic
+from shorttail.decide.health import Health
+from shorttail.decide.memory import Cut, Learned, Memory, PoolMemory
 from shorttail.decide.plan import Plan, PoolPlan
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Snapshot
 from shorttail.decide.verdict import Verdict, judge, worst
 
-UNLEARNED_STRETCH = 1.5
-"""Until a limit is known, a replica is trusted with this multiple of what it has served."""
-
-_NEW_POOL = PoolMemory()
-
 
 def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Plan:
     pools = snapshot.pools
-    before = {pool.name: memory.pools.get(pool.name, _NEW_POOL) for pool in pools}
-    steady_since = {pool.name: _steady_since(pool, before[pool.name], now) for pool in pools}
 
-    # Judge, and learn from what was seen.
+    # Judge each pool, and learn from what was seen.
     healths = {pool.name: health.assess(policy, pool) for pool in pools}
-    learned = memory.learned
-    if learned.workload != policy.workload:
-        learned = Learned(policy.workload)
-    cuts = {}
-    for pool in pools:
-        was = before[pool.name]
-        overloaded = capacity.load_explains(policy, learned, pool)
-        if policy.routed and len(pools) > 1 and (was.weight or was.cut):
-            share = (was.weight or 0) / 100
-            if cut := health.next_cut(policy, was.cut, healths[pool.name], share, overloaded, now):
-                cuts[pool.name] = cut
-        if policy.capacity is None and now - steady_since[pool.name] >= policy.load_window_seconds:
-            learned = capacity.learn(policy, learned, pool, healths[pool.name])
-    limits = {name: cut.limit for name, cut in cuts.items() if cut.limit < 1}
+    cuts = _cuts(policy, pools, healths, memory, now)
+    learned = _learn(policy, pools, healths, memory, now)
     cold_starts = coldstart.record(memory.cold_starts, pools)
-    lead_seconds = coldstart.lead_seconds(cold_starts, policy.load_window_seconds)
 
     # Size the whole, and place it as if all were well.
-    demand = sizing.demand(snapshot, memory)
-    known_capacity = capacity.figure(policy, learned)
-    if known_capacity:
-        for_demand = sizing.replicas_for(demand, known_capacity, memory.for_demand)
-        remembered: int | None = for_demand
-    else:
-        calm = not limits and all(_calm(pool, healths[pool.name]) for pool in pools)
-        for_demand = sizing.feel_the_way(policy, snapshot, memory, demand, learned.proven, calm)
-        remembered = for_demand if calm else memory.for_demand
+    demand, per_replica = sizing.demand(snapshot, memory), capacity.figure(policy, learned)
+    lead_seconds = coldstart.lead_seconds(cold_starts, policy.load_window_seconds)
     window = policy.schedule.due(now, lead_seconds)
-    size = sizing.Sizing(policy.min_replicas, window, for_demand, policy.max_replicas)
-    eligible = placement.eligible(pools)
-    steered = policy.routed or len(pools) == 1
-    home = placement.spread(size.total if steered else size.floor, eligible)
+    size = sizing.size(policy, snapshot, memory.for_load, demand, per_replica, window)
+    steered = needs.steered(policy, pools)
+    home = placement.spread(size.total if steered else size.floor, placement.eligible(pools))
 
     # Share the traffic among what is ready now.
-    per_replica = known_capacity or _trusted_rate(demand, learned, eligible)
-    supply = traffic.Supply(pools, home, limits, per_replica / demand if demand else 100.0)
-    usual = traffic.percentages(traffic.usual(supply)) if any(home.values()) else {}
-    weights = None
-    if policy.routed and (shares := traffic.actual(supply)):
-        old = {name: was.weight or 0 for name, was in before.items()}
-        new = traffic.percentages(shares)
-        risen = any(cut.since == now for cut in cuts.values())
-        settled = risen or now - memory.weights_since >= policy.load_window_seconds
-        weights = traffic.steady(supply, old, new, settled, at_home=risen or new == usual)
+    limits = {name: cut.limit for name, cut in cuts.items() if cut.limit < 1}
+    supply = traffic.Supply(pools, home, limits, demand, per_replica or _assumed(demand, pools))
+    usual = traffic.usual(supply) if policy.routed else {}
+    weights = _weights(policy, supply, usual, cuts, memory, now)
 
-    # Order what each pool needs: for its own share, and for what it takes from others.
-    out = {pool.name for pool in eligible if _out_of_service(pool)}
-    cover = traffic.intended(supply, out) if policy.routed and (limits or out) else {}
-    needs = {}
-    for pool in pools:
-        if weights is not None:
-            carried, covered = demand * weights[pool.name] / 100, demand * cover.get(pool.name, 0)
-        else:
-            carried = covered = 0.0 if steered else pool.load.arriving or 0.0
-        needs[pool.name] = _need(pool, home, eligible, weights, carried, covered, per_replica)
-    placed = orders.place(policy, pools, needs, before, snapshot.blind is not None, now)
+    # Order what each pool needs.
+    ahead = snapshot.outlook.rate if snapshot.outlook else demand / sizing.TARGET_UTILISATION
+    needed = needs.assess(supply, weights, steered, demand, max(demand, ahead))
+    placed = orders.place(policy, snapshot, needed, memory, now)
 
     plans = []
     for pool in pools:
-        name, was, order = pool.name, before[pool.name], placed[pool.name]
-        weight = None if weights is None else weights[name]
+        name, was, order = pool.name, memory.of(pool.name), placed[pool.name]
+        weight = weights[name] if weights else None
         after = PoolMemory(
             ordered=order.replicas,
             weight=was.weight if weight is None and policy.routed else weight,
             cut=cuts.get(name),
             surplus_since=order.surplus_since,
             ready=pool.ready,
-            ready_since=steady_since[name],
+            ready_since=was.steady_since(pool.ready, now),
         )
         plans.append(
             PoolPlan(
@@ -100,14 +59,14 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
                 eligible=name in home,
                 replicas=order.replicas,
                 target=order.target,
-                reason=_reason(needs[name], order, size),
+                release_at=order.release_at,
+                reason=needs.reason(needed[name], order, size, steered),
                 weight=weight,
                 usual_weight=usual.get(name, 0),
                 before=was,
                 after=after,
             )
         )
-
     verdicts = _whole_verdicts(policy, snapshot)
     stalled = any(pool.stalled for pool in pools)
     moved = any(plan.after.weight != plan.before.weight for plan in plans)
@@ -115,73 +74,82 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
         pools=tuple(plans),
         verdicts=verdicts,
         state=State.STALLED if stalled else worst(verdict.state for verdict in verdicts),
-        capacity=known_capacity,
+        capacity=per_replica,
+        outlook=snapshot.outlook,
+        history_pending=snapshot.history_pending,
         sizing=size,
         lead_seconds=lead_seconds,
-        memory=replace(
-            memory,
+        memory=Memory(
             pools={plan.pool.name: plan.after for plan in plans},
             demand=demand,
-            for_demand=remembered,
+            for_load=size.for_load,
             learned=learned,
             cold_starts=cold_starts,
             weights_since=now if moved else memory.weights_since,
+            decided_at=now,
         ),
     )
 
 
-def _steady_since(pool: Pool, was: PoolMemory, now: float) -> float:
-    return was.ready_since if was.ready_since is not None and was.ready == pool.ready else now
+def _cuts(
+    policy: Policy,
+    pools: tuple[Pool, ...],
+    healths: Mapping[str, Health],
+    memory: Memory,
+    now: float,
+) -> dict[str, Cut]:
+    cuts = {}
+    for pool in pools if policy.routed and len(pools) > 1 else ():
+        was = memory.of(pool.name)
+        if was.weight or was.cut:
+            overloaded = capacity.load_explains(policy, memory.learned, pool)
+            share = (was.weight or 0) / 100
+            if cut := health.next_cut(policy, was.cut, healths[pool.name], share, overloaded, now):
+                cuts[pool.name] = cut
+    return cuts
 
 
-def _calm(pool: Pool, state: health.Health) -> bool:
-    loading = pool.ready < pool.replicas and not pool.obstacle
-    return not (state.failing or state.suspect or pool.load.standing_queue or loading)
+def _learn(
+    policy: Policy,
+    pools: tuple[Pool, ...],
+    healths: Mapping[str, Health],
+    memory: Memory,
+    now: float,
+) -> Learned:
+    if policy.capacity is not None:
+        return memory.learned
+    learned = memory.learned
+    if learned.workload != policy.workload:
+        learned = Learned(policy.workload)
+    step = min(now - (memory.decided_at or now), policy.load_window_seconds)
+    learned = capacity.weigh_requests(policy, learned, pools, step)
+    for pool in pools:
+        if now - memory.of(pool.name).steady_since(pool.ready, now) >= policy.load_window_seconds:
+            learned = capacity.learn(policy, learned, pool, healths[pool.name], step)
+    return learned
 
 
-def _out_of_service(pool: Pool) -> bool:
-    """Nothing is serving and, unlike during a cold start, waiting will not mend it."""
-    return not pool.serving and bool(pool.obstacle or pool.stalled)
+def _assumed(demand: float, pools: tuple[Pool, ...]) -> float:
+    """Before anything is learned, take the preferred pools to have room for what there is."""
+    preferred: list[Pool] = next(placement.tiers(placement.eligible(pools)), [])
+    return capacity.STRETCH * demand / max(1, sum(pool.replicas for pool in preferred)) or 1.0
 
 
-def _trusted_rate(demand: float, learned: Learned, eligible: list[Pool]) -> float:
-    preferred: list[Pool] = next(placement.tiers(eligible), [])
-    served = demand / max(1, sum(pool.replicas for pool in preferred))
-    return UNLEARNED_STRETCH * max(learned.proven, served) or 1.0
-
-
-def _need(
-    pool: Pool,
-    home: Mapping[str, int],
-    eligible: list[Pool],
-    weights: traffic.Weights | None,
-    carried: float,
-    covered: float,
-    per_replica: float,
-) -> orders.Need:
-    # Traffic that spills over only keeps replicas. The pool that should have had it orders more.
-    carrying = min(pool.replicas, sizing.replicas_for(carried, per_replica))
-    if weights and weights[pool.name]:
-        carrying = max(carrying, min(1, pool.replicas))
-    if pool.name in home:
-        covering = sizing.replicas_for(covered, per_replica)
-        return orders.Need(pool.min_replicas, carrying, covering, home[pool.name])
-    if weights is None and (pool.managed or not carried):
-        # With no route to drain it, a pool leaves once its successors are warm.
-        warm = sum(other.ready for other in eligible)
-        carrying = min(pool.replicas, max(0, sum(home.values()) - warm))
-    minimum = 0 if pool.managed else min(pool.min_replicas, pool.replicas)
-    return orders.Need(minimum, carrying, covering=0, home=0, leaving=True)
-
-
-def _reason(need: orders.Need, order: orders.Order, size: sizing.Sizing) -> Reason:
-    if need.leaving:
-        return Reason.LEAVING_REGION
-    if order.replicas > order.target:
-        return Reason.HOLDING
-    if order.replicas > need.home:
-        return Reason.TAKING_OVER if size.total > 0 and need.covering else Reason.HOLDING
-    return Reason.MINIMUM if order.replicas == need.minimum else size.reason
+def _weights(
+    policy: Policy,
+    supply: traffic.Supply,
+    usual: traffic.Weights,
+    cuts: Mapping[str, Cut],
+    memory: Memory,
+    now: float,
+) -> traffic.Weights | None:
+    if not policy.routed or not (new := traffic.actual(supply)):
+        return None
+    old = {pool.name: memory.of(pool.name).weight or 0 for pool in supply.pools}
+    if any(cut.since == now for cut in cuts.values()):
+        return new
+    settled = now - memory.weights_since >= policy.load_window_seconds
+    return traffic.steady(supply, old, new, settled, at_home=new == usual)
 
 
 def _whole_verdicts(policy: Policy, snapshot: Snapshot) -> tuple[Verdict, ...]:

@@ -26,14 +26,22 @@ class PoolMemory:
     ready_since: float | None = None
     """Since when `ready` has been the same: a rate per replica means something only after that."""
 
+    def steady_since(self, ready: int, now: float) -> float:
+        return self.ready_since if self.ready_since is not None and self.ready == ready else now
+
 
 @dataclass(frozen=True, slots=True)
 class Learned:
-    """Requests a second for one replica: the most served well, and the least that was too much."""
+    """What one replica can do, in output tokens a second or their equivalent in prompt tokens."""
 
     workload: str = ""
-    proven: float = 0.0
-    limit: float | None = None
+    request_work: float = 0.0
+    """The tokens in a typical request, or 1 if the engine counts none."""
+    best: float = 0.0
+    """The most that it has served within the SLA."""
+    trusted: float = 0.0
+    """What it is given until a limit is met."""
+    safe: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +54,12 @@ class ColdStarts:
 class Memory:
     pools: Mapping[str, PoolMemory] = field(default_factory=dict)
     demand: float = 0.0
-    for_demand: int | None = None
-    """The replicas that demand last asked for."""
+    for_load: int | None = None
+    """The replicas that demand or the forecast last asked for."""
     learned: Learned = Learned()
     cold_starts: ColdStarts = ColdStarts()
     weights_since: float = 0.0
+    decided_at: float | None = None
+
+    def of(self, pool: str) -> PoolMemory:
+        return self.pools.get(pool) or PoolMemory()

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shorttail.decide.memory import PoolMemory
+from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.snapshot import Pool, Snapshot
 
 INDEX_OUTAGE_SECONDS = 300
 """A region keeps its GPUs this long without its index, since they may be hard to get back."""
@@ -29,22 +29,29 @@ class Order:
     replicas: int
     target: int
     surplus_since: float | None
+    release_at: float | None
 
 
-def release_delay(policy: Policy, pool: Pool) -> float:
-    """Long enough for shifted traffic to have gone, and for a dip in demand to prove real."""
-    delay = max(policy.window_seconds, policy.load_window_seconds)
-    return delay if pool.has_index else max(delay, INDEX_OUTAGE_SECONDS)
+def release_delay(policy: Policy, snapshot: Snapshot, pool: Pool) -> float:
+    delays = [policy.scale_down_seconds]
+    if snapshot.outlook is None or pool.load.standing_queue:
+        # A dip in demand has to prove real. A forecast has allowed for that already.
+        delays.append(max(policy.window_seconds, policy.load_window_seconds))
+    if len(snapshot.pools) > 1:
+        delays.append(policy.load_window_seconds)  # For shifted traffic to have gone.
+    if not pool.has_index:
+        delays.append(INDEX_OUTAGE_SECONDS)
+    return max(delays)
 
 
 def place(
     policy: Policy,
-    pools: Sequence[Pool],
+    snapshot: Snapshot,
     needs: Mapping[str, Need],
-    memories: Mapping[str, PoolMemory],
-    blind: bool,
+    memory: Memory,
     now: float,
 ) -> dict[str, Order]:
+    pools, unsure = snapshot.pools, snapshot.blind or snapshot.history_pending
     targets = _targets(policy, pools, needs)
     # A lowered maximum is an instruction, not a measurement, so it waits for nothing.
     over_maximum = sum(p.replicas for p in pools if not needs[p.name].leaving) > policy.max_replicas
@@ -52,12 +59,14 @@ def place(
     kept: dict[str, int] = {}
     surplus_since: dict[str, float | None] = {}
     for pool in pools:
-        target, since = targets[pool.name], memories[pool.name].surplus_since
-        if target >= pool.replicas or (blind and pool.in_spec):
+        target, since = targets[pool.name], memory.of(pool.name).surplus_since
+        # No traffic can reach a pool that is still starting, which is no reason to cancel it.
+        starting = not (pool.ready or pool.obstacle or target or needs[pool.name].leaving)
+        if target >= pool.replicas or (unsure and pool.in_spec) or starting:
             since = None
         elif since is None:
             since = now
-        due = since is not None and now - since >= release_delay(policy, pool)
+        due = since is not None and now - since >= release_delay(policy, snapshot, pool)
         if due or over_maximum:
             kept[pool.name], surplus_since[pool.name] = min(target, pool.replicas), None
         else:
@@ -69,7 +78,9 @@ def place(
         name = pool.name
         growth = max(0, min(targets[name] - kept[name], spare), needs[name].minimum - kept[name])
         spare -= growth
-        orders[name] = Order(kept[name] + growth, targets[name], surplus_since[name])
+        since = surplus_since[name]
+        release_at = None if since is None else since + release_delay(policy, snapshot, pool)
+        orders[name] = Order(kept[name] + growth, targets[name], since, release_at)
     return orders
 
 

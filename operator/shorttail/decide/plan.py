@@ -6,7 +6,7 @@ from shorttail.api.conditions import Reason, State
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Memory, PoolMemory
 from shorttail.decide.sizing import Sizing
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.snapshot import Outlook, Pool
 from shorttail.decide.verdict import Verdict
 
 
@@ -18,6 +18,7 @@ class PoolPlan:
     replicas: int
     target: int
     """What `replicas` will be once a surplus is released, or the maximum leaves room."""
+    release_at: float | None
     reason: Reason
     weight: int | None
     """Percent of traffic. None when there is no route, or no pool could take any."""
@@ -32,6 +33,8 @@ class Plan:
     verdicts: tuple[Verdict, ...]
     state: State
     capacity: float | None
+    outlook: Outlook | None
+    history_pending: bool
     sizing: Sizing
     lead_seconds: float
     memory: Memory

@@ -38,6 +38,9 @@ class Policy:
     load_window_seconds: float = 60
     capacity: float | None = None
     schedule: Schedule = Schedule(datetime.UTC)
+    shortfall: float | None = None
+    """The share of requests that may meet a full pool. None when there is no forecast."""
+    scale_down_seconds: float = 0
     routed: bool = False
     workload: str = ""
     """Changes when learned capacity no longer holds: another model, other GPUs, other targets."""
@@ -50,7 +53,7 @@ def load_window(scrape_seconds: float) -> float:
 
 def resolve(spec: AIDeploymentSpec, scrape_seconds: float) -> Policy:
     """Raises `ZoneInfoNotFoundError` or `ValueError` for a time zone that does not exist."""
-    model = spec.model
+    model, forecast = spec.model, spec.prewarm.forecast
     goals = tuple(map(goal, spec.sla.objectives))
     served_by = model.model_dump_json(include={"engine", "image", "source", "args", "gpus"})
     promised = [(g.metric.value, g.percentile, g.threshold) for g in goals if g.enforced]
@@ -64,6 +67,8 @@ def resolve(spec: AIDeploymentSpec, scrape_seconds: float) -> Policy:
         schedule=Schedule(
             ZoneInfo(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))
         ),
+        shortfall=forecast.shortfall_percent / 100 if forecast.mode == "Enabled" else None,
+        scale_down_seconds=seconds(spec.prewarm.scale_down_delay or "0s"),
         routed=spec.routing is not None,
         workload=digest(f"{served_by}{promised}"),
     )

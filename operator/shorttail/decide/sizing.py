@@ -10,16 +10,20 @@ from shorttail.decide.snapshot import Snapshot
 from shorttail.decide.windows import Opening
 
 TARGET_UTILISATION = 0.9
+"""Where there is no forecast to set the headroom."""
 RELEASE_BAND = 0.3
 """Replicas' worth of room beyond the need before one is let go."""
+_SILENCE = 0.002
+"""Requests a second below which a forecast is of no traffic at all."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
-    """The largest of minimum, window and demand, within the maximum."""
+    """The largest of minimum, window, forecast and demand, within the maximum."""
 
     minimum: int
     window: Opening | None
+    for_forecast: int | None
     for_demand: int
     maximum: int
 
@@ -28,8 +32,12 @@ class Sizing:
         return max(self.minimum, self.window.replicas if self.window else 0)
 
     @property
+    def for_load(self) -> int:
+        return max(self.for_demand, self.for_forecast or 0)
+
+    @property
     def wanted(self) -> int:
-        return max(self.floor, self.for_demand)
+        return max(self.floor, self.for_load)
 
     @property
     def total(self) -> int:
@@ -37,35 +45,52 @@ class Sizing:
 
     @property
     def reason(self) -> Reason:
-        if self.for_demand > self.floor:
-            return Reason.DEMAND
+        if self.for_load > self.floor:
+            return Reason.DEMAND if self.for_demand == self.for_load else Reason.FORECAST
         return Reason.WINDOW if self.floor > self.minimum else Reason.MINIMUM
 
 
 def demand(snapshot: Snapshot, memory: Memory) -> float:
-    """Arrivals over all pools. It is held when they cannot all be counted."""
+    """Arrivals over all pools. It is held while pods that should be counting them are not."""
     counted = sum(pool.load.arriving or 0 for pool in snapshot.pools)
-    if snapshot.blind or not any(pool.ready for pool in snapshot.pools):
-        return max(counted, memory.demand)
-    return counted
+    uncounted = any(p.replicas for p in snapshot.pools) and not any(p.ready for p in snapshot.pools)
+    return max(counted, memory.demand) if snapshot.blind or uncounted else counted
+
+
+def size(
+    policy: Policy,
+    snapshot: Snapshot,
+    before: int | None,
+    rate: float,
+    capacity: float | None,
+    window: Opening | None,
+) -> Sizing:
+    outlook, for_forecast = snapshot.outlook, None
+    if capacity is None:
+        for_demand = _without_capacity(snapshot, rate)
+    elif outlook is None:
+        for_demand = replicas_for(rate, capacity * TARGET_UTILISATION, before)
+    else:
+        for_demand = replicas_for(rate, capacity)
+        ahead = outlook.rate if outlook.expected > _SILENCE else 0
+        for_forecast = replicas_for(max(rate, ahead), capacity, before)
+    return Sizing(policy.min_replicas, window, for_forecast, for_demand, policy.max_replicas)
 
 
 def replicas_for(rate: float, capacity: float, before: int | None = None) -> int:
-    need = rate / (capacity * TARGET_UTILISATION)
+    need = rate / capacity
     return max(math.ceil(need), min(before or 0, math.ceil(need + RELEASE_BAND) if need else 0))
 
 
-def feel_the_way(
-    policy: Policy, snapshot: Snapshot, memory: Memory, rate: float, proven: float, calm: bool
-) -> int:
-    """Replicas for demand while capacity is unknown: one fewer at a time, while all is well."""
+def _without_capacity(snapshot: Snapshot, rate: float) -> int:
     pools = snapshot.pools
     ordered, ready = sum(p.replicas for p in pools), sum(p.ready for p in pools)
-    if not snapshot.blind and not rate and not any(p.load.running or p.load.waiting for p in pools):
+    in_flight = sum(pool.load.running + pool.load.waiting for pool in pools)
+    if snapshot.blind or not (rate or in_flight):
         return 0
-    if any(p.load.standing_queue and p.load.arriving is None and not p.stalled for p in pools):
-        # With no request counter, a queue is the only sign of load.
+    if any(pool.load.arriving is not None for pool in pools):
+        return ordered
+    # An engine that counts no requests has only its queue and its slots to show its load.
+    if any(pool.load.standing_queue and not pool.stalled for pool in pools):
         return max(ordered, ready + 1)
-    if not calm:
-        return ordered if memory.for_demand is None else min(ordered, memory.for_demand + 1)
-    return min(ordered - 1, math.ceil(rate / proven) if proven else policy.max_replicas)
+    return min(ordered, math.ceil(2 * in_flight))

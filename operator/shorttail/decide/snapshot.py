@@ -73,10 +73,27 @@ class Pool:
 
 
 @dataclass(frozen=True, slots=True)
+class Outlook:
+    """The forecast, in requests a second."""
+
+    rate: float
+    """What to have ready one cold start from now, headroom included."""
+    expected: float
+    history_minutes: int = 0
+    error_share: float | None = None
+    shortfall_share: float | None = None
+    profile: tuple[tuple[float, float], ...] = ()
+    """Moments over the coming day, each with its usual rate."""
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     pools: tuple[Pool, ...]
     evidence: tuple[Evidence, ...]
     """One entry for each goal, over the whole resource."""
+    outlook: Outlook | None = None
+    history_pending: bool = False
+    """The forecast is still being rebuilt, and may be about to ask for what is running."""
 
     @property
     def blind(self) -> Problem | None:

@@ -22,8 +22,13 @@ class Supply:
     home: Mapping[str, int]
     """The replicas of each eligible pool when all is well. Other pools are on their way out."""
     limits: Mapping[str, float]
-    share_per_replica: float
-    """The share of today's demand that one replica can serve."""
+    demand: float
+    capacity: float
+    """Requests a second for one replica."""
+
+    @property
+    def share_per_replica(self) -> float:
+        return self.capacity / self.demand if self.demand else 100.0
 
     @property
     def eligible(self) -> list[Pool]:
@@ -33,16 +38,16 @@ class Supply:
         return min(self.limits.get(pool.name, 1.0), replicas * self.share_per_replica)
 
 
-def usual(supply: Supply) -> Shares:
+def usual(supply: Supply) -> Weights:
     """Where traffic goes once every replica is ready and no pool is cut."""
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
     room = {name: count * supply.share_per_replica for name, count in supply.home.items()}
     _fill(shares, supply.eligible, room, supply.home)
     _overflow(shares, supply.home)
-    return shares
+    return _percentages(shares) if any(supply.home.values()) else {}
 
 
-def actual(supply: Supply) -> Shares | None:
+def actual(supply: Supply) -> Weights | None:
     """Where traffic goes now, or None when no pool can take any."""
     pools = [p for p in supply.pools if p.serving] or [p for p in supply.pools if p.ready]
     if not pools:
@@ -60,7 +65,7 @@ def actual(supply: Supply) -> Shares | None:
     # Nobody has room: a slow answer from a cut pool beats overloading the healthy ones.
     _fill(shares, pools, {name: n * supply.share_per_replica for name, n in size.items()}, size)
     _overflow(shares, size)
-    return shares
+    return _percentages(shares)
 
 
 def intended(supply: Supply, out: set[str]) -> Shares:
@@ -72,7 +77,7 @@ def intended(supply: Supply, out: set[str]) -> Shares:
     return shares
 
 
-def percentages(shares: Shares) -> Weights:
+def _percentages(shares: Shares) -> Weights:
     """Whole percentages that add up to 100, by largest remainder."""
     weights = {name: math.floor(share * 100 + 1e-6) for name, share in shares.items()}
     behind = sorted(shares, key=lambda name: weights[name] - shares[name] * 100)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from shorttail.api.conditions import Reason, State
-from shorttail.decide import health, orders
+from shorttail.decide import health
 from shorttail.decide.plan import Plan, PoolPlan
+from shorttail.explain import forecast
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import rounded
 
@@ -14,9 +15,12 @@ def arithmetic(plan: Plan) -> str:
     claims = [f"minimum {sizing.minimum}"]
     if sizing.window:
         claims.append(f"window {sizing.window.name} {sizing.window.replicas}")
+    if plan.outlook and sizing.for_forecast is not None:
+        ahead = f"{rounded(plan.outlook.rate):g} req/s with headroom"
+        claims.append(f"forecast {sizing.for_forecast} ({ahead})")
     each = f"{rounded(plan.capacity):g} a replica" if plan.capacity else "capacity still unknown"
     rate = f"{rounded(plan.memory.demand):g} req/s"
-    claims.append(f"demand {max(0, sizing.for_demand)} ({rate}, {each})")
+    claims.append(f"demand {sizing.for_demand} ({rate}, {each})")
     text = f"Largest of {', '.join(claims)} = {sizing.wanted}"
     if sizing.wanted > sizing.maximum:
         text += f", limited to the maximum of {sizing.maximum}"
@@ -70,6 +74,8 @@ def holding(situation: Situation) -> str | None:
         return "No pool's breach is beyond chance, so nothing moves."
     if plan.state is State.UNCERTAIN:
         return "The buckets cannot show a breach, so only load and queues are acted on."
+    if plan.history_pending and any(p.replicas > p.target for p in plan.pools):
+        return "Nothing shrinks until the forecast has loaded its history."
     if any(p.reason is Reason.HOLDING for p in plan.pools):
         return "Spare replicas are kept until traffic has left them and the dip has lasted."
     return None
@@ -83,12 +89,13 @@ def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
     policy, plan, clock = situation.policy, situation.plan, situation.clock
     for pool in plan.pools:
         after, label = pool.after, pool.pool.label
-        if after.surplus_since is not None and not situation.observing:
-            due = after.surplus_since + orders.release_delay(policy, pool.pool)
+        if (due := pool.release_at) is not None and not situation.observing:
             yield due, f"{label} shrinks to {pool.target} at {clock(due)}."
         if after.cut and after.cut.limit < 1 and not (pool.health.failing or pool.health.suspect):
             due = health.next_rise(policy, after.cut, pool.health.measured)
             yield due, f"More traffic returns to {label} at {clock(due)}."
+    if due := forecast.warming_starts(situation):
+        yield due, f"Warming starts at about {clock(due)} for the usual rise in traffic."
     if (window := plan.sizing.window) and window.start <= situation.now:
         yield window.end, f"Window {window.name} closes at {clock(window.end)}."
     if window := policy.schedule.upcoming(situation.now):

@@ -9,7 +9,14 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
     """Timers that only delay a release are not stored. They start again, which is the safe side."""
     learned, starts = Learned(), ColdStarts()
     if (capacity := status.capacity) and capacity.learned_for:
-        learned = Learned(capacity.learned_for, capacity.proven or 0.0, capacity.limit)
+        in_use = capacity.tokens_per_second or 0.0
+        learned = Learned(
+            workload=capacity.learned_for,
+            request_work=capacity.tokens_per_request or 0.0,
+            best=capacity.best_tokens_per_second or 0.0,
+            trusted=in_use,
+            safe=in_use if capacity.source == "Learned" else None,
+        )
     if (cold := status.cold_start) and cold.measured_until:
         starts = ColdStarts(tuple(cold.recent_seconds), moment(cold.measured_until))
     return Memory(
@@ -18,7 +25,7 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
             for pool in status.pools
         },
         demand=status.requests_per_second or 0.0,
-        for_demand=status.replicas.for_demand if status.replicas else None,
+        for_load=status.replicas.for_load if status.replicas else None,
         learned=learned,
         cold_starts=starts,
         weights_since=now,

@@ -16,7 +16,7 @@ from shorttail.api.status import (
 )
 from shorttail.api.times import stamp
 from shorttail.decide.plan import PoolPlan
-from shorttail.explain import conditions, narrative, notices, sla, wording
+from shorttail.explain import conditions, forecast, narrative, notices, sla, wording
 from shorttail.explain.notices import Notice
 from shorttail.explain.situation import Situation
 
@@ -48,12 +48,13 @@ def describe(
             ready=plan.ready,
             desired=plan.replicas,
             display=f"{plan.ready}/{plan.replicas}",
-            for_demand=memory.for_demand,
+            for_load=memory.for_load,
             arithmetic=narrative.arithmetic(plan),
         ),
         shifted=narrative.shifted(plan),
         requests_per_second=wording.rounded(memory.demand),
         capacity=_capacity(situation),
+        forecast=forecast.forecast_status(situation),
         cold_start=ColdStartStatus(
             lead_time=spell(round(plan.lead_seconds)),
             recent_seconds=[round(seconds) for seconds in memory.cold_starts.seconds],
@@ -121,9 +122,10 @@ def _capacity(situation: Situation) -> CapacityStatus:
         return CapacityStatus(requests_per_second=plan.capacity, source="Spec")
     return CapacityStatus(
         requests_per_second=plan.capacity and wording.rounded(plan.capacity),
-        source="Learned" if plan.capacity else "Learning",
-        proven=wording.rounded(learned.proven, 3),
-        limit=learned.limit and wording.rounded(learned.limit, 3),
+        source="Learning" if learned.safe is None else "Learned",
+        tokens_per_request=wording.rounded(learned.request_work, 3),
+        best_tokens_per_second=wording.rounded(learned.best, 3),
+        tokens_per_second=wording.rounded(learned.safe or learned.trusted, 3),
         learned_for=learned.workload,
     )
 

@@ -1,13 +1,17 @@
 """Prometheus's answers, filed by namespace so that a resource can only look up its own."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.names import workload_of_pod
+from shorttail.decide.forecast import Floats, Minutes
 from shorttail.decide.histogram import Histogram
 
 _NOT_ASKED = Problem(Reason.AWAITING_METRICS, "Prometheus has not been asked yet.")
@@ -30,6 +34,8 @@ class Table:
 
 
 Answer = Mapping[str, Table] | Problem
+ByMinute = dict[tuple[str, str], dict[int, float]]
+"""A figure for each minute, by namespace and workload."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +73,22 @@ def parse(result: Iterable[Mapping[str, Any]], namespaces: Iterable[str]) -> Ans
             rising = tuple(accumulate((counts[edge] for edge in edges), max))
             tables[namespace].histograms[pod] = Histogram(layouts.setdefault(edges, edges), rising)
     return tables
+
+
+def add_minutes(found: ByMinute, result: Iterable[Mapping[str, Any]]) -> None:
+    for series in result:
+        labels = series["metric"]
+        minutes = found.setdefault((labels.get("namespace", ""), labels.get("workload", "")), {})
+        for end, text in series["values"]:
+            if math.isfinite(value := float(text)):
+                minute = round(end / 60) - 1
+                minutes[minute] = minutes.get(minute, 0) + value
+
+
+def total(parts: Iterable[Mapping[int, float]]) -> tuple[Minutes, Floats]:
+    """Minutes for which no part has a figure are left out: they are gaps, not silence."""
+    sums: Counter[int] = Counter()
+    for part in parts:
+        sums.update(part)
+    minutes = sorted(sums)
+    return np.array(minutes, dtype=np.int64), np.maximum(0.0, [sums[minute] for minute in minutes])

@@ -1,9 +1,11 @@
 """Asking Prometheus. Every failure comes back as a Problem that says what to check."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, TypeVar
 
 import requests
 from prometheus_api_client import PrometheusConnect
@@ -14,9 +16,12 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.settings import PrometheusSettings
 from shorttail.observe import answers, promql
-from shorttail.observe.answers import Answer, Readings
+from shorttail.observe.answers import Answer, ByMinute, Readings
 
 _CONCURRENT_QUERIES = 4
+_MINUTES_PER_QUERY = 2880
+
+T = TypeVar("T")
 
 
 class _Unusable(Exception):
@@ -28,6 +33,8 @@ class Prometheus:
     def __init__(self, settings: PrometheusSettings) -> None:
         self._settings = settings
         self._timeout = seconds(settings.timeout)
+        self._matchers = promql.equalities(settings.matchers)
+        self._params = {"timeout": f"{self._timeout:g}", **settings.params}
         self._threads = ThreadPoolExecutor(_CONCURRENT_QUERIES, "prometheus")
         self._slots = asyncio.Semaphore(_CONCURRENT_QUERIES)
         session = requests.Session()
@@ -58,12 +65,29 @@ class Prometheus:
         return Readings(dict(zip(wanted, results, strict=True)))
 
     async def ask(self, query: str, namespaces: Collection[str]) -> Answer:
-        text = promql.scoped(query, namespaces, self._settings.matchers)
-        params = {"timeout": f"{self._timeout:g}", **self._settings.params}
+        text = promql.scoped(query, namespaces, self._matchers)
+        return await self._call(
+            lambda: answers.parse(self._client.custom_query(text, self._params), namespaces)
+        )
 
-        def fetch() -> Answer:
-            return answers.parse(self._client.custom_query(text, params), namespaces)
+    async def minutes(
+        self, query: str, namespaces: Collection[str], span: range, *where: promql.Matcher
+    ) -> ByMinute | Problem:
+        """The query's value at the end of each minute in the span."""
+        text = promql.scoped(query, namespaces, (*self._matchers, *where))
+        found: ByMinute = {}
 
+        def fetch(part: range) -> None:
+            start, end = (datetime.fromtimestamp(60 * (m + 1), UTC) for m in (part[0], part[-1]))
+            result = self._client.custom_query_range(text, start, end, "60", self._params)
+            answers.add_minutes(found, result)
+
+        for at in range(0, len(span), _MINUTES_PER_QUERY):
+            if problem := await self._call(partial(fetch, span[at : at + _MINUTES_PER_QUERY])):
+                return problem
+        return found
+
+    async def _call(self, fetch: Callable[[], T]) -> T | Problem:
         try:
             # The library's timeout is for each read; this one is for the whole answer.
             async with self._slots, asyncio.timeout(self._timeout):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from shorttail.api.names import POD_SUFFIX, WORKLOAD_NAME_LENGTH
+
 # Stands for the matchers that `scoped` adds. Quoting escapes it, so user text cannot hold one.
 _SCOPE = "\0"
 # Past this many, naming the namespaces makes a URL that proxies refuse.
@@ -41,13 +43,13 @@ def equalities(labels: Mapping[str, str] | None) -> tuple[Matcher, ...]:
     return tuple(Matcher(label, value) for label, value in sorted((labels or {}).items()))
 
 
-def scoped(query: str, namespaces: Collection[str], matchers: Mapping[str, str]) -> str:
+def scoped(query: str, namespaces: Collection[str], matchers: Sequence[Matcher]) -> str:
     """The text to send: one query for all the namespaces that need it."""
     if len(namespaces) > _MOST_NAMESPACES:
         where = Matcher("namespace", "", "!=")
     else:
         where = Matcher("namespace", "|".join(sorted(namespaces)), "=~")
-    return query.replace(_SCOPE, ",".join(map(str, (where, *equalities(matchers)))))
+    return query.replace(_SCOPE, ",".join(map(str, (where, *matchers))))
 
 
 def current(names: Names) -> str:
@@ -93,6 +95,25 @@ def bucketed_history(names: Names, seconds: float) -> str:
     return _per_pod(
         names, lambda s: f"increase({s.suffixed('_bucket')}[{_range(seconds)}])", ", le"
     )
+
+
+def arrivals_by_workload(requests: Names, in_flight: Sequence[Names], seconds: float) -> str:
+    """Requests a second for each Deployment, known by its pods' names as they may be long gone."""
+    finishes = f"({over('rate', requests, seconds)})"
+    growth = (f"({over('delta', gauge, seconds)}) / {round(seconds)}" for gauge in in_flight)
+    per_pod = f"{' + '.join([finishes, *growth])} or {finishes}" if in_flight else finishes
+    for source, pattern in (
+        ("pod", "(.*)"),
+        ("pod", f"(.*){POD_SUFFIX}"),
+        ("workload", f"(.{{{WORKLOAD_NAME_LENGTH}}}).*"),
+    ):
+        per_pod = f'label_replace({per_pod}, "workload", "$1", "{source}", "{pattern}")'
+    return f"sum by (namespace, workload) ({per_pod})"
+
+
+def pods_of(workloads: Collection[str]) -> Matcher:
+    names = "|".join(sorted(workload.replace(".", "[.]") for workload in workloads))
+    return Matcher("pod", f"({names}).*", "=~")
 
 
 def _exact_increase(series: Selector, witness: Selector, seconds: float) -> str:

@@ -87,6 +87,8 @@ class Questions:
     """For the budget's last stage."""
     end_to_end: Source
     """For the suggested timeout."""
+    arrivals: str | None
+    """For the forecast. None if the engine counts no requests."""
 
     @property
     def recent(self) -> set[str]:
@@ -163,7 +165,15 @@ def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
         stages=tuple(map(own_histogram, budget.stages)) if budget else (),
         first_token=from_engine(Metric.TIME_TO_FIRST_TOKEN) if budget else None,
         end_to_end=from_engine(Metric.END_TO_END),
+        arrivals=_arrivals(preset, max(60, policy.load_window_seconds)),
     )
+
+
+def _arrivals(preset: Preset, span: float) -> str | None:
+    gauges = () if preset.requests_are_arrivals else (preset.running, preset.waiting)
+    in_flight = [gauge.names for gauge in gauges if gauge]
+    names = preset.requests.names
+    return promql.arrivals_by_workload(names, in_flight, span) if names else None
 
 
 def _heartbeat(preset: Preset) -> tuple[promql.Selector, ...]:

@@ -1,7 +1,7 @@
 """Observe, decide and act for one AIDeployment."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfoNotFoundError
 
 from pydantic import ValidationError
@@ -12,10 +12,13 @@ from shorttail.act.writer import Writer
 from shorttail.api.aideployment import AIDeploymentSpec, Prewarm
 from shorttail.api.conditions import ConditionType, Problem, Reason
 from shorttail.api.durations import seconds
+from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.api.settings import Settings
 from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide.forecast.forecaster import Terms
 from shorttail.decide.loop import decide
 from shorttail.decide.policy import Policy, resolve
+from shorttail.decide.snapshot import Snapshot
 from shorttail.explain import conditions, notices, status
 from shorttail.explain.notices import Notice
 from shorttail.explain.recall import recall
@@ -93,6 +96,7 @@ class AIDeploymentController:
             self._no_target_hint(intent.spec),
         )
         snapshot, background = measure(inquiry, layout, now)
+        snapshot = self._with_outlook(snapshot, intent, now)
         plan = decide(intent.policy, snapshot, self._memory, now)
 
         # An object that is missing after an edit is a mistake, and nothing should move. One that
@@ -132,6 +136,18 @@ class AIDeploymentController:
         if isinstance(self._intent, Intent):
             self._shared.recent.want(self._key, self._intent.questions.recent)
             self._shared.past.want(self._key, self._intent.questions.past)
+
+    def _with_outlook(self, snapshot: Snapshot, intent: Intent, now: float) -> Snapshot:
+        forecasts, query = self._shared.forecasts, intent.questions.arrivals
+        terms = Terms.of(intent.policy, self._memory)
+        if terms is None or query is None:
+            forecasts.forget(self._key)
+            return snapshot
+        workloads = frozenset(pool.name[:WORKLOAD_NAME_LENGTH] for pool in snapshot.pools)
+        forecast = forecasts.follow(self._key, query, workloads, terms)
+        if forecast is None:
+            return replace(snapshot, history_pending=True)
+        return replace(snapshot, outlook=forecast.outlook(now))
 
     async def _refuse(self, problem: Problem, now: float) -> None:
         old = self._status.conditions

@@ -15,6 +15,7 @@ from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.prometheus import Prometheus
 from shorttail.observe.records import Resource
 from shorttail.runtime.aideployments import AIDeploymentController
+from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 from shorttail.runtime.queue import WorkQueue
 from shorttail.runtime.shared import Shared
@@ -55,6 +56,7 @@ class Operator:
             Cluster(self._queue.add),
             recent=Poller(prometheus, self._interval, load_window(scrape) + self._interval),
             past=Poller(prometheus, history_interval, 3 * history_interval),
+            forecasts=Forecasts(prometheus, self._queue.add_routine),
         )
         self._controllers: dict[Key, Controller] = {}
         self._progress_at = self._passed_at = time.monotonic()
@@ -76,6 +78,7 @@ class Operator:
                 watches.keep_listing(),
                 shared.recent.run(self._start_pass, soonest=self._interval / 2),
                 shared.past.run(lambda: None, soonest=3 * self._interval),
+                shared.forecasts.run(),
                 self._keep_time(),
                 *(self._work() for _ in range(WORKERS)),
             )
@@ -128,6 +131,7 @@ class Operator:
             self._controllers.pop(key, None)
             self._shared.recent.forget(key)
             self._shared.past.forget(key)
+            self._shared.forecasts.forget(key)
             return None
         if key not in self._controllers or self._controllers[key].uid != resource.uid:
             self._controllers[key] = _CONTROLLERS[key.kind](self._shared, key, resource)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from shorttail.api.settings import Settings
 from shorttail.kube.client import Client
 from shorttail.observe.cluster import Cluster
+from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 
 
@@ -15,3 +16,4 @@ class Shared:
     cluster: Cluster
     recent: Poller
     past: Poller
+    forecasts: Forecasts

@@ -56,7 +56,11 @@ async def start_prometheus(programs: Programs, files: Files) -> None:
     config.write_text(
         yaml.safe_dump({"global": {"scrape_interval": SCRAPE_INTERVAL}, "scrape_configs": [job]})
     )
-    arguments = (f"--config.file={config}", f"--storage.tsdb.path={files.state / 'prometheus'}")
+    arguments = (
+        f"--config.file={config}",
+        f"--storage.tsdb.path={files.state / 'prometheus'}",
+        "--web.enable-remote-write-receiver",
+    )
     await programs.start(Program("prometheus", arguments, f"{PROMETHEUS_URL}/-/ready"))
 
 

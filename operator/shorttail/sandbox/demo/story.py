@@ -137,7 +137,7 @@ class Story:
         return self._state() is State.MET and self._pool("east").weight == 100
 
     def _recovered(self, since: float) -> bool:
-        judged = self._load.between(since, time.time() - TARGET_SECONDS)
+        judged = self._load.between(since, time.time() - TARGET_SECONDS)[-60:]
         return len(judged) >= 60 and first_token_percentile(judged, 95) <= TARGET_SECONDS
 
     async def _until(self, what: str, happened: Callable[[], bool], seconds: float) -> None:

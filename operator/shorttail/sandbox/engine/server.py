@@ -95,8 +95,9 @@ class Engine:
             if not body.get("stream"):
                 return web.json_response(answer.whole(sum([count async for count in counts])))
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-            await response.prepare(request)
             async for count in counts:
+                # Not sooner: Go proxies drop a stream whose headers overtake the request's body.
+                await response.prepare(request)
                 await response.write(answer.chunk(count))
         await response.write(answer.ending(body.get("stream_options") or {}))
         return response

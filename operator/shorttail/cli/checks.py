@@ -1,0 +1,183 @@
+"""What `shorttail doctor` checks."""
+
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from shorttail.api import crds
+from shorttail.api.conditions import ConditionType, Reason
+from shorttail.api.names import NODE_REGION_LABEL
+from shorttail.api.rights import RIGHTS
+from shorttail.kube import kinds
+from shorttail.kube.client import ApiError, Client
+from shorttail.kube.kinds import Body, Kind
+from shorttail.observe.records import condition
+
+_REVIEW = Kind("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
+_UPGRADE = "Install or upgrade the chart, or run: shorttail crds | kubectl apply -f -"
+_HEALTH_PORT = 8080
+
+
+@dataclass(frozen=True)
+class Result:
+    mark: Literal["ok", "note", "FAIL"]
+    message: str
+    subject: str = ""
+
+
+async def run_all(client: Client) -> AsyncIterator[Result]:
+    await client.request("GET", "/version")
+    doctor = _Doctor(client)
+    for subject, check in (
+        ("CRDs", doctor.definitions),
+        ("Operator", doctor.operator),
+        ("Rights", doctor.rights),
+        ("Prometheus", doctor.prometheus),
+        ("Scraping", doctor.scraping),
+        ("Gateway API", doctor.gateway),
+        ("Regions", doctor.regions),
+    ):
+        try:
+            result = await check()
+        except ApiError as error:
+            result = Result("note", f"Not checked: {error}")
+        yield Result(result.mark, result.message, subject)
+
+
+class _Doctor:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def definitions(self) -> Result:
+        for wanted in crds.definitions():
+            name = wanted["metadata"]["name"]
+            try:
+                installed = await self._client.get(kinds.CRD, None, name)
+            except ApiError as error:
+                if error.status == 404:
+                    return Result("FAIL", f"{name} is missing. {_UPGRADE}")
+                raise
+            if absent := sorted(_fields(wanted) - _fields(installed)):
+                return Result("FAIL", f"{name} is old, and would drop {absent[0]}. {_UPGRADE}")
+        return Result("ok", "Installed, with every field of this version.")
+
+    async def operator(self) -> Result:
+        try:
+            pod = await self._operator_pod()
+        except _NoOperator:
+            return Result("FAIL", "It has no pod. Install the chart, or check its Deployment.")
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        if condition(pod, "Ready").get("status") != "True":
+            return Result("FAIL", f"It is not ready. See: kubectl logs -n {namespace} {name}")
+        return Result("ok", f"Running as {namespace}/{name}.")
+
+    async def rights(self) -> Result:
+        pod = await self._operator_pod()
+        account = pod["spec"]["serviceAccountName"]
+        user = f"system:serviceaccount:{pod['metadata']['namespace']}:{account}"
+        lacking = []
+        for right in RIGHTS:
+            for resource, verb in ((r, v) for r in right.resources for v in right.verbs):
+                plural, _, part = resource.partition("/")
+                asked = {
+                    "group": right.group,
+                    "resource": plural,
+                    "subresource": part,
+                    "verb": verb,
+                }
+                review = {"spec": {"user": user, "resourceAttributes": asked}}
+                answer = await self._client.request("POST", _REVIEW.path(), review)
+                if not answer["status"]["allowed"]:
+                    lacking.append(f"{verb} {resource}")
+        if lacking:
+            return Result(
+                "FAIL", f"It may not {', '.join(lacking[:6])}. helm upgrade restores its role."
+            )
+        return Result("ok", "The operator may do all that it needs to.")
+
+    async def prometheus(self) -> Result:
+        """As the operator sees it, with its own address, credentials and network policy."""
+        metadata = (await self._operator_pod())["metadata"]
+        target = f"{metadata['name']}:{_HEALTH_PORT}"
+        health = await self._client.request(
+            "GET", kinds.POD.path(metadata["namespace"], target, "proxy", "healthz")
+        )
+        if health["prometheus"]:
+            return Result("FAIL", health["prometheus"])
+        return Result("ok", "The operator can query it.")
+
+    async def scraping(self) -> Result:
+        found = {
+            _name(r): condition(r, ConditionType.METRICS_AVAILABLE) for r in await self._resources()
+        }
+        blind = {name: c for name, c in found.items() if c.get("status") == "False"}
+        if any(c["reason"] == Reason.PROMETHEUS_UNREACHABLE for c in blind.values()):
+            return Result("note", "Not checked: Prometheus cannot be read.")
+        if blind:
+            lines = (f"{name}: {c['message']}" for name, c in list(blind.items())[:5])
+            return Result("FAIL", "\n".join(lines))
+        if scraped := sum(c.get("status") == "True" for c in found.values()):
+            return Result("ok", f"{scraped} of {len(found)} AIDeployments have fresh metrics.")
+        return Result("note", "Not checked: no AIDeployment has a ready pod yet.")
+
+    async def gateway(self) -> Result:
+        needed = [_name(r) for r in await self._resources() if "routing" in r["spec"]]
+        gateways = await self._all(kinds.GATEWAY)
+        if any(condition(g, "Programmed").get("status") == "True" for g in gateways):
+            return Result("ok", "Installed, with a Gateway that is programmed.")
+        problem = (
+            "No Gateway is programmed. Check its controller."
+            if gateways
+            else "There is no Gateway. Install Gateway API's CRDs and a gateway, and create one."
+        )
+        if needed:
+            return Result("FAIL", f"{problem} {needed[0]} needs it.")
+        return Result("note", f"{problem} Only spec.routing needs it.")
+
+    async def regions(self) -> Result:
+        labels = [node["metadata"].get("labels", {}) for node in await self._all(kinds.NODE)]
+        present = {label[NODE_REGION_LABEL] for label in labels if NODE_REGION_LABEL in label}
+        fix = f"kubectl label node NAME {NODE_REGION_LABEL}=REGION"
+        for resource in await self._resources():
+            for region in resource["spec"].get("regions", ()):
+                if region["name"] not in present:
+                    wanted = f"{_name(resource)} names region {region['name']}, and no node has it."
+                    return Result("FAIL", f"{wanted} Correct the name, or run: {fix}")
+        if unlabelled := sum(NODE_REGION_LABEL not in label for label in labels):
+            return Result("note", f"{unlabelled} of {len(labels)} nodes have no region. Run: {fix}")
+        return Result("ok", f"Nodes are in {', '.join(sorted(present))}.")
+
+    async def _all(self, kind: Kind, selector: str = "") -> list[Body]:
+        try:
+            return [item async for item in self._client.items(kind, selector=selector)]
+        except ApiError as error:
+            if error.status == 404:
+                return []
+            raise
+
+    async def _resources(self) -> list[Body]:
+        return await self._all(kinds.AI_DEPLOYMENT)
+
+    async def _operator_pod(self) -> Body:
+        pods = await self._all(kinds.POD, "app.kubernetes.io/name=shorttail")
+        for pod in (pod for pod in pods if "deletionTimestamp" not in pod["metadata"]):
+            return pod
+        raise _NoOperator(404, "the operator has no pod")
+
+
+class _NoOperator(ApiError):
+    pass
+
+
+def _name(resource: Body) -> str:
+    return "{namespace}/{name}".format(**resource["metadata"])
+
+
+def _fields(definition: Body) -> set[str]:
+    def walk(schema: dict[str, Any], path: str) -> Iterator[str]:
+        for name, inner in schema.get("items", schema).get("properties", {}).items():
+            yield path + name
+            yield from walk(inner, f"{path}{name}.")
+
+    versions = definition["spec"]["versions"]
+    return {field for v in versions for field in walk(v["schema"]["openAPIV3Schema"], "")}

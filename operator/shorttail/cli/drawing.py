@@ -1,0 +1,200 @@
+"""An AIDeployment's status, drawn for a terminal. It needs nothing but the resource itself."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from shorttail.api.aideployment import AIDeploymentSpec, Prewarm
+from shorttail.api.conditions import State
+from shorttail.api.durations import seconds, spell
+from shorttail.api.status import AIDeploymentStatus, BudgetStatus, LatencyChange, SlaStatus
+from shorttail.api.times import moment
+from shorttail.decide.policy import resolve
+from shorttail.explain.wording import subject
+from shorttail.kube.kinds import Body
+from shorttail.observe import promql, questions
+
+_COLOURS = {
+    State.MET: "green",
+    State.BREACHED: "bold red",
+    State.STALLED: "bold red",
+    State.UNCERTAIN: "yellow",
+    State.UNKNOWN: "yellow",
+    State.IDLE: "dim",
+}
+_BARS = "▁▂▃▄▅▆▇█"
+_CHART_WIDTH = 48
+_CHART_SECONDS = 3600
+
+
+def draw(resources: Sequence[Body]) -> RenderableType:
+    return Group(*(part for resource in resources for part in _resource(resource)))
+
+
+def as_data(resource: Body, with_queries: bool) -> dict[str, Any]:
+    identity = {key: resource["metadata"][key] for key in ("namespace", "name")}
+    data = identity | {"status": resource.get("status", {})}
+    return data | {"promql": dict(queries(resource))} if with_queries else data
+
+
+def query_lines(resources: Sequence[Body]) -> Iterator[str]:
+    for resource in resources:
+        for purpose, query in queries(resource):
+            yield f"# {resource['metadata']['name']}: {purpose}\n{query}\n"
+
+
+def queries(resource: Body) -> Iterator[tuple[str, str]]:
+    """What the operator asks, for this namespace. It then keeps the series of the pools' pods."""
+    metrics = AIDeploymentStatus.readable(resource.get("status", {})).metrics
+    if metrics is None:
+        return
+    spec = AIDeploymentSpec.model_validate(resource["spec"])
+    unscheduled = spec.model_copy(update={"prewarm": Prewarm()})
+    policy = resolve(unscheduled, seconds(metrics.scrape_interval))
+    asked = questions.ask(spec, policy)
+    stages = [f"stage {stage.name}" for stage in spec.sla.budget.stages] if spec.sla.budget else []
+    sources = zip(
+        [*map(subject, policy.goals), *stages], asked.objectives + asked.stages, strict=True
+    )
+    named = [
+        (f"{name}{part}", query)
+        for name, source in sources
+        for part, query in zip(
+            ("", ": failures"), questions.queries(source, past=False), strict=False
+        )
+    ]
+    history = [("history, for the forecast", asked.arrivals)] if asked.arrivals else []
+    namespaces, matchers = [resource["metadata"]["namespace"]], promql.equalities(metrics.matchers)
+    for purpose, query in (*named, *asked.figures.items(), *history):
+        yield str(purpose), promql.scoped(query, namespaces, matchers)
+
+
+def chart(changes: Sequence[LatencyChange], now: float) -> Text:
+    """Each column is the worst reading in its time. Half height is the target."""
+    starts = [moment(change.time) for change in changes]
+    first = max(starts[0], now - _CHART_SECONDS)
+    step = max(1, now - first) / _CHART_WIDTH
+    spans = list(zip(starts, [*starts[1:], float("inf")], changes, strict=True))
+    text = Text(f"{spell(round(step * _CHART_WIDTH))} ago ", "dim")
+    for column in range(_CHART_WIDTH):
+        begins = first + column * step
+        during = (change for start, end, change in spans if start < begins + step and end > begins)
+        worst = max(during, key=lambda change: change.level or 0, default=changes[-1])
+        bar = "·" if worst.level is None else _BARS[min(7, max(0, round(4 * worst.level) - 1))]
+        text.append(bar, f"not dim {_COLOURS[worst.state]}")
+    return text.append(f" now, {_BARS[3]} is the target")
+
+
+def _resource(resource: Body) -> Iterator[RenderableType]:
+    status = AIDeploymentStatus.readable(resource.get("status", {}))
+    title = Text("{namespace}/{name}  ".format(**resource["metadata"]), "bold")
+    yield title + _state(status.sla.state) if status.sla else title
+    yield Text(status.summary or "It has no status yet. Run: shorttail doctor")
+    if status.observed_generation not in (None, resource["metadata"]["generation"]):
+        yield Text("The operator has not seen the latest edit.", "yellow")
+    if status.sla:
+        yield from _objectives(status.sla)
+    if status.sla and status.sla.budget:
+        yield _budget(status.sla.budget)
+    if status.pools:
+        yield _pools(status)
+    yield _table((), _notes(status))
+    if status.decisions:
+        rows = ((d.time, d.reason, d.message) for d in status.decisions[-5:])
+        yield _table(("DECIDED", "REASON", ""), rows)
+    yield Text()
+
+
+def _objectives(sla: SlaStatus) -> Iterator[RenderableType]:
+    yield _table(
+        ("OBJECTIVE", "STATE", "OBSERVED", "TARGET", "SAMPLES", f"MET, {sla.compliance_period}"),
+        (
+            (
+                o.name + " (Report)" * (o.action == "Report"),
+                _state(o.state),
+                o.observed,
+                o.target,
+                o.samples,
+                o.compliance_percent is not None
+                and f"{o.compliance_percent:g}%, {o.error_budget_left_percent}% of budget left",
+            )
+            for o in sla.objectives
+        ),
+    )
+    if sla.recent:
+        yield Padding(chart(sla.recent, time.time()), (1, 0, 0, 2), expand=False)
+
+
+def _budget(budget: BudgetStatus) -> RenderableType:
+    def role(name: str) -> str:
+        return "to blame" if name == budget.blame else "critical" * (name in budget.critical_path)
+
+    rows = [(s.name, _state(s.state), s.observed, s.target, role(s.name)) for s in budget.stages]
+    total = ("in all", _state(budget.state), budget.estimate, budget.target, budget.warning or "")
+    return _table(("STAGE", "STATE", "OBSERVED", "TARGET", ""), [*rows, total])
+
+
+def _pools(status: AIDeploymentStatus) -> RenderableType:
+    return _table(
+        ("POOL", "STATE", "OBSERVED", "READY", "TRAFFIC", "REQ/S", ""),
+        (
+            (
+                pool.region or pool.name,
+                _state(pool.state),
+                pool.objectives[0].observed if pool.objectives else None,
+                f"{pool.ready}/{pool.replicas}",
+                pool.weight is not None and f"{pool.weight}%",
+                pool.requests_per_second,
+                f"Stalled: {', '.join(pool.stalled_pods)}"
+                if pool.stalled_pods
+                else pool.note or "",
+            )
+            for pool in status.pools
+        ),
+    )
+
+
+def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
+    unsettled = (State.UNCERTAIN, State.UNKNOWN)
+    objectives = status.sla.objectives if status.sla else []
+    warnings = [c.message for c in status.conditions if c.status == "False"]
+    for message in dict.fromkeys(
+        warnings + [o.message for o in objectives if o.state in unsettled]
+    ):
+        if message != status.summary:
+            yield "Warning", message
+    signals = status.signals.to_json() if status.signals else {}
+    notes = {
+        "Replicas": status.replicas and status.replicas.arithmetic,
+        "Forecast": status.forecast and status.forecast.message,
+        "Signals": ", ".join(f"{name} {value}" for name, value in signals.items() if value),
+        "Measured": objectives and objectives[0].measured_at,
+        "Holding": status.holding,
+        "Next": status.next,
+    }
+    yield from ((label, str(text)) for label, text in notes.items() if text)
+
+
+def _state(state: State) -> Text:
+    return Text(state, _COLOURS[state])
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
+    def cell(value: object) -> Text:
+        if value is None or value is False:
+            return Text("-")
+        return value if isinstance(value, Text) else Text(str(value))
+
+    table = Table(
+        *headings, box=None, show_header=bool(headings), header_style="dim", pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*map(cell, row))
+    for column in table.columns:
+        column.overflow = "fold"
+    return Padding(table, (1, 0, 0, 2), expand=False)

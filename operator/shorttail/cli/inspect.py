@@ -1,0 +1,126 @@
+"""`shorttail status` and `shorttail doctor`."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Awaitable, Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.live import Live
+from typer import Option
+
+from shorttail.cli.errors import fail
+
+if TYPE_CHECKING:
+    from shorttail.kube.client import Client
+    from shorttail.kube.kinds import Body
+
+Context = Annotated[str | None, Option(help="The kubeconfig context.")]
+Kubeconfig = Annotated[str | None, Option(help="The kubeconfig file.")]
+
+_WATCH_SECONDS = 1
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def status(
+    name: Annotated[str | None, typer.Argument(help="All of them when left out.")] = None,
+    namespace: Annotated[
+        str | None, Option("--namespace", "-n", help="Default: kubectl's.")
+    ] = None,
+    everywhere: Annotated[bool, Option("--all-namespaces", "-A")] = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Show each change.")] = False,
+    output: Annotated[Output, Option("--output", "-o")] = Output.TEXT,
+    promql: Annotated[bool, Option("--promql", help="Show the queries behind it.")] = False,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Show objectives, budget, pools and recent latency."""
+    from shorttail.cli import drawing
+    from shorttail.kube import kinds
+
+    console = Console(highlight=False, markup=False, emoji=False)
+
+    async def read(client: "Client") -> list["Body"]:
+        where = None if everywhere else namespace or client.default_namespace
+        resources = [item async for item in client.items(kinds.AI_DEPLOYMENT, where)]
+        found = [r for r in resources if name in (None, r["metadata"]["name"])]
+        place = f"in namespace {where}" if where else "in any namespace"
+        if name and not found:
+            fail(f"there is no AIDeployment {name} {place}")
+        if not (found or watch):
+            typer.echo(f"No AIDeployments {place}.", err=True)
+        return found
+
+    def as_json(resources: list["Body"]) -> str:
+        items = [drawing.as_data(resource, promql) for resource in resources]
+        one = name is not None and not everywhere
+        return json.dumps(items[0] if one else {"items": items}, indent=None if watch else 2)
+
+    async def show(client: "Client") -> None:
+        in_place = watch and output is Output.TEXT and not promql and console.is_terminal
+        shown = None
+        with (
+            Live(console=console, auto_refresh=False)
+            if in_place
+            else contextlib.nullcontext() as live
+        ):
+            while True:
+                resources = await read(client)
+                if live:
+                    live.update(drawing.draw(resources), refresh=True)
+                elif resources != shown and output is Output.JSON:
+                    typer.echo(as_json(resources))
+                elif resources != shown:
+                    console.print(drawing.draw(resources))
+                    for line in drawing.query_lines(resources) if promql else ():
+                        typer.echo(line)
+                if not watch:
+                    return
+                shown = resources
+                await asyncio.sleep(_WATCH_SECONDS)
+
+    _connected(show, context, kubeconfig)
+
+
+def doctor(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
+    """Check the installation, and say how to fix what is wrong."""
+    from shorttail.cli import checks
+
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    styles = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
+
+    async def examine(client: "Client") -> None:
+        failed = False
+        async for result in checks.run_all(client):
+            console.print(f"{result.mark:5}", style=styles[result.mark], end="")
+            console.print(f"{result.subject:14}{result.message}")
+            failed |= result.mark == "FAIL"
+        raise typer.Exit(int(failed))
+
+    _connected(examine, context, kubeconfig)
+
+
+def _connected(
+    work: Callable[["Client"], Awaitable[None]], context: str | None, kubeconfig: str | None
+) -> None:
+    from shorttail.kube.client import ApiError, connect
+
+    async def run() -> None:
+        async with connect(context, kubeconfig) as client:
+            await work(client)
+
+    try:
+        asyncio.run(run())
+    except ApiError as error:
+        fail(
+            "Shorttail's CRDs are not installed. Run: shorttail doctor"
+            if error.status == 404
+            else error
+        )

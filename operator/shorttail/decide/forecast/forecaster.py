@@ -1,0 +1,242 @@
+"""Takes demand a minute at a time, and says what to have ready one cold start ahead."""
+
+import math
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from shorttail.decide import capacity, coldstart
+from shorttail.decide.forecast import DAY, Floats, Minutes, features
+from shorttail.decide.forecast.calendar import earlier_days
+from shorttail.decide.forecast.headroom import MARGINS, RESERVES, Headroom
+from shorttail.decide.forecast.history import History
+from shorttail.decide.forecast.regression import Regression
+from shorttail.decide.memory import Memory
+from shorttail.decide.policy import Policy
+from shorttail.decide.snapshot import Outlook
+
+FIRST_MINUTES = 10
+"""With less history than this there is no forecast."""
+LONGEST_HORIZON = 45
+LESSON_MINUTES = 60
+PROFILE_STEP = 5
+
+_CALIBRATE_AFTER = 4 * 60
+_STALE_MINUTES = 3
+_MODEL_HALF_LIFE = 7 * DAY
+_HEADROOM_HALF_LIFE = 5 * DAY
+_UNDER_WEIGHT = 0.5
+"""Forecasting too low counts for more than too high in the size of the error."""
+_CHEAP_COVER = 0.7
+"""A wider margin costs least where the error is small beside the level, so more is bought there."""
+_SURGE_ERRORS = 7
+_SURGE_MINUTES = 20
+_SURGE_ROOM = 1.1
+_SURGE_GROWTH_MINUTES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What the forecast is for."""
+
+    zone: tzinfo
+    cold_start_seconds: float
+    shortfall: float
+    capacity: float | None
+
+    @classmethod
+    def of(cls, policy: Policy, memory: Memory) -> "Terms | None":
+        if policy.shortfall is None:
+            return None
+        cold_start = coldstart.longest_seconds(memory.cold_starts)
+        per_replica = capacity.figure(policy, memory.learned)
+        return cls(policy.schedule.zone, cold_start, policy.shortfall, per_replica)
+
+    @property
+    def horizon(self) -> int:
+        """From the last whole minute to the first in which a replica ordered now is ready."""
+        return min(LONGEST_HORIZON, math.ceil(max(1, self.cold_start_seconds) / 60) + 1)
+
+
+@dataclass(frozen=True, slots=True)
+class _Prediction:
+    """Roots of the rate, for the next minute and for one cold start ahead."""
+
+    inputs: features.Features
+    mean: Floats
+    error: Floats
+
+
+class Forecaster:
+    def __init__(self, terms: Terms) -> None:
+        self._start(terms)
+
+    def _start(self, terms: Terms) -> None:
+        self._terms, self._horizons = terms, (1, terms.horizon)
+        self._history: History | None = None
+        self._models: tuple[Regression, Regression] | None = None
+        self._headroom = Headroom()
+        self._taught_until = 0
+        self._rows = self._missed = self._demand = 0.0
+        self._errors, self._sharpness = np.zeros((2, 1)), np.zeros((2, 1))
+        self._profile: tuple[tuple[float, float], ...] = ()
+        self._outlook: tuple[int, Outlook] | None = None
+        self._next_minute_limit = math.inf
+        self._surge_at = -math.inf
+
+    @property
+    def last_minute(self) -> int | None:
+        return self._history.last if self._history else None
+
+    def fits(self, terms: Terms) -> bool:
+        """A slightly shorter cold start is not worth learning everything again for."""
+        learned, asked = self._horizons[1], terms.horizon
+        same = (terms.zone, terms.shortfall) == (self._terms.zone, self._terms.shortfall)
+        return same and 0.7 * learned <= asked <= learned
+
+    def adopt(self, terms: Terms) -> None:
+        if self.fits(terms):
+            self._terms = terms
+            return
+        history = self._history
+        self._start(terms)
+        if history:
+            self.observe(*history.export())
+
+    def observe(self, minutes: Minutes, rates: Floats) -> None:
+        """Mean requests a second in each of some minutes, ascending. Known ones are ignored."""
+        if self._history is None and len(minutes):
+            self._history = History(int(minutes[0]), float(rates[0]))
+            self._begin_lesson(self._history)
+        history = self._history
+        while history and (start := minutes.searchsorted(history.last, "right")) < len(minutes):
+            # Lessons fall on the hour, so a rebuilt forecast is the same as one that was kept up.
+            hour_end = (minutes[start] // LESSON_MINUTES + 1) * LESSON_MINUTES
+            end = minutes.searchsorted(hour_end)
+            history.add(minutes[start:end], rates[start:end])
+            if history.last == hour_end - 1 or history.last - self._taught_until > LESSON_MINUTES:
+                self._learn(history)
+                self._begin_lesson(history)
+
+    def outlook(self, now: float) -> Outlook | None:
+        history = self._history
+        if history is None or history.last - history.first + 1 < FIRST_MINUTES:
+            return None
+        if now / 60 - (history.last + 1) > _STALE_MINUTES:
+            return None
+        if self._outlook is None or self._outlook[0] != history.last:
+            self._outlook = history.last, self._look_ahead(history)
+        return self._outlook[1]
+
+    def _begin_lesson(self, history: History) -> None:
+        self._taught_until = history.last
+        self._days = earlier_days(history.last + 1, history.first + 30, self._terms.zone)
+        self._profile = ()
+
+    def _predict(self, history: History, minutes: Minutes) -> _Prediction:
+        inputs = features.extract(history, minutes, self._horizons, self._days)
+        if self._models is None:
+            change, spread = (np.zeros(x.shape[::2]) for x in (inputs.change, inputs.spread))
+            change[1, features.TREND] = -0.4
+            spread[:, features.VOLATILITY] = 0.6
+            self._models = Regression(change), Regression(spread)
+        least = np.maximum(0.3 * self._errors / max(1, self._rows), 0.002 + 0.004 * inputs.level)
+        return _Prediction(
+            inputs,
+            mean=np.maximum(0, inputs.level + self._models[0].predict(inputs.change)),
+            error=np.maximum(least, self._models[1].predict(inputs.spread)),
+        )
+
+    def _covered(self, guess: _Prediction, margins: Floats) -> Floats:
+        """The rate to have ready, by minute and margin."""
+        sharpness = (
+            _sharpness(guess) - self._sharpness / self._rows if self._rows else 0 * guess.mean
+        )
+        widths = np.maximum(0, margins + _CHEAP_COVER * np.minimum(2, sharpness)[:, :, None])
+        covered: Floats = (guess.mean[:, :, None] + widths * guess.error[:, :, None]).max(0) ** 2
+        return covered
+
+    def _look_ahead(self, history: History) -> Outlook:
+        guess = self._predict(history, np.array([history.last]))
+        before, latest = history.roots(np.array([history.last - 1, history.last])) ** 2
+        rate = max(
+            self._covered(guess, np.array([self._headroom.margin]))[0, 0],
+            self._headroom.reserve * guess.inputs.usual[0] ** 2,
+        )
+        # What was learned of ordinary days says that a jump will fade. In a surge, believe it.
+        if latest > self._next_minute_limit:
+            self._surge_at = history.last
+            rate = max(rate, latest + _SURGE_GROWTH_MINUTES * (latest - before))
+        if history.last - self._surge_at < _SURGE_MINUTES:
+            rate = max(rate, _SURGE_ROOM * latest)
+        if self._rows:
+            self._next_minute_limit = (guess.mean[0, 0] + _SURGE_ERRORS * guess.error[0, 0]) ** 2
+
+        self._profile = self._profile or self._coming_day(history)
+        return Outlook(
+            rate=float(rate),
+            expected=float(guess.mean[:, 0].max() ** 2),
+            history_minutes=history.last - history.first + 1,
+            error_share=self._missed / self._demand if self._demand else None,
+            shortfall_share=self._headroom.shortfall,
+            profile=self._profile,
+        )
+
+    def _learn(self, history: History) -> None:
+        far, terms = self._horizons[1], self._terms
+        count = min(2 * LESSON_MINUTES, history.last - self._taught_until)
+        # The extra minutes at the start show which replicas were still loading.
+        minutes = np.arange(history.last - far - count - far + 2, history.last - far + 1)
+        guess = self._predict(history, minutes)
+        covered = self._covered(guess, MARGINS)
+        targets = minutes + np.array(self._horizons)[:, None]
+        usable = history.measured(targets).all(0) & history.measured(minutes - 2)
+        usable &= history.measured(minutes) & (np.arange(len(minutes)) >= far - 1)
+        if not usable.any() or self._models is None:
+            return
+
+        outcome = history.roots(targets)[:, usable]
+        demand, miss = outcome[1] ** 2, outcome - guess.mean[:, usable]
+        size = abs(miss) + _UNDER_WEIGHT * miss
+        keep = 0.5 ** (count / _MODEL_HALF_LIFE)
+        moved = outcome - guess.inputs.level[usable]
+        self._models[0].learn(guess.inputs.change[:, usable], moved, keep)
+        self._models[1].learn(guess.inputs.spread[:, usable], size, keep)
+        self._rows = keep * self._rows + len(demand)
+        self._errors = keep * self._errors + size.sum(1, keepdims=True)
+        self._sharpness = keep * self._sharpness + _sharpness(guess)[:, usable].sum(
+            1, keepdims=True
+        )
+        self._missed = keep * self._missed + abs(demand - guess.mean[1, usable] ** 2).sum()
+        self._demand = keep * self._demand + demand.sum()
+
+        if self._rows > _CALIBRATE_AFTER / 2:
+            reserves = RESERVES * guess.inputs.usual[:, None] ** 2
+            ordered = np.maximum(covered[:, :, None], reserves[:, None, :])
+            if terms.capacity:
+                # Replicas come whole, and the release band keeps a little more.
+                ordered = np.ceil(ordered / terms.capacity + 0.15) * terms.capacity
+            ready = sliding_window_view(ordered, far, axis=0).min(-1)[usable[far - 1 :]]
+            daily = DAY * self._demand / self._rows
+            keep = 0.5 ** (count / _HEADROOM_HALF_LIFE)
+            self._headroom.score(ready, demand, daily, terms.shortfall, keep)
+        if self._rows > _CALIBRATE_AFTER:
+            self._headroom.choose(terms.shortfall)
+
+    def _coming_day(self, history: History) -> tuple[tuple[float, float], ...]:
+        """The usual rate over the next 23 hours, for status to name the next peak."""
+        profile: list[tuple[float, float]] = []
+        for start in range(self._taught_until + 1, self._taught_until + 23 * 60, 6 * 60):
+            days = earlier_days(start, history.first, self._terms.zone)
+            minutes = np.arange(start, min(start + 6 * 60, self._taught_until + 23 * 60 + 1))
+            if len(days.lags):
+                usual = np.median(history.roots(minutes - days.lags[days.alike, None]), axis=0)
+                rates = usual.reshape(-1, PROFILE_STEP).mean(1) ** 2
+                profile += zip((60 * minutes[::PROFILE_STEP]).tolist(), rates.tolist(), strict=True)
+        return tuple(profile)
+
+
+def _sharpness(guess: _Prediction) -> Floats:
+    return np.log(np.maximum(guess.mean / guess.error, 1))

@@ -1,0 +1,58 @@
+"""What each pool needs: replicas for its own share, and for what it takes from others."""
+
+from shorttail.api.conditions import Reason
+from shorttail.decide import traffic
+from shorttail.decide.orders import Need, Order
+from shorttail.decide.policy import Policy
+from shorttail.decide.sizing import Sizing, replicas_for
+from shorttail.decide.snapshot import Pool
+from shorttail.decide.traffic import Supply, Weights
+
+
+def steered(policy: Policy, pools: tuple[Pool, ...]) -> bool:
+    """Whether Shorttail says where traffic goes. If not, each pool is sized for what it gets."""
+    return policy.routed or len(pools) == 1
+
+
+def assess(
+    supply: Supply, weights: Weights | None, is_steered: bool, demand: float, planned: float
+) -> dict[str, Need]:
+    """`planned` is the rate to be ready for: demand with its headroom."""
+    out = {pool.name for pool in supply.eligible if _out_of_service(pool)}
+    cover = traffic.intended(supply, out) if weights and (supply.limits or out) else {}
+    needs = {}
+    for pool in supply.pools:
+        carried = covered = 0.0
+        if weights:
+            carried, covered = weights[pool.name] / 100, cover.get(pool.name, 0)
+        elif demand and not is_steered:
+            carried = covered = (pool.load.arriving or 0) / demand
+        # Traffic that spills over only keeps replicas. The pool that should have it orders more.
+        carrying = max(replicas_for(carried * demand, supply.capacity), int(carried > 0))
+        carrying = min(pool.replicas, carrying)
+        if pool.name in supply.home:
+            covering = replicas_for(covered * planned, supply.capacity)
+            needs[pool.name] = Need(pool.min_replicas, carrying, covering, supply.home[pool.name])
+            continue
+        if not weights and (pool.managed or not carried):
+            # With no route to drain it, a pool leaves once its successors are warm.
+            warm = sum(other.ready for other in supply.eligible)
+            carrying = min(pool.replicas, max(0, sum(supply.home.values()) - warm))
+        minimum = 0 if pool.managed else min(pool.min_replicas, pool.replicas)
+        needs[pool.name] = Need(minimum, carrying, covering=0, home=0, leaving=True)
+    return needs
+
+
+def reason(need: Need, order: Order, size: Sizing, is_steered: bool) -> Reason:
+    if need.leaving:
+        return Reason.LEAVING_REGION
+    if order.replicas > max(need.home, need.covering):
+        return Reason.HOLDING
+    if order.replicas > need.home:
+        return Reason.TAKING_OVER if is_steered else Reason.DEMAND
+    return Reason.MINIMUM if order.replicas == need.minimum else size.reason
+
+
+def _out_of_service(pool: Pool) -> bool:
+    """Nothing is serving and, unlike during a cold start, waiting will not mend it."""
+    return not pool.serving and bool(pool.obstacle or pool.stalled)

@@ -1,0 +1,91 @@
+"""A simulated fleet, a minute at a time.
+
+A replica is paid for from the minute in which it is ordered, and serves one cold start later. The
+newest are the first to go. Every request of a minute with more demand than capacity is late.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.decide.forecast import DAY, Floats
+from shorttail.decide.forecast.forecaster import Forecaster, Terms
+from shorttail.decide.histogram import Samples
+from shorttail.decide.loop import decide
+from shorttail.decide.memory import ColdStarts, Memory
+from shorttail.decide.policy import Policy
+from shorttail.decide.snapshot import Load, Pool, Snapshot
+from shorttail.replay.trace import Trace
+
+Orders = NDArray[np.int16]
+"""Replicas ordered at the start of each minute. With two axes, a column for each setting."""
+
+_GAP = Problem(Reason.NOT_SCRAPED, "The trace has no figure for this minute.")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    trace: Trace
+    policy: Policy
+    capacity: float
+    cold_start_seconds: float
+    learning_minutes: int
+    """The start of the trace, which every policy may learn from and none is scored on."""
+
+    @property
+    def cold_start_minutes(self) -> int:
+        return math.ceil(self.cold_start_seconds / 60)
+
+    def ready(self, orders: Orders) -> Orders:
+        ready = orders.copy()
+        for ago in range(1, self.cold_start_minutes + 1):
+            np.minimum(ready[ago:], orders[:-ago], out=ready[ago:])
+        return ready
+
+    def late_share(self, orders: Orders) -> Floats:
+        demand = np.nan_to_num(self.trace.rates[self.learning_minutes :])
+        needed = np.ceil(demand / self.capacity - 1e-9)
+        short = needed > self.ready(orders)[self.learning_minutes :].T
+        shares: Floats = short @ demand / (demand.sum() or 1)
+        return shares
+
+    def mean_replicas(self, orders: Orders) -> Floats:
+        means: Floats = orders[self.learning_minutes :].mean(axis=0)
+        return means
+
+    def starts_per_day(self, orders: Orders) -> float:
+        return float(np.diff(orders[self.learning_minutes :]).clip(0).mean() * DAY)
+
+
+def run_shorttail(fleet: Fleet) -> Orders:
+    """Each minute is decided by the operator's own code, from earlier minutes alone."""
+    policy, minutes, rates = fleet.policy, fleet.trace.minutes, fleet.trace.rates
+    memory = Memory(cold_starts=ColdStarts((fleet.cold_start_seconds,)))
+    terms = Terms.of(policy, memory)
+    forecaster = Forecaster(terms) if terms else None
+    evidence = (Samples(),) * len(policy.goals)
+    loading = deque([policy.min_replicas], maxlen=fleet.cold_start_minutes + 1)
+
+    orders, last_rate = [], math.nan
+    for at, (minute, rate) in enumerate(zip(minutes.tolist(), rates.tolist(), strict=True)):
+        gap = math.isnan(last_rate)
+        pool = Pool(
+            "replay",
+            replicas=loading[-1],
+            ready=min(loading),
+            blind=_GAP if gap else None,
+            load=Load() if gap else Load(arriving=last_rate),
+            evidence=evidence,
+        )
+        outlook = forecaster.outlook(60 * minute) if forecaster else None
+        plan = decide(policy, Snapshot((pool,), evidence, outlook), memory, 60 * minute)
+        memory, last_rate = plan.memory, rate
+        loading.append(plan.replicas)
+        orders.append(plan.replicas)
+        if forecaster and not math.isnan(rate):
+            forecaster.observe(minutes[at : at + 1], rates[at : at + 1])
+    return np.array(orders, dtype=np.int16)

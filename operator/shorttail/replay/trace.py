@@ -1,0 +1,49 @@
+"""Past traffic as requests a second, one figure a minute."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shorttail.decide.forecast import DAY, Floats, Minutes
+from shorttail.replay import ReplayError
+
+LONGEST_DAYS = 100
+SHORTEST_MINUTES = 30
+HIGHEST_RATE = 1e7
+
+
+@dataclass(frozen=True)
+class Trace:
+    name: str
+    first_minute: int
+    rates: Floats
+    """NaN where nothing was recorded."""
+    bucket_seconds: float = 60
+
+    @property
+    def minutes(self) -> Minutes:
+        return self.first_minute + np.arange(len(self.rates))
+
+
+def from_samples(name: str, times: Floats, values: Floats, *, per_second: bool) -> Trace:
+    """`times` ascend, and each is the start of the bucket that its value is for."""
+    span = times[-1] - times[0] if len(times) else 0
+    if span > LONGEST_DAYS * DAY * 60:
+        raise ReplayError(f"{name} spans {span / 86400:.0f} days. The limit is {LONGEST_DAYS}")
+    bucket = float(np.median(np.diff(times))) if len(times) > 1 else 0
+    if span + bucket < SHORTEST_MINUTES * 60:
+        raise ReplayError(f"{name} has under {SHORTEST_MINUTES} minutes of traffic")
+    rates = values if per_second else values / bucket
+    if not 0 < rates.max() <= HIGHEST_RATE:
+        raise ReplayError(f"{name} peaks at {rates.max():g} requests a second. Check the column")
+
+    first = int(times[0] // 60)
+    if bucket < 90:
+        slots = (times // 60).astype(np.int64) - first
+        counts = np.bincount(slots)
+        by_minute = np.bincount(slots, rates) / np.where(counts, counts, np.nan)
+        return Trace(name, first, by_minute, bucket)
+    middles = 60 * np.arange(first, (times[-1] + bucket) // 60) + 30
+    by_minute = np.interp(middles, times + bucket / 2, rates)
+    since_sample = middles - times[np.maximum(0, times.searchsorted(middles) - 1)]
+    return Trace(name, first, np.where(since_sample < 1.5 * bucket, by_minute, np.nan), bucket)
