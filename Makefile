@@ -21,7 +21,7 @@ test: quick cluster
 
 # Everything that needs no cluster.
 quick: lint
-	$(BIN)/pytest tests/unit tests/scenarios
+	$(BIN)/pytest tests/unit tests/scenarios -n 2
 
 lint: setup
 	$(BIN)/ruff check
@@ -33,7 +33,9 @@ lint: setup
 # Outside a sandbox the tests skip and say why, or fail if CI=true.
 cluster: setup
 	$(BIN)/pytest tests/sandbox
-	$$($(BIN)/shorttail sandbox check && echo $(BIN)/shorttail sandbox run --) $(BIN)/pytest tests/cluster
+	$$($(BIN)/shorttail sandbox check && echo $(BIN)/shorttail sandbox run --) sh -ec '\
+		$(BIN)/pytest tests/cluster -m "not alone" -n 4 --dist loadgroup; \
+		$(BIN)/pytest tests/cluster -m alone'
 
 generate: setup
 	$(BIN)/python hack/generate.py

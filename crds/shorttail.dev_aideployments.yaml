@@ -1372,9 +1372,9 @@ spec:
                   display:
                     description: Ready out of desired.
                     type: string
-                  forDemand:
+                  forLoad:
                     type: integer
-                    description: What demand alone asks for.
+                    description: What demand and the forecast alone ask for.
                   arithmetic:
                     description: How the number came about.
                     type: string
@@ -1397,19 +1397,64 @@ spec:
                     type: number
                     description: The figure in use.
                   source:
-                    description: Spec, Learned, or Learning while no limit has been met.
+                    description: Spec; Learned; or Learning, while no limit has been met and the figure
+                      is a guess.
                     type: string
-                  proven:
+                  tokensPerRequest:
                     type: number
-                    description: The highest rate that a replica has served within the SLA.
-                  limit:
+                    description: Output tokens, plus prompt tokens at a twenty-fifth.
+                  bestTokensPerSecond:
                     type: number
-                    description: The rate at which load broke the SLA.
+                    description: The most that a replica has served within the SLA.
+                  tokensPerSecond:
+                    type: number
+                    description: The figure in use, in the unit in which it is learned.
                   learnedFor:
                     type: string
                     description: A digest of the model and objectives that the learned figures hold for.
                 required:
                 - source
+                type: object
+              forecast:
+                description: Demand one cold start ahead.
+                properties:
+                  message:
+                    description: What the forecast rests on.
+                    type: string
+                  requestsPerSecond:
+                    type: number
+                    description: The expected rate.
+                  headroomPercent:
+                    type: integer
+                    description: What is planned for beyond that.
+                  errorPercent:
+                    type: number
+                    description: The mean error of the last week's forecasts, as a share of demand.
+                  shortfallPercent:
+                    type: number
+                    description: The share of recent requests that would have met a full pool with this
+                      headroom.
+                  nextPeak:
+                    description: The busiest time in the coming day, going by earlier days.
+                    properties:
+                      time:
+                        description: When.
+                        type: string
+                      requestsPerSecond:
+                        description: Its usual rate.
+                        type: number
+                      replicas:
+                        type: integer
+                        description: What it takes, with today's headroom.
+                    required:
+                    - time
+                    - requestsPerSecond
+                    type: object
+                  warmingStarts:
+                    type: string
+                    description: About when the next replica is ordered for the usual rise.
+                required:
+                - message
                 type: object
               coldStart:
                 description: The time from a pod's creation until it takes traffic.
@@ -1555,6 +1600,10 @@ spec:
                           type: integer
                         rising:
                           description: Whether traffic has begun to return.
+                          type: boolean
+                        overloaded:
+                          description: Whether load explained the breach, so that more replicas lift the
+                            limit.
                           type: boolean
                       required:
                       - limitPercent

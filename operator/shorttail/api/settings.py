@@ -1,16 +1,20 @@
 """The operator's own settings. The chart renders them from Helm values; resources never do."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from shorttail.api.durations import seconds
 from shorttail.api.fields import LABEL_NAME, Duration, Model
 
+# To YAML, a tenant called 7 is a number and `dedup: true` is a boolean.
+Word = Annotated[str, BeforeValidator(lambda v: json.dumps(v) if isinstance(v, int | float) else v)]
+
 
 class _Strict(Model):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 class BasicAuth(_Strict):
@@ -22,9 +26,9 @@ class PrometheusSettings(_Strict):
     url: str = Field(pattern="^https?://.+")
     scrape_interval: Duration = "15s"
     timeout: Duration = "10s"
-    headers: dict[str, str] = Field({})
-    params: dict[str, str] = Field({})
-    matchers: dict[Annotated[str, Field(pattern=f"^{LABEL_NAME}$")], str] = Field({})
+    headers: dict[str, Word] = Field({})
+    params: dict[str, Word] = Field({})
+    matchers: dict[Annotated[str, Field(pattern=f"^{LABEL_NAME}$")], Word] = Field({})
     bearer_token_file: Path | None = None
     basic_auth: BasicAuth | None = None
     ca_file: Path | None = None
@@ -44,7 +48,7 @@ class PrometheusSettings(_Strict):
 
 class PodMonitorSettings(_Strict):
     enabled: bool = True
-    labels: dict[str, str] = Field({})
+    labels: dict[str, Word] = Field({})
 
 
 class Settings(_Strict):

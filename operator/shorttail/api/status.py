@@ -118,6 +118,8 @@ class CutStatus(Model):
     """How often it breached again while traffic was returning. Each slows the return."""
     rising: bool
     """Whether traffic has begun to return."""
+    overloaded: bool = False
+    """Whether load explained the breach, so that more replicas lift the limit."""
 
 
 class PoolStatus(Model):

@@ -37,7 +37,8 @@ def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
     if not pool.serving or pool.stalled or not pool.load.arriving:
         return False
     if policy.capacity is not None:
-        return pool.load.arriving / pool.serving > policy.capacity
+        enough = _AS_FAST_AS_EVER if pool.load.waiting else 1
+        return pool.load.arriving / pool.serving > enough * policy.capacity
     served = _served(pool)
     if pool.load.standing_queue:
         return served >= _AS_FAST_AS_EVER * learned.best
@@ -59,7 +60,9 @@ def weigh_requests(policy: Policy, learned: Learned, pools: Sequence[Pool], step
     return replace(learned, request_work=1 / (1 / before + pull * (1 / seen - 1 / before)))
 
 
-def learn(policy: Policy, learned: Learned, pool: Pool, health: Health, step: float) -> Learned:
+def learn(
+    policy: Policy, learned: Learned, pool: Pool, health: Health, was_failing: bool, step: float
+) -> Learned:
     """From a pool whose ready replicas have not changed for a while, `step` seconds on."""
     if pool.blind or not pool.serving or not pool.load.finishing:
         return learned
@@ -72,8 +75,9 @@ def learn(policy: Policy, learned: Learned, pool: Pool, health: Health, step: fl
         within_sla = served * _safe_utilisation(policy, pool)
         pull = 1 if safe is None else min(1, step / policy.load_window_seconds)
         return replace(learned, safe=(safe or 0) + pull * (within_sla - (safe or 0)))
-    if health.failing and explained and (safe is None or served < safe):
-        return replace(learned, safe=0.9 * served)
+    # Once for each breach, because it stays in the window long after the load that caused it.
+    if health.failing and not was_failing and explained and (safe is None or served < safe):
+        return replace(learned, safe=0.9 * (safe or served))
     if health.failing or health.suspect:
         return learned
 

@@ -62,7 +62,7 @@ def next_cut(
         if cut and limit >= cut.limit:
             return replace(cut, suspect_at=now)
         relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
-        return Cut(limit, since=now, suspect_at=now, relapses=relapses)
+        return Cut(limit, since=now, suspect_at=now, relapses=relapses, overloaded=overloaded)
     if cut is None:
         return None
     if cut.limit >= 1:
@@ -73,6 +73,12 @@ def next_cut(
         return cut
     limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
     return replace(cut, limit=1.0 if limit > 0.9 else limit, since=now, rising=True)
+
+
+def with_more_replicas(cut: Cut | None, before: int, ready: int, now: float) -> Cut | None:
+    if cut and cut.overloaded and cut.limit < 1 and 0 < before < ready:
+        return replace(cut, limit=min(1.0, round(cut.limit * ready / before, 2)), since=now)
+    return cut
 
 
 def _longest_wait(health: Health, window: float) -> float:

@@ -27,11 +27,15 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
     window = policy.schedule.due(now, lead_seconds)
     size = sizing.size(policy, snapshot, memory.for_load, demand, per_replica, window)
     steered = needs.steered(policy, pools)
-    home = placement.spread(size.total if steered else size.floor, placement.eligible(pools))
+    for_load = size.for_load if steered else 0
+    home = placement.spread(size.floor, for_load, size.maximum, placement.eligible(pools))
 
     # Share the traffic among what is ready now.
     limits = {name: cut.limit for name, cut in cuts.items() if cut.limit < 1}
-    supply = traffic.Supply(pools, home, limits, demand, per_replica or _assumed(demand, pools))
+    slow = {name for name in limits if not cuts[name].overloaded}
+    supply = traffic.Supply(
+        pools, home, limits, slow, demand, per_replica or _assumed(demand, pools)
+    )
     usual = traffic.usual(supply) if policy.routed else {}
     weights = _weights(policy, supply, usual, cuts, memory, now)
 
@@ -49,6 +53,7 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
             weight=was.weight if weight is None and policy.routed else weight,
             cut=cuts.get(name),
             surplus_since=order.surplus_since,
+            failing=healths[name].failing,
             ready=pool.ready,
             ready_since=was.steady_since(pool.ready, now),
         )
@@ -104,7 +109,8 @@ def _cuts(
         if was.weight or was.cut:
             overloaded = capacity.load_explains(policy, memory.learned, pool)
             share = (was.weight or 0) / 100
-            if cut := health.next_cut(policy, was.cut, healths[pool.name], share, overloaded, now):
+            cut = health.with_more_replicas(was.cut, was.ready, pool.ready, now)
+            if cut := health.next_cut(policy, cut, healths[pool.name], share, overloaded, now):
                 cuts[pool.name] = cut
     return cuts
 
@@ -124,8 +130,9 @@ def _learn(
     step = min(now - (memory.decided_at or now), policy.load_window_seconds)
     learned = capacity.weigh_requests(policy, learned, pools, step)
     for pool in pools:
-        if now - memory.of(pool.name).steady_since(pool.ready, now) >= policy.load_window_seconds:
-            learned = capacity.learn(policy, learned, pool, healths[pool.name], step)
+        was = memory.of(pool.name)
+        if now - was.steady_since(pool.ready, now) >= policy.load_window_seconds:
+            learned = capacity.learn(policy, learned, pool, healths[pool.name], was.failing, step)
     return learned
 
 

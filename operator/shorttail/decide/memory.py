@@ -13,6 +13,8 @@ class Cut:
     suspect_at: float
     relapses: int = 0
     rising: bool = False
+    overloaded: bool = False
+    """It had too much for its replicas, so more replicas lift the limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,7 @@ class PoolMemory:
     cut: Cut | None = None
     surplus_since: float | None = None
     """Since when the pool has had more replicas than it needs."""
+    failing: bool = False
     ready: int = 0
     ready_since: float | None = None
     """Since when `ready` has been the same: a rate per replica means something only after that."""

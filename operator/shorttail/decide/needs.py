@@ -1,5 +1,7 @@
 """What each pool needs: replicas for its own share, and for what it takes from others."""
 
+from dataclasses import replace
+
 from shorttail.api.conditions import Reason
 from shorttail.decide import traffic
 from shorttail.decide.orders import Need, Order
@@ -15,11 +17,16 @@ def steered(policy: Policy, pools: tuple[Pool, ...]) -> bool:
 
 
 def assess(
-    supply: Supply, weights: Weights | None, is_steered: bool, demand: float, planned: float
+    supply: Supply,
+    weights: Weights | None,
+    is_steered: bool,
+    demand: float,
+    planned: float,
 ) -> dict[str, Need]:
     """`planned` is the rate to be ready for: demand with its headroom."""
     out = {pool.name for pool in supply.eligible if _out_of_service(pool)}
-    cover = traffic.intended(supply, out) if weights and (supply.limits or out) else {}
+    slow = {name: supply.limits[name] for name in supply.slow}
+    cover = traffic.intended(replace(supply, limits=slow), out) if weights and (slow or out) else {}
     needs = {}
     for pool in supply.pools:
         carried = covered = 0.0
@@ -31,8 +38,11 @@ def assess(
         carrying = max(replicas_for(carried * demand, supply.capacity), int(carried > 0))
         carrying = min(pool.replicas, carrying)
         if pool.name in supply.home:
-            covering = replicas_for(covered * planned, supply.capacity)
-            needs[pool.name] = Need(pool.min_replicas, carrying, covering, supply.home[pool.name])
+            covering = (
+                replicas_for(covered * planned, supply.capacity, pool.replicas) * pool.in_spec
+            )
+            minimum = pool.min_replicas if pool.in_spec else 0
+            needs[pool.name] = Need(minimum, carrying, covering, supply.home[pool.name])
             continue
         if not weights and (pool.managed or not carried):
             # With no route to drain it, a pool leaves once its successors are warm.

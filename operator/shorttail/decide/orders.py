@@ -108,7 +108,7 @@ def _targets(policy: Policy, pools: Sequence[Pool], needs: Mapping[str, Need]) -
     grant(ranked, carrying)
     grant(staying, {name: need.covering for name, need in needs.items()})
     grant(staying, {name: need.home for name, need in needs.items()})
-    for pool in leaving:
+    for pool in () if any(pool.serving for pool in staying) else leaving:
         # Even at a maximum of one, the old replica serves until the new one can.
         targets[pool.name] = max(targets[pool.name], min(1, carrying[pool.name]))
     return targets

@@ -1,6 +1,7 @@
 """Which pools may run, and how a total is spread over them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from shorttail.decide.snapshot import Pool
@@ -9,7 +10,13 @@ from shorttail.decide.snapshot import Pool
 def eligible(pools: Sequence[Pool]) -> list[Pool]:
     """Pools in an allowed region with their index. If there is none, what is serving stays."""
     qualified = [pool for pool in pools if pool.in_spec and pool.has_index]
-    return qualified or [pool for pool in pools if pool.replicas]
+    return qualified or [
+        pool
+        if pool.in_spec
+        else replace(pool, min_replicas=pool.replicas, max_replicas=pool.replicas)
+        for pool in pools
+        if pool.replicas
+    ]
 
 
 def tiers(pools: Sequence[Pool]) -> Iterator[list[Pool]]:
@@ -18,15 +25,21 @@ def tiers(pools: Sequence[Pool]) -> Iterator[list[Pool]]:
     return (list(tier) for _, tier in groupby(ranked, key=lambda pool: pool.priority))
 
 
-def spread(total: int, pools: Sequence[Pool]) -> dict[str, int]:
-    """Each region's minimum, then the rest evenly over the best tier that has room."""
+def spread(floor: int, for_load: int, maximum: int, pools: Sequence[Pool]) -> dict[str, int]:
+    """Each region's minimum, then the rest evenly over the best tier that has room.
+
+    A standby region's minimum counts towards the floor but not towards the load, or traffic would
+    cross regions all day to use it.
+    """
     placed = {pool.name: pool.min_replicas for pool in pools}
-    left = total - sum(placed.values())
     for tier in tiers(pools):
-        while left > 0 and (roomy := [p for p in tier if placed[p.name] < p.max_replicas]):
-            emptiest = min(roomy, key=lambda pool: placed[pool.name])
-            step = min(emptiest.max_replicas - placed[emptiest.name], left)
-            step = step if len(roomy) == 1 else 1
-            placed[emptiest.name] += step
-            left -= step
+        total, in_tier = sum(placed.values()), sum(placed[pool.name] for pool in tier)
+        room = sum(pool.max_replicas for pool in tier) - in_tier
+        more = max(0, min(max(for_load - in_tier, floor - total), maximum - total, room))
+        for_load -= in_tier + more
+        while more:
+            roomy = [pool for pool in tier if placed[pool.name] < pool.max_replicas]
+            step = more if len(roomy) == 1 else 1
+            placed[min(roomy, key=lambda pool: placed[pool.name]).name] += step
+            more -= step
     return placed

@@ -1,7 +1,7 @@
 """Shares of traffic: fill the pools in order, each up to what it can safely serve."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from shorttail.decide import placement
@@ -22,6 +22,8 @@ class Supply:
     home: Mapping[str, int]
     """The replicas of each eligible pool when all is well. Other pools are on their way out."""
     limits: Mapping[str, float]
+    slow: Collection[str]
+    """The limited pools that more replicas would not mend."""
     demand: float
     capacity: float
     """Requests a second for one replica."""
@@ -63,7 +65,9 @@ def actual(supply: Supply) -> Weights | None:
         room = {pool.name: supply.room(pool, size[pool.name] * utilisation) for pool in group}
         _fill(shares, group, room, keeps)
     # Nobody has room: a slow answer from a cut pool beats overloading the healthy ones.
-    _fill(shares, pools, {name: n * supply.share_per_replica for name, n in size.items()}, size)
+    full = {name: count * supply.share_per_replica for name, count in size.items()}
+    _fill(shares, [pool for pool in pools if pool.name not in supply.slow], full, size)
+    _fill(shares, pools, full, size)
     _overflow(shares, size)
     return _percentages(shares)
 
@@ -94,7 +98,8 @@ def steady(supply: Supply, old: Weights, new: Weights, settled: bool, at_home: b
     for pool in supply.pools:
         if old[pool.name] <= new[pool.name]:
             continue
-        if not pool.serving or old[pool.name] > 100 * supply.limits.get(pool.name, 1.0):
+        limit = round(100 * supply.limits.get(pool.name, 1.0))
+        if not pool.serving or new[pool.name] <= limit < old[pool.name]:
             return new
         overloaded = old[pool.name] > 100 * pool.serving * supply.share_per_replica
         if change >= DEADBAND_PERCENT and (overloaded or pool.name not in supply.home):

@@ -35,4 +35,6 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
 def _cut(cut: CutStatus | None, now: float) -> Cut | None:
     if cut is None:
         return None
-    return Cut(cut.limit_percent / 100, moment(cut.since), now, cut.relapses, cut.rising)
+    return Cut(
+        cut.limit_percent / 100, moment(cut.since), now, cut.relapses, cut.rising, cut.overloaded
+    )

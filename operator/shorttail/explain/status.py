@@ -150,5 +150,6 @@ def _pool(plan: PoolPlan) -> PoolStatus:
             since=stamp(cut.since),
             relapses=cut.relapses,
             rising=cut.rising,
+            overloaded=cut.overloaded,
         ),
     )

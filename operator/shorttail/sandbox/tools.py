@@ -16,6 +16,7 @@ PACKAGES = (
     "kubernetes-client ==1.34.3",
     "kubernetes-helm ==3.19.0",
     "kubernetes-server ==1.34.3",
+    "llama.cpp ==9222 cpu*",
     "pgvector ==0.8.1",
     "postgresql ==17.10",
     "prometheus ==2.34.0",
@@ -32,7 +33,7 @@ def ensure() -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            print(f"Downloading the sandbox's programs (300 MB) to {prefix}", file=sys.stderr)
+            print(f"Downloading the sandbox's programs (480 MB) to {prefix}", file=sys.stderr)
             try:
                 asyncio.run(_install(prefix))
             except Exception as error:

@@ -48,6 +48,8 @@ class Features:
     level: Floats
     usual: Floats
     """The level that earlier days had one cold start after this time."""
+    habit: Floats
+    """The rise that most days like this one had from here."""
     change: Floats
     """For the regression of how far demand moves."""
     spread: Floats
@@ -72,14 +74,21 @@ def extract(
 
     by_hour = history.roots(now[:, None, None] - _HOURS[:, None] + shapes.hour_offsets)
     hourly = by_hour @ shapes.hourly
+    limit = _OUTLIER * _median(abs(hourly))[:, None]
+    hourly = hourly.clip(-limit, limit)
     hour_slopes, hour_sizes = (x.sum(1) / len(_HOURS) for x in (hourly, abs(hourly)))
+    habit = np.zeros((2, len(now)))
     if len(days.lags):
         by_day = history.roots(now[:, None, None] - days.lags[:, None] + shapes.day_offsets)
         daily = by_day @ shapes.daily
         typical, alike = _median(daily), _median(daily[:, days.alike])
         week_ago = alike if days.week_ago is None else daily[:, days.week_ago]
-        day_slopes = np.stack([daily[:, 0], typical, alike, week_ago], 2)
-        day_sizes = abs(daily).sum(1) / len(days.lags)
+        day_sizes = _median(abs(daily))
+        # What happened yesterday alone was a one-off. What happened a week ago may be weekly.
+        yesterday = daily[:, 0].clip(-_OUTLIER * day_sizes, _OUTLIER * day_sizes)
+        day_slopes = np.stack([yesterday, typical, alike, week_ago], 2)
+        if len(days.alike) > 1:
+            habit = np.sort(daily[:, days.alike, ::4], 1)[:, (len(days.alike) - 1) // 2].T
     else:
         day_slopes, day_sizes = np.zeros((len(now), 8, 4)), np.zeros((len(now), 8))
         day_slopes[:, 3::4] = level[:, None, None]
@@ -100,7 +109,7 @@ def extract(
             hour_sizes[:, 2 * side, None],
         )
         spread.append(np.concatenate([steps[:, :3], moves, *seasonal, shared_spread], 1))
-    return Features(level, day_slopes[:, 7, 2], np.array(change), np.array(spread))
+    return Features(level, day_slopes[:, 7, 2], habit, np.array(change), np.array(spread))
 
 
 def _volatility(recent: Floats, minutes: int) -> Floats:

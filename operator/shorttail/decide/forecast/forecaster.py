@@ -139,15 +139,16 @@ class Forecaster:
         inputs = features.extract(history, minutes, self._horizons, self._days)
         if self._models is None:
             change, spread = (np.zeros(x.shape[::2]) for x in (inputs.change, inputs.spread))
-            change[1, features.TREND] = -0.4
+            change[1, features.TREND] = -0.9
             spread[:, features.VOLATILITY] = 0.6
             self._models = Regression(change), Regression(spread)
-        least = np.maximum(0.3 * self._errors / max(1, self._rows), 0.002 + 0.004 * inputs.level)
-        return _Prediction(
-            inputs,
-            mean=np.maximum(0, inputs.level + self._models[0].predict(inputs.change)),
-            error=np.maximum(least, self._models[1].predict(inputs.spread)),
-        )
+        usual_error = self._errors / max(1, self._rows)
+        least = np.maximum(0.3 * usual_error, 0.002 + 0.004 * inputs.level)
+        rise, error = self._models[0].predict(inputs.change), self._models[1].predict(inputs.spread)
+        # Regression hedges. A sharp step that comes on most days is taken at its full height.
+        sharp = inputs.habit > _SURGE_ERRORS * np.maximum(usual_error, least)
+        rise = np.where(sharp, np.maximum(rise, inputs.habit), rise)
+        return _Prediction(inputs, np.maximum(0, inputs.level + rise), np.maximum(least, error))
 
     def _covered(self, guess: _Prediction, margins: Floats) -> Floats:
         """The rate to have ready, by minute and margin."""
@@ -187,15 +188,15 @@ class Forecaster:
     def _learn(self, history: History) -> None:
         far, terms = self._horizons[1], self._terms
         count = min(2 * LESSON_MINUTES, history.last - self._taught_until)
-        # The extra minutes at the start show which replicas were still loading.
-        minutes = np.arange(history.last - far - count - far + 2, history.last - far + 1)
+        minutes = np.arange(history.last - far - count + 1, history.last)
+        # A forecast is judged once its minute has come. Newer ones only say what stayed ordered.
+        targets = minutes[:count] + np.array(self._horizons)[:, None]
+        measured = history.measured(np.vstack([minutes[:count] - 2, minutes[:count], targets]))
+        usable = np.flatnonzero(measured.all(0))
         guess = self._predict(history, minutes)
-        covered = self._covered(guess, MARGINS)
-        targets = minutes + np.array(self._horizons)[:, None]
-        usable = history.measured(targets).all(0) & history.measured(minutes - 2)
-        usable &= history.measured(minutes) & (np.arange(len(minutes)) >= far - 1)
-        if not usable.any() or self._models is None:
+        if not len(usable) or self._models is None:
             return
+        covered = self._covered(guess, MARGINS)
 
         outcome = history.roots(targets)[:, usable]
         demand, miss = outcome[1] ** 2, outcome - guess.mean[:, usable]
@@ -218,7 +219,7 @@ class Forecaster:
             if terms.capacity:
                 # Replicas come whole, and the release band keeps a little more.
                 ordered = np.ceil(ordered / terms.capacity + 0.15) * terms.capacity
-            ready = sliding_window_view(ordered, far, axis=0).min(-1)[usable[far - 1 :]]
+            ready = sliding_window_view(ordered, far, axis=0).min(-1)[usable]
             daily = DAY * self._demand / self._rows
             keep = 0.5 ** (count / _HEADROOM_HALF_LIFE)
             self._headroom.score(ready, demand, daily, terms.shortfall, keep)

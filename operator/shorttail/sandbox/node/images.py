@@ -8,6 +8,7 @@ from pathlib import Path
 ENTRY_POINTS = {
     "shorttail": ["shorttail"],
     "vllm-openai": ["vllm", "serve"],
+    "llama.cpp": ["llama-server"],
     "pgvector": ["postgres-image"],
 }
 _MODULES = {

@@ -108,15 +108,14 @@ class Kubelet:
         if change == "DELETED":
             del self._pods[metadata["uid"]]
             pod.leave(0)
-        elif "deletionTimestamp" in metadata:
+            return
+        self._update_faults(pod)
+        if "deletionTimestamp" in metadata:
             pod.leave(metadata.get("deletionGracePeriodSeconds", 0))
-        else:
-            self._update_faults(pod)
 
     def _update_faults(self, pod: Pod) -> None:
-        if "deletionTimestamp" not in pod.body["metadata"]:
-            of_node = self._node_annotations.get(pod.body["spec"]["nodeName"], {})
-            pod.set_faults(of_node | pod.body["metadata"].get("annotations", {}))
+        of_node = self._node_annotations.get(pod.body["spec"]["nodeName"], {})
+        pod.set_faults(of_node | pod.body["metadata"].get("annotations", {}))
 
 
 def _node(name: str, region: str) -> Body:

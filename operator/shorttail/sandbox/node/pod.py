@@ -52,6 +52,8 @@ class Pod:
         self._crash: str | None = None
 
     def set_faults(self, annotations: dict[str, str]) -> None:
+        if not self._directory.exists():
+            return
         wanted = faults.from_annotations(annotations)
         draft = self._directory / "faults.new"
         draft.write_text(json.dumps(wanted))
@@ -61,11 +63,14 @@ class Pod:
         self._crash = wanted.get("crash")
 
     def leave(self, grace_seconds: float) -> None:
-        if not self._leaving.is_set() or not grace_seconds:
-            self._deadline = time.monotonic() + grace_seconds
+        deadline = time.monotonic() + grace_seconds
+        if not self._leaving.is_set():
+            self._deadline = deadline
             self._leaving.set()
-        for container in () if grace_seconds else self.containers:
-            container.kill()
+        elif deadline < self._deadline:
+            self._deadline = deadline
+            for container in self.containers:
+                asyncio.get_running_loop().call_later(grace_seconds, container.kill)
 
     async def live(self) -> None:
         async with asyncio.TaskGroup() as group:

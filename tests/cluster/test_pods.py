@@ -1,0 +1,104 @@
+import os
+import re
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+
+from tests.support import tiny_model
+from tests.support.cluster import eventually, resource, run
+
+
+@contextmanager
+def open_stream(ns):
+    body = {"model": "test", "prompt": "a", "max_tokens": 200, "stream": True}
+    url, headers = f"{os.environ['GATEWAY_URL']}/v1/completions", {"Host": ns.host}
+    with httpx.stream("POST", url, json=body, headers=headers, timeout=60) as response:
+        yield response
+
+
+def running(pod):
+    text = httpx.get(f"http://{pod['status']['podIP']}:8000/metrics").text
+    return float(re.search(r"^vllm:num_requests_running\S* (\S+)", text, re.MULTILINE)[1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"replicas": {"min": 1, "max": 1}}, {"args": ["--sim-cold-start=0s"]}],
+    ids=["scale-down", "rollout"],
+)
+def test_a_long_stream_survives(ns, change):
+    ns.apply(resource("chat", routing=ns.routing, model={"replicas": {"min": 2, "max": 2}}))
+    ns.until_ready("chat", 2)
+    ns.until_routed()
+    pods = ns.pods()
+
+    def engine_was_told_to_stop(pod):
+        try:
+            running(pod)
+        except httpx.TransportError:
+            return True
+        return False
+
+    with ExitStack() as stack:
+        for pod in pods:
+            ns.fault(pod, slowdown=40)
+        streams = []
+        eventually(
+            lambda: streams.append(stack.enter_context(open_stream(ns))) or all(map(running, pods))
+        )
+        ns.patch("chat", {"model": change})
+        eventually(lambda: any(map(engine_was_told_to_stop, pods)))
+        for pod in pods:
+            ns.fault(pod, slowdown=1)
+        for stream in streams:
+            text = stream.read().decode()
+            assert (text.count("la "), text.split()[-1]) == (200, "[DONE]")
+
+
+def test_real_llama_server_is_not_ready_until_warm_up_has_run(ns, tmp_path):
+    tiny_model.write(tmp_path / "tiny.gguf")
+    model = {
+        "engine": "llama.cpp",
+        "image": "ggml-org/llama.cpp:server",
+        "source": str(tmp_path / "tiny.gguf"),
+        "args": ["--threads", "1", "--chat-template", "chatml"],
+        "gpus": 0,
+        "drain": "0s",
+    }
+    refused = {"prompt": "Hello", "body": {"messages": "not a list"}}
+    ns.apply(resource("llama", model=model, prewarm={"requests": [refused]}))
+
+    def warm_up_log():
+        return ns.kubectl("logs", "deployment/llama", "-c", "warmup", check=False).stdout
+
+    eventually(lambda: warm_up_log().count("Request 1 failed") >= 2, explain=warm_up_log)
+    (cold,) = ns.pods()
+    assert httpx.get(f"http://{cold['status']['podIP']}:8080/health").is_success
+    assert not cold["status"]["containerStatuses"][0]["ready"]
+
+    letters = {"ignore_eos": True, "grammar": "root ::= [a-z]+"}
+    ns.patch(
+        "llama", {"prewarm": {"requests": [{"prompt": "Hi", "maxTokens": 40, "body": letters}]}}
+    )
+    ns.until_ready("llama")
+    (warm,) = (pod for pod in ns.pods() if pod["status"]["containerStatuses"][0]["ready"])
+    metrics = httpx.get(f"http://{warm['status']['podIP']}:8080/metrics").text
+    assert "llamacpp:tokens_predicted_total 40" in metrics
+    status = ns.until_condition("llama", "MetricsAvailable", "False NotMeasurable")
+    assert "TimeToFirstToken" in status.sla.objectives[0].message
+
+
+def test_a_rollout_with_no_spare_gpu_is_reported_and_replace_first_ends_it(ns):
+    name = f"{ns.name}.example.com/gpu"
+    one_gpu = (
+        f'--patch={{"status": {{"allocatable": {{"{name}": "1"}}, "capacity": {{"{name}": "1"}}}}}}'
+    )
+    run("kubectl", "patch", "node", "east-1", "--subresource=status", "--type=merge", one_gpu)
+    ns.apply(resource("chat", model={"gpuResourceName": name, "drain": "0s"}))
+    ns.until_ready("chat")
+    ns.patch("chat", {"model": {"source": "org/other"}})
+    ns.until_condition("chat", "CapacityAvailable", "False RolloutBlocked")
+    ns.patch("chat", {"model": {"rollout": "ReplaceFirst"}})
+    ns.kubectl("rollout", "status", "deployment/chat", "--timeout=90s")
+    assert [pod["spec"]["containers"][0]["args"][0] for pod in ns.pods()] == ["org/other"]

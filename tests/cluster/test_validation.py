@@ -1,0 +1,71 @@
+"""What `kubectl apply` refuses, and that it names the field."""
+
+import pytest
+import yaml
+
+from tests.support.cluster import resource, run
+from tests.support.specs import existing
+
+POOL = {"deployment": "a", "service": "a", "port": 8000}
+
+
+def objective(**fields):
+    return {"sla": {"objectives": [{"metric": "TimeToFirstToken", "target": "1s"} | fields]}}
+
+
+def window(**fields):
+    usual = {"name": "w", "start": "08:00", "end": "18:00", "replicas": 2}
+    return {"prewarm": {"windows": [usual | fields]}}
+
+
+def apply(changes):
+    manifest = yaml.safe_dump(resource("check", **changes))
+    return run("kubectl", "apply", "--dry-run=server", "-f", "-", stdin=manifest, check=False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "field", "complaint"),
+    [
+        (objective(target="750"), "objectives[0].target", "a duration with a unit"),
+        (objective(target=750), "objectives[0].target", "must be of type string"),
+        (objective(target="0s"), "objectives[0].target", "above zero"),
+        (objective(metric="TTFT"), "objectives[0].metric", '"TimeToFirstToken"'),
+        (objective(percentile=100), "objectives[0].percentile", "less than 100"),
+        (objective(metric="ErrorRate"), "maxErrorPercent", "required for ErrorRate"),
+        (objective(metric="Histogram", histogram="a{b}"), "histogram", "should match"),
+        (
+            objective(metric="Histogram", histogram="a", labels={'x="': "y"}),
+            "labels",
+            "label names",
+        ),
+        ({"sla": {"window": "120"}}, "sla.window", "a duration with a unit"),
+        ({"sla": {"window": "2h"}}, "sla.window", "between 5s and 1h"),
+        ({"model": {"replicas": {"min": 9}}}, "replicas.min", "must not be above max"),
+        ({"model": {"replicas": {"min": 0}}}, "replicas.min", "needs a window"),
+        ({"model": {"existing": [POOL]}}, "model.image", "exactly one of image and existing"),
+        ({"model": {"source": None}}, "model.source", "is required"),
+        ({"model": existing(POOL, gpus=1)}, "model.gpus", "no effect with existing"),
+        ({"model": existing(POOL, engine="Custom")}, "model.metrics", "required"),
+        ({"model": existing(POOL), "regions": [{"name": "a"}]}, "model.existing", "a region from"),
+        ({"regions": [{"name": "a"}, {"name": "a"}]}, "regions[1]", "Duplicate"),
+        ({"regions": [{"name": "a", "minReplicas": 9}]}, "spec.regions", "add up to more"),
+        ({"retrieval": {"index": "docs"}}, "spec.retrieval", "needs spec.regions"),
+        (window(start="8am"), "windows[0].start", "24-hour time"),
+        (window(replicas=9), "prewarm.windows", "above model.replicas.max"),
+        (window(days=["Mon"], date="2030-01-01"), "windows[0].date", "not both"),
+        (window(date="2030-02-30"), "windows[0].date", "date"),
+    ],
+)
+def test_a_bad_spec_is_refused(changes, field, complaint):
+    result = apply(changes)
+    assert result.returncode
+    assert field in result.stderr
+    assert complaint in result.stderr
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [objective(percentile=99.9, target="1m30.5s"), window(start="8:00", end="24:00")],
+)
+def test_fractions_and_short_hours_are_accepted(changes):
+    assert apply(changes).stderr == ""

@@ -1,0 +1,141 @@
+from shorttail.api.conditions import State
+from tests.support.world import MONDAY, World
+
+KNOWN = {"capacity": {"requestsPerSecond": 4}}
+OFFICE = {"windows": [{"name": "office", "start": "01:00", "end": "02:00", "replicas": 4}]}
+
+
+def test_a_quiet_resource_gets_its_minimum_and_then_no_writes_at_all():
+    world = World()
+    assert world.run(10) == [("only", 1)]
+    written = world.status_writes
+    assert world.run(120) == []
+    assert world.status_writes == written
+
+
+def test_loading_replicas_count_as_ordered():
+    world = World(demand=2, model=KNOWN)
+    world.run(10)
+    world.demand = 13
+    world.run(30)
+    assert world.ordered() == 4
+    assert world.most_replicas <= 5
+
+
+def test_replicas_go_only_after_the_dip_has_lasted():
+    world = World(demand=13, model=KNOWN)
+    world.run(20)
+    world.demand = 1
+    assert world.run(1.5) == []
+    world.run(5)
+    assert world.ordered() == 1
+
+
+def test_scale_down_delay_keeps_spare_replicas():
+    world = World(demand=13, model=KNOWN, prewarm={"scaleDownDelay": "30m"})
+    world.run(20)
+    world.demand = 1
+    assert world.run(29) == []
+    assert world.status.next.startswith("only shrinks to 1 at Mon 00:50")
+    assert world.run(3) == [("only", 1)]
+
+
+def test_a_window_is_ready_by_its_start_and_released_after_its_end():
+    world = World(prewarm=OFFICE)
+    world.run(30)
+    assert world.status.next == (
+        "Warming starts at Mon 00:53:15 UTC for window office, Mon 01:00 UTC to Mon 02:00 UTC."
+    )
+    world.run_until(lambda: world.ready() == 4, 40)
+    assert MONDAY + 3600 - 120 < world.now < MONDAY + 3600
+    assert world.run(70) == [("only", 1)]
+
+
+def test_lead_time_follows_the_measured_cold_start():
+    world = World(prewarm=OFFICE, cold_start=1200)
+    world.run_until(lambda: world.ready() == 4, 70)
+    assert world.now < MONDAY + 3600
+
+
+def test_a_late_prewarm_is_reported():
+    world = World(prewarm=OFFICE, cold_start=60)
+    world.run(5)
+    world.cold_start = 900
+    world.run(56)
+    assert world.condition("CapacityAvailable").reason == "PrewarmLate"
+    assert [n.reason for n in world.notices if n.warning] == ["PrewarmLate"]
+
+
+def test_minimum_zero_is_empty_between_windows_and_ready_all_the_same():
+    world = World(prewarm=OFFICE, model={"replicas": {"min": 0}})
+    assert world.run(30) == []
+    assert (world.condition("Ready").status, world.condition("Ready").reason) == (
+        "True",
+        "ScaledToZero",
+    )
+    assert world.run(120) == [("only", 4), ("only", 0)]
+
+
+def test_a_cold_start_is_not_cancelled_because_there_is_no_traffic_yet():
+    short = {"windows": [{"name": "blip", "start": "00:10", "end": "00:11", "replicas": 1}]}
+    world = World(prewarm=short, model={"replicas": {"min": 0}}, cold_start=1500)
+    world.run_until(lambda: world.ready() == 1, 30)
+    assert world.writes == [("only", 1)]
+
+
+def test_with_no_data_nothing_shrinks_and_the_state_is_unknown():
+    world = World(demand=13, model=KNOWN)
+    world.run(20)
+    world.blind, world.demand = True, 0
+    assert world.run(30) == []
+    assert world.status.sla.state is State.UNKNOWN
+    assert world.condition("MetricsAvailable").status == "False"
+    assert "nothing shrinks" in world.status.holding
+
+
+def test_minimums_and_windows_work_without_prometheus():
+    world = World(prewarm=OFFICE, model={"replicas": {"min": 2}})
+    world.blind = True
+    assert world.run(60) == [("only", 2), ("only", 4)]
+    assert world.ready() == 4
+
+
+def test_the_maximum_holds_and_says_so():
+    world = World(demand=60, model=KNOWN)
+    world.run(30)
+    assert world.most_replicas == 8
+    assert world.status.reason == "AtMaximum"
+
+
+def test_a_lowered_maximum_applies_at_once():
+    world = World(demand=20, model=KNOWN)
+    world.run(20)
+    world.edit(model=KNOWN | {"replicas": {"max": 2}})
+    assert world.run(0.2) == [("only", 2)]
+
+
+def test_observe_mode_shows_decisions_and_writes_nothing():
+    world = World(mode="Observe", model={"replicas": {"min": 3}})
+    assert world.run(10) == []
+    assert [d.message.partition(".")[0] for d in world.status.decisions] == [
+        "Would scale only from 0 to 3"
+    ]
+
+
+def test_figures_alone_are_written_at_most_once_a_minute():
+    world = World(demand=2, model=KNOWN)
+    world["only"].slow_share = 0
+    world.run(15)
+    written, announced = world.status_writes, len(world.notices)
+    world.run(60)
+    assert 10 < world.status_writes - written <= 60
+    assert len(world.notices) == announced
+
+
+def test_status_keeps_the_last_ten_decisions():
+    world = World(model=KNOWN)
+    for minimum in range(1, 14):
+        world.edit(model={"replicas": {"min": minimum, "max": 20}})
+        world.step()
+    assert len(world.status.decisions) == 10
+    assert world.status.decisions[-1].message.startswith("Scaled only from 12 to 13.")

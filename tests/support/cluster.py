@@ -1,0 +1,205 @@
+"""Using the sandbox as a person would: kubectl, HTTP, and waiting for what should happen."""
+
+import asyncio
+import itertools
+import json
+import os
+import random
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import yaml
+
+from shorttail.api.status import AIDeploymentStatus
+from shorttail.sandbox.load import LoadGenerator, Request
+from tests.support.specs import raw_spec
+
+ROOT = Path(__file__).parents[2]
+OPERATOR = ("--namespace=shorttail-system", "deployment/shorttail")
+
+
+def run(*command, stdin=None, check=True):
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=240)
+    assert not (check and result.returncode), result.stdout + result.stderr
+    return result
+
+
+def eventually(probe, seconds=90, explain=lambda: ""):
+    """The first result that is true. The limit only ends a test that has failed."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, explain()
+        time.sleep(0.3)
+    return result
+
+
+def query(promql):
+    response = httpx.get(f"{os.environ['PROMETHEUS_URL']}/api/v1/query", params={"query": promql})
+    return response.raise_for_status().json()["data"]["result"]
+
+
+def condition(status, kind):
+    """As "True Serving", or None."""
+    return next((f"{c.status} {c.reason}" for c in status.conditions if c.type == kind), None)
+
+
+def resource(name, **changes):
+    """A resource on a quick clock."""
+    spec = raw_spec(**changes)
+    spec["sla"].setdefault("window", "10s")
+    if spec["model"].get("source") and spec["model"]["engine"] == "vLLM":
+        spec["model"].setdefault("args", ["--sim-cold-start=1s"])
+    kind = {"apiVersion": "shorttail.dev/v1alpha1", "kind": "AIDeployment"}
+    return kind | {"metadata": {"name": name}, "spec": spec}
+
+
+def workload(name, container, *, scraped=True):
+    """A team's own Deployment and Service."""
+    labels = {"app": name}
+    annotations = {"prometheus.io/scrape": str(scraped).lower(), "prometheus.io/port": "8000"}
+    probe = {"readinessProbe": {"tcpSocket": {"port": 8000}, "periodSeconds": 1}}
+    pod = {
+        "metadata": {"labels": labels, "annotations": annotations},
+        "spec": {"containers": [{"name": "main"} | probe | container]},
+    }
+    deployment = {"selector": {"matchLabels": labels}, "template": pod}
+    service = {"selector": labels, "ports": [{"port": 8000}]}
+    return [
+        {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        for version, kind, spec in (
+            ("apps/v1", "Deployment", deployment),
+            ("v1", "Service", service),
+        )
+    ]
+
+
+class Namespace:
+    def __init__(self, name):
+        self.name = name
+        self.host = f"{name}.example.com"
+        self.routing = {
+            "parentRefs": [{"name": "sandbox", "namespace": "default"}],
+            "hostnames": [self.host],
+        }
+        config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+        # kubectl takes a tenth of a second to start, which is too much for polling.
+        self._api = httpx.Client(
+            base_url=config["clusters"][0]["cluster"]["server"],
+            headers={"Authorization": f"Bearer {config['users'][0]['user']['token']}"},
+            verify=False,
+            timeout=30,
+        )
+
+    def kubectl(self, *arguments, **options):
+        return run("kubectl", f"--namespace={self.name}", *arguments, **options)
+
+    def apply(self, *objects):
+        self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects))
+
+    def patch(self, name, spec):
+        self.kubectl("patch", "aid", name, "--type=merge", f"--patch={json.dumps({'spec': spec})}")
+
+    def get(self, kind, name=None):
+        found = json.loads(self.kubectl("get", kind, *filter(None, [name]), "-o", "json").stdout)
+        return found if name else found["items"]
+
+    def pods(self, prefix=""):
+        """Those that are not being deleted."""
+        pods = self._api.get(f"/api/v1/namespaces/{self.name}/pods").json()["items"]
+        named = (pod for pod in pods if pod["metadata"]["name"].startswith(prefix))
+        return [pod for pod in named if "deletionTimestamp" not in pod["metadata"]]
+
+    def status(self, name):
+        """Empty until it describes the latest edit."""
+        path = f"/apis/shorttail.dev/v1alpha1/namespaces/{self.name}/aideployments/{name}"
+        body = self._api.get(path).json()
+        status = AIDeploymentStatus.model_validate(body.get("status", {}))
+        current = status.observed_generation == body["metadata"]["generation"]
+        return status if current else AIDeploymentStatus()
+
+    def until(self, name, holds, seconds=90):
+        def probe():
+            status = self.status(name)
+            return status if status.conditions and holds(status) else None
+
+        return eventually(probe, seconds, lambda: yaml.safe_dump(self.status(name).to_json()))
+
+    def until_condition(self, name, kind, wanted):
+        return self.until(name, lambda status: condition(status, kind) == wanted)
+
+    def until_ready(self, name, replicas=1):
+        return self.until(
+            name, lambda s: condition(s, "Ready") == "True Serving" and s.replicas.ready == replicas
+        )
+
+    def until_state(self, name, state):
+        return self.until(name, lambda status: status.sla.state == state)
+
+    def fault(self, pod, **faults):
+        pairs = (f"sandbox.shorttail.dev/{k.replace('_', '-')}={v}" for k, v in faults.items())
+        self.kubectl("annotate", "--overwrite", "pod", pod["metadata"]["name"], *pairs)
+
+    def event_reasons(self):
+        events = self.get("events")
+        return [e["reason"] for e in events if e["involvedObject"]["kind"] == "AIDeployment"]
+
+    def until_routed(self):
+        url, headers = f"{os.environ['GATEWAY_URL']}/health", {"Host": self.host}
+        eventually(lambda: httpx.get(url, headers=headers).is_success)
+
+    @contextmanager
+    def traffic(self, rate, *, output_tokens=8, url=None, most=3000):
+        """Poisson arrivals, through the gateway unless a URL is given, until the block ends."""
+        if url is None:
+            self.until_routed()
+        load = LoadGenerator(url or os.environ["GATEWAY_URL"], "test", {"Host": self.host})
+        chance, over = random.Random(0), threading.Event()
+        offsets = itertools.accumulate(chance.expovariate(rate) for _ in range(most))
+
+        async def send():
+            requests = (Request(offset, 100, output_tokens) for offset in offsets)
+            sending = asyncio.create_task(load.send(requests))
+            await asyncio.to_thread(over.wait)
+            sending.cancel()
+
+        thread = threading.Thread(target=asyncio.run, args=[send()])
+        thread.start()
+        try:
+            yield load
+        finally:
+            over.set()
+            thread.join()
+
+
+@contextmanager
+def namespace():
+    name = f"test-{os.urandom(4).hex()}"
+    run("kubectl", "create", "namespace", name)
+    try:
+        yield Namespace(name)
+    finally:
+        run("kubectl", "delete", "namespace", name, "--wait=false")
+
+
+@contextmanager
+def stopped(program):
+    run("shorttail", "sandbox", "stop", program)
+    try:
+        yield
+    finally:
+        run("shorttail", "sandbox", "start", program)
+
+
+@contextmanager
+def operator_stopped():
+    run("kubectl", "scale", *OPERATOR, "--replicas=0")
+    try:
+        eventually(lambda: not run("kubectl", "get", "pods", OPERATOR[0], "-o", "name").stdout)
+        yield
+    finally:
+        run("kubectl", "scale", *OPERATOR, "--replicas=1")
+        run("kubectl", "rollout", "status", *OPERATOR)
