@@ -34,7 +34,7 @@ def apply(changes):
         (objective(metric="ErrorRate"), "maxErrorPercent", "required for ErrorRate"),
         (objective(metric="Histogram", histogram="a{b}"), "histogram", "should match"),
         (
-            objective(metric="Histogram", histogram="a", labels={'x="': "y"}),
+            objective(metric="Histogram", histogram="a", labels={'x="': "z"}),
             "labels",
             "label names",
         ),

@@ -2,7 +2,6 @@
 
 import math
 
-from shorttail.act.pods import overlay
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.decide.histogram import Histogram, Samples
 from shorttail.sandbox.engine.metrics import EDGES
@@ -25,8 +24,14 @@ def raw_spec(**changes):
             "replicas": {"min": 1, "max": 8},
         },
     }
-    merged = overlay(smallest, changes)
+    merged = _merged(smallest, changes)
     return merged | {"model": {k: v for k, v in merged["model"].items() if v is not None}}
+
+
+def _merged(base, changes):
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 def existing(*entries, **model):

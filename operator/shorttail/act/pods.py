@@ -77,16 +77,17 @@ def template(
 
 
 def overlay(base: Any, changes: Any) -> Any:
-    """Mappings merge by key, and lists of named things by name. Anything else is replaced."""
+    """Mappings merge by key. Lists of them merge by name, or else are joined."""
     if isinstance(base, dict) and isinstance(changes, dict):
         return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
-    if isinstance(base, list) and isinstance(changes, list) and _all_named([*base, *changes]):
-        return list(overlay(*({e["name"]: e for e in each} for each in (base, changes))).values())
-    return changes
-
-
-def _all_named(entries: list[Any]) -> bool:
-    return all(isinstance(e, dict) and isinstance(e.get("name"), str) for e in entries)
+    if not (isinstance(base, list) and isinstance(changes, list)):
+        return changes
+    entries = [*base, *changes]
+    if not all(isinstance(entry, dict) for entry in entries):
+        return changes
+    if not all(isinstance(entry.get("name"), str) for entry in entries):
+        return entries
+    return list(overlay(*({e["name"]: e for e in each} for each in (base, changes))).values())
 
 
 def _health_path(model: ModelSpec) -> str:

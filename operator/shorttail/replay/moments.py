@@ -39,11 +39,12 @@ def _written(table: Table, column: int, cells: list[str], day_first: bool | None
     patterns = itertools.product([*_PLAIN_DATES, *itertools.chain(*orders)], _CLOCKS)
     parsers = [datetime.fromisoformat, *(_parser(date, clock) for date, clock in patterns)]
     # The second row, because a spreadsheet writes a first row at midnight with no time at all.
-    likely = (parser for parser in parsers if _all(parser, cells[1:2]))
+    sample = min(1, len(cells) - 1)
+    likely = (parser for parser in parsers if _all(parser, [cells[sample]]))
     attempts = [_all(parser, cells) for parser in likely]
     complete = [times for times in attempts if len(times) == len(cells)]
     if not complete:
-        row = max(map(len, attempts), default=min(1, len(cells) - 1))
+        row = max(map(len, attempts), default=sample)
         raise table.error(row, column, "which is not a time such as 2025-01-31 14:05")
     other = next((times for times in complete if times != complete[0]), None)
     if other and not _all(datetime.fromisoformat, cells[:1]):

@@ -1,0 +1,130 @@
+import json
+import re
+
+import pytest
+
+from shorttail.act import manifests
+from shorttail.api import names
+from shorttail.decide.snapshot import Pool
+from shorttail.observe.records import Deployment
+from tests.support.specs import spec
+
+OWNER = manifests.Owner("ns", "chat", "uid")
+WARM_UP = {"requests": [{"prompt": "Hello"}]}
+
+
+def deployment(live=None, helper="shorttail:1", **changes):
+    return manifests.deployment(OWNER, spec(**changes), Pool("chat-east", "east"), 2, live, helper)
+
+
+def pod(**changes):
+    return deployment(**changes)["spec"]["template"]["spec"]
+
+
+def engine(**model):
+    return pod(model=model)["containers"][0]
+
+
+@pytest.mark.parametrize("owner", ["chat", "9lives", "a.b", "x" * 253, "x" * 36 + "-" + "y" * 30])
+@pytest.mark.parametrize("region", [None, "east", "EU_West.1", "r" * 63])
+def test_any_name_gives_valid_children_whose_pods_can_be_traced_back(owner, region):
+    name = names.pool_name(owner, region)
+    assert re.fullmatch("[a-z]([-a-z0-9]{0,44}[a-z0-9])?", name)
+    assert re.fullmatch("[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?", names.owner_label(owner))
+    assert names.workload_of_pod(f"{name}-5d8f7c9b6d-"[:58] + "x2x4z") == name
+
+
+def test_names_that_are_shortened_alike_stay_apart():
+    assert names.pool_name("a.b", None) != names.pool_name("a-b", None)
+    assert names.pool_name("x" * 60, "east") != names.pool_name("x" * 60, "west")
+
+
+@pytest.mark.parametrize("length", range(40, 70))
+def test_pods_of_a_teams_long_named_deployment_are_traced_back(length):
+    name = ("team-model-" * 7)[: length - 1] + "z"
+    assert names.workload_of_pod(f"{name}-5d8f7c9b6d-"[:58] + "x2x4z") == name[:46]
+
+
+def test_one_startup_timeout_sets_the_probe_and_a_longer_deadline():
+    made = deployment(model={"startupTimeout": "20m"})["spec"]
+    probe = made["template"]["spec"]["containers"][0]["startupProbe"]
+    assert probe["periodSeconds"] * probe["failureThreshold"] == 1200 < made["progressDeadlineSeconds"]
+
+
+@pytest.mark.parametrize(
+    ("model", "flag", "pause"),
+    [
+        ({}, True, 5),
+        ({"image": "vllm/vllm-openai:latest"}, True, 5),
+        ({"image": "vllm/vllm-openai:v0.11.2"}, False, 305),
+        ({"engine": "SGLang"}, False, 5),
+        ({"engine": "llama.cpp"}, False, 305),
+    ],
+)
+def test_one_drain_setting_covers_the_engine_the_hook_and_the_grace_period(model, flag, pause):
+    made = pod(model=model | {"drain": "5m"})
+    container = made["containers"][0]
+    assert ("--shutdown-timeout=300" in container["args"]) == flag
+    assert container["lifecycle"]["preStop"]["sleep"]["seconds"] == pause
+    assert made["terminationGracePeriodSeconds"] > 305
+
+
+def test_bucket_edges_reach_each_engine_in_its_own_form():
+    edges = {"timeToFirstToken": ["2s", "600ms", "0.6s"], "endToEnd": ["1m"]}
+    (flag,) = (a for a in engine(bucketEdges=edges)["args"] if "buckets" in a)
+    assert json.loads(flag.partition("=")[2]) == {"time_to_first_token": [0.6, 2], "request_latency": [60]}
+    assert "--enable-metrics --bucket-time-to-first-token 0.6 2.0 --bucket-e2e-request-latency 60.0" in " ".join(
+        engine(engine="SGLang", bucketEdges=edges)["args"]
+    )
+
+
+def test_another_engine_runs_its_own_command_on_its_own_port():
+    container = engine(engine="TGI", source=None, command=["serve"], args=["-x"], port=3000, healthPath="/ok")
+    assert (container["command"], container["args"]) == (["serve"], ["-x"])
+    assert container["ports"][0]["containerPort"] == 3000
+    assert container["readinessProbe"]["httpGet"]["path"] == "/ok"
+
+
+@pytest.mark.parametrize(
+    ("cache", "kind"), [({"claimName": "c"}, "persistentVolumeClaim"), ({"hostPath": "/c"}, "hostPath")]
+)
+def test_the_cache_and_the_token_reach_the_engine(cache, kind):
+    made = pod(model={"cache": cache, "huggingFaceToken": {"name": "hf"}})
+    environment = {e["name"]: e.get("value") or e["valueFrom"] for e in made["containers"][0]["env"]}
+    assert kind in made["volumes"][1]
+    assert environment["HF_HOME"].startswith(made["containers"][0]["volumeMounts"][1]["mountPath"])
+    assert environment["HF_TOKEN"] == {"secretKeyRef": {"name": "hf", "key": "token"}}
+
+
+def test_the_pod_template_merges_by_name_and_cannot_change_the_selector_or_region():
+    changes = {
+        "metadata": {"labels": {names.POOL_LABEL: "other", "team": "a"}},
+        "spec": {
+            "nodeSelector": {names.NODE_REGION_LABEL: "west", "gpu": "h100"},
+            "tolerations": [{"key": "spot", "operator": "Exists"}],
+            "containers": [{"name": "engine", "resources": {"limits": {"memory": "9Gi"}}}, {"name": "app"}],
+        },
+    }
+    made = deployment(model={"podTemplate": changes})["spec"]["template"]
+    assert made["metadata"]["labels"] == OWNER.pool_labels("chat-east") | {"team": "a"}
+    assert made["spec"]["nodeSelector"] == {names.NODE_REGION_LABEL: "east", "gpu": "h100"}
+    assert [t["key"] for t in made["spec"]["tolerations"]] == ["nvidia.com/gpu", "spot"]
+    merged, added = made["spec"]["containers"]
+    assert merged["resources"]["limits"] == {"nvidia.com/gpu": "1", "memory": "9Gi"}
+    assert added == {"name": "app"}
+
+
+def test_a_pool_keeps_its_helper_image_until_its_own_template_changes():
+    notes = deployment(prewarm=WARM_UP)["metadata"]["annotations"]
+    live = Deployment("", "", None, 1, 2, "east", None, notes[names.TEMPLATE_ANNOTATION], notes[names.HELPER_ANNOTATION])
+
+    def helper(**changes):
+        return pod(live=live, helper="shorttail:2", prewarm=WARM_UP, **changes)["initContainers"][0]["image"]
+
+    assert helper(sla={"window": "9m"}, model={"replicas": {"max": 3}}) == "shorttail:1"
+    assert helper(model={"source": "org/other"}) == "shorttail:2"
+
+
+def test_a_node_drain_is_never_blocked_for_good():
+    budget = manifests.disruption_budget(OWNER, "chat")["spec"]
+    assert (budget["maxUnavailable"], budget["unhealthyPodEvictionPolicy"]) == (1, "AlwaysAllow")

@@ -1,0 +1,110 @@
+import pytest
+
+from shorttail.api.conditions import Reason
+from shorttail.kube import kinds
+from shorttail.observe.cluster import Cluster, Key, View
+from shorttail.observe.questions import Figure
+from shorttail.observe.records import Pod, Service
+from shorttail.runtime.aideployments import interpret
+from tests.support.objects import HEALTHY, KEY, NOW, SETTINGS, body, cluster_with, observed, pod
+from tests.support.specs import raw_spec
+
+
+def test_demand_is_finishes_plus_growth_of_what_is_in_flight():
+    growing = HEALTHY | {Figure.RUNNING_GROWTH: 30, Figure.WAITING_GROWTH: 90}
+    (pool,) = observed(cluster_with(pod("a"), pod("b")), {"a": growing, "b": HEALTHY}).pools
+    assert (pool.load.finishing, pool.load.arriving, pool.blind) == (4, 6, None)
+    assert pool.evidence[0].count == 100
+
+
+def test_an_empty_answer_is_no_data_and_not_zero():
+    snapshot = observed(cluster_with(pod("a")), {})
+    assert snapshot.blind == snapshot.evidence[0]
+    assert (snapshot.blind.reason, snapshot.blind.message[-13:]) == (Reason.NOT_SCRAPED, "Check labels.")
+
+
+@pytest.mark.parametrize(
+    ("figures", "reason", "said"),
+    [
+        ({}, Reason.NOT_SCRAPED, "no target for pod b"),
+        ({Figure.UP: 0}, Reason.NOT_SCRAPED, "fails to scrape pod b"),
+        ({Figure.UP: 1}, Reason.METRIC_MISSING, "vllm:num_requests_running"),
+        (HEALTHY | {Figure.AGE: 200}, Reason.STALE_METRICS, "is old"),
+        (HEALTHY | {Figure.SCRAPES: 1}, Reason.STALE_METRICS, "scrapeInterval"),
+    ],
+)
+def test_one_pod_without_fresh_metrics_makes_the_verdict_unknown(figures, reason, said):
+    (problem,) = observed(cluster_with(pod("a"), pod("b")), {"a": HEALTHY, "b": figures}).evidence
+    assert problem.reason is reason
+    assert said in problem.message
+
+
+def test_a_new_pod_is_given_time_to_be_scraped():
+    assert observed(cluster_with(pod("a"), pod("b", ready_for=20)), {"a": HEALTHY}).blind is None
+    assert observed(cluster_with(pod("b", ready_for=20)), {}).blind.reason is Reason.AWAITING_METRICS
+
+
+def test_an_engine_whose_series_appear_on_first_use_may_have_an_idle_pod():
+    cluster = cluster_with(pod("a"), pod("b"), model={"engine": "SGLang"})
+    assert observed(cluster, {"a": HEALTHY, "b": {Figure.UP: 1}}).blind is None
+
+
+def test_a_deleted_pods_requests_count_but_its_gauges_and_strangers_do_not():
+    cluster = cluster_with(pod("a"), pod("gone"))
+    cluster.remove(Key(kinds.POD, "ns", "gone"), NOW)
+    queued = HEALTHY | {Figure.WAITING: 50, Figure.LEAST_WAITING: 50}
+    (pool,) = observed(cluster, {"a": HEALTHY, "gone": queued, "stranger": queued}).pools
+    assert (pool.load.finishing, pool.load.waiting, pool.load.standing_queue) == (4, 0, False)
+    cluster.remove(Key(kinds.POD, "ns", "gone"), NOW + 301)
+    assert [p.name for p in View(cluster, KEY).group(kinds.POD, "chat", Pod)] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "stalled"),
+    [
+        ({Figure.LEAST_RUNNING: 1, Figure.PROGRESS: 0}, ("b",)),
+        ({Figure.LEAST_WAITING: 1, Figure.PROGRESS: 0}, ("b",)),
+        ({Figure.PROGRESS: 0}, ()),
+        ({Figure.LEAST_RUNNING: 1}, ()),
+        ({Figure.LEAST_RUNNING: 1, Figure.PROGRESS: None}, ()),
+    ],
+)
+def test_a_stall_is_requests_held_with_no_progress(changes, stalled):
+    figures = {"a": HEALTHY, "b": HEALTHY | changes}
+    assert observed(cluster_with(pod("a"), pod("b")), figures).pools[0].stalled == stalled
+
+
+def test_resources_that_are_alike_ask_the_same_questions():
+    other = {"sla": {"objectives": [{"metric": "TimeToFirstToken", "target": "9s", "percentile": 50}]}}
+    first, second = (interpret(raw_spec(**c), SETTINGS).questions for c in ({}, other))
+    assert (first.recent, first.past) == (second.recent, second.past)
+
+
+def test_any_preset_metric_can_be_renamed():
+    renamed = raw_spec(model={"metrics": {"waiting": {"name": "my:queue"}}})
+    queries = " ".join(interpret(renamed, SETTINGS).questions.recent)
+    assert "my:queue{" in queries
+    assert "vllm:num_requests_waiting" not in queries
+
+
+@pytest.mark.parametrize("zone", ["Mars/Olympus", "../etc", "Europe", "/etc/localtime", "a\0b"])
+def test_no_time_zone_name_can_crash_a_pass(zone):
+    intent = interpret(raw_spec(prewarm={"timeZone": zone}), SETTINGS)
+    assert intent.blocker.reason is Reason.UNKNOWN_TIME_ZONE
+
+
+def test_a_spec_that_an_older_crd_let_through_names_its_field():
+    problem = interpret(raw_spec(sla={"window": "soon"}), SETTINGS)
+    assert (problem.reason, problem.message[:15]) == (Reason.INVALID_SPEC, "spec.sla.window")
+
+
+def test_only_readers_are_woken_and_an_old_event_does_not_undo_a_new_one():
+    woken = []
+    cluster = Cluster(woken.append)
+    view = View(cluster, KEY)
+    assert view.get(kinds.SERVICE, "mine", Service) is None
+    old, new = (body("mine", spec={"ports": [{"port": port}]}) for port in (1, 2))
+    for event in (body("other", spec={}), new, old):
+        cluster.put(kinds.SERVICE, event)
+    assert woken == [KEY]
+    assert view.get(kinds.SERVICE, "mine", Service).ports == (2,)
