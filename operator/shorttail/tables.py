@@ -40,7 +40,9 @@ class Table:
         if not readings:
             row = max(point.index(None), comma.index(None))
             raise self.error(row, column, f"which is not a {'whole ' * whole}number of 0 or more")
-        if len(readings) == 2 and point != comma and self.separator != ",":
+        # Where commas separate the cells, a point is a decimal point, and a count has no fraction.
+        settled = self.separator == "," and (whole or not any("," in cell for cell in cells))
+        if len(readings) == 2 and point != comma and not settled:
             row = next(i for i, (a, b) in enumerate(zip(point, comma, strict=True)) if a != b)
             either = f"which may be {point[row]:g} or {comma[row]:g}"
             raise self.error(row, column, f"{either}. Export numbers without thousands separators")

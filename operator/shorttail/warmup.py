@@ -6,6 +6,7 @@ a probe that follows a success means a new engine process, and warm-up runs agai
 
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -84,7 +85,11 @@ def main() -> None:
 
     # As a container's first process, it would otherwise ignore SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    HTTPServer(("", PORT), Probe).serve_forever()
+    server = HTTPServer(("", PORT), Probe, bind_and_activate=False)
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    server.socket = socket.create_server(("", PORT), family=family, dualstack_ipv6=both)
+    server.serve_forever()
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ OVERLOAD = 1.7
 def requests(rate_at, seconds, seed):
     chance, offset = random.Random(seed), 0.0
     while (offset := offset + chance.expovariate(rate_at(offset))) < seconds:
-        yield Request(offset, int(chance.lognormvariate(6, 0.6)), int(chance.lognormvariate(4.3, 0.5)))
+        yield Request(
+            offset, int(chance.lognormvariate(6, 0.6)), int(chance.lognormvariate(4.3, 0.5))
+        )
 
 
 def p95_at(hardware, rate):
@@ -58,7 +60,9 @@ def learned(hardware, peak):
         ns.until_ready("engine")
         ns.until_routed()
         load = LoadGenerator(os.environ["GATEWAY_URL"], "test", {"Host": ns.host})
-        rise = requests(lambda at: peak * min(1, 0.2 + 0.8 * at / RISE_SECONDS), RISE_SECONDS + PEAK_SECONDS, 1)
+        rise = requests(
+            lambda at: peak * min(1, 0.2 + 0.8 * at / RISE_SECONDS), RISE_SECONDS + PEAK_SECONDS, 1
+        )
         asyncio.run(load.send(rise))
         ns.patch("engine", {"sla": {"window": "21s"}})  # Has the latest figures written.
         capacity = ns.until("engine", lambda status: status.capacity).capacity

@@ -18,7 +18,7 @@ def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(
     now = time.time()
     ramp = 60 * ((now + 110) // 60 + 1)
     times = range(round(now) - 4 * DAY, round(now), 20)
-    rates = (7 if (at - ramp - 1) % DAY < 3600 else 0.5 for at in times)
+    rates = (7 if (at - ramp - 1) % DAY < 3600 else 0 for at in times)
     counter = list(zip(times, itertools.accumulate(20 * rate for rate in rates), strict=True))
     labels = {"__name__": "vllm:request_success_total", "namespace": ns.name}
     names = {"ahead": "Enabled", "behind": "Disabled"}

@@ -31,7 +31,7 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
         *files,
         "--from-literal=token=sesame",
     )
-    helm = ("helm", OPERATOR[0], "--wait")
+    helm = ("helm", OPERATOR[0])
     with secured.server(forward, HOST, tls) as url:
         prometheus = {
             "url": f"{url}/mimir/",
@@ -53,6 +53,7 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
                 "shorttail",
                 str(chart()),
                 "--reuse-values",
+                "--wait",
                 "-f",
                 "-",
                 stdin=yaml.safe_dump(values),
@@ -63,4 +64,4 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
             assert ns.get("podmonitor", "chat")["metadata"]["labels"]["release"] == "stack"
             assert ns.get("deployment", "chat")["spec"]["template"] == template
         finally:
-            run(*helm, "rollback", "shorttail")
+            run(*helm, "rollback", "shorttail", "--wait")

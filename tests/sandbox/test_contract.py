@@ -24,7 +24,9 @@ def descendants(pid):
 def test_ctrl_c_leaves_no_process_and_no_file_behind(tmp_path):
     command = (*SANDBOX, "sh", "-c", "setsid sleep 600 & echo up; sleep 600")
     environment = os.environ | {"TMPDIR": str(tmp_path), "KUBECONFIG": "/no/such/file"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, start_new_session=True) as sandbox:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=environment, start_new_session=True
+    ) as sandbox:
         try:
             assert sandbox.stdout.readline() == b"up\n"
             started = descendants(sandbox.pid)

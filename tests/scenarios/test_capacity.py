@@ -62,3 +62,15 @@ def test_another_model_is_learned_afresh():
     world.edit(model={"source": "org/larger"})
     assert world.run(0.2) == []
     assert world.status.capacity.source == "Learning"
+
+
+@pytest.mark.parametrize("minutes_to_peak", [0, 60])
+def test_an_engine_that_slows_under_load_without_queueing_gets_more_replicas(minutes_to_peak):
+    world = World(demand=0 if minutes_to_peak else 13)
+    world["only"].capacity, world["only"].slow_above = 10, 5
+    for minute in range(minutes_to_peak + 1):
+        world.demand = 13 * (minute + 1) / (minutes_to_peak + 1)
+        world.run(1)
+    world.run(90)
+    assert world.status.sla.state == "Met"
+    assert world.ordered() in (3, 4)

@@ -36,8 +36,8 @@ def test_scale_down_delay_keeps_spare_replicas():
     world.run(20)
     world.demand = 1
     assert world.run(29) == []
-    assert world.status.next.startswith("only shrinks to 1 at Mon 00:50")
-    assert world.run(3) == [("only", 1)]
+    assert world.status.next.startswith("only shrinks to 3 at Mon 00:50")
+    assert world.run(3)[-1] == ("only", 1)
 
 
 def test_a_window_is_ready_by_its_start_and_released_after_its_end():
@@ -139,3 +139,30 @@ def test_status_keeps_the_last_ten_decisions():
         world.step()
     assert len(world.status.decisions) == 10
     assert world.status.decisions[-1].message.startswith("Scaled only from 12 to 13.")
+
+
+def test_a_maximum_lowered_while_blind_takes_only_the_excess():
+    world = World(model={"replicas": {"min": 8}})
+    world.run(10)
+    world.blind = True
+    world.edit(model={"replicas": {"max": 6}})
+    assert world.run(10) == [("only", 6)]
+
+
+def test_a_stalled_pool_keeps_its_replicas_although_it_counts_no_arrivals():
+    world = World(demand=13, model=KNOWN)
+    world.run(20)
+    world["only"].stalled = True
+    world.run(1.2)
+    world.demand = 0
+    assert world.run(20) == []
+
+
+def test_a_release_goes_down_to_the_most_that_the_delay_needed():
+    world = World(demand=27, model=KNOWN, prewarm={"scaleDownDelay": "30m"})
+    world.run(20)
+    world.demand = 15
+    world.run(28)
+    world.demand = 1
+    world.run(5)
+    assert world.ordered() == 5

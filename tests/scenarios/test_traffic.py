@@ -186,3 +186,20 @@ def test_a_move_is_warm_in_the_new_region_before_it_leaves_the_old(maximum):
         world.step()
         assert world.ready() >= 1
     assert (world.ordered("east"), world["west"].weight) == (0, 100)
+
+
+def test_replicas_that_cannot_be_scheduled_are_ordered_in_the_next_region():
+    world = settled(model=ROUTED["model"] | {"replicas": {"max": 12}})
+    world["east"].gpus, world.demand = 2, 20
+    world.run(30)
+    world.sent = world.slow = 0
+    world.run(30)
+    assert world.ready("west") >= 4
+    assert world.slow / world.sent < 0.05
+    assert world.status.reason == "GPUUnavailable"
+
+
+def test_a_new_resource_with_a_standby_and_no_capacity_stays_small():
+    world = World(demand=1, regions=TWO_REGIONS, routing=GATEWAY)
+    world.run(30)
+    assert (world.most_replicas, world["east"].weight) == (2, 100)

@@ -16,20 +16,33 @@ from tests.support.specs import histogram, raw_spec
 NOW = 1_750_000_000
 SETTINGS = Settings(prometheus={"url": "http://prometheus"})
 KEY = Key(kinds.AI_DEPLOYMENT, "ns", "chat")
-HEALTHY = {Figure.UP: 1, Figure.AGE: 5, Figure.SCRAPES: 4, Figure.REQUEST_RATE: 2, Figure.PROGRESS: 3}
+HEALTHY = {
+    Figure.UP: 1,
+    Figure.AGE: 5,
+    Figure.SCRAPES: 4,
+    Figure.REQUEST_RATE: 2,
+    Figure.PROGRESS: 3,
+}
 
 _versions = itertools.count(1)
 
 
 def body(name, metadata=None, **rest):
-    identity = {"name": name, "namespace": "ns", "uid": name, "resourceVersion": str(next(_versions))}
+    identity = {
+        "name": name,
+        "namespace": "ns",
+        "uid": name,
+        "resourceVersion": str(next(_versions)),
+    }
     return {"metadata": identity | (metadata or {})} | rest
 
 
 def pod(name, ready_for=600):
     metadata = {
         "labels": {"pod-template-hash": "abc"},
-        "ownerReferences": [{"kind": "ReplicaSet", "name": "chat-abc", "uid": "rs", "controller": True}],
+        "ownerReferences": [
+            {"kind": "ReplicaSet", "name": "chat-abc", "uid": "rs", "controller": True}
+        ],
         "creationTimestamp": stamp(NOW - ready_for - 100),
     }
     ready = {"type": "Ready", "status": "True", "lastTransitionTime": stamp(NOW - ready_for)}

@@ -37,6 +37,7 @@ class Region:
     # What a test may change:
     slow_share: float = 0.01
     capacity: float = 5
+    slow_above: float = math.inf
     gpus: int = 1000
     has_index: bool = True
     in_spec: bool = True
@@ -135,7 +136,12 @@ class World:
         finished = min(region.queue + arrived, round(rate * STEP))
         left = region.queue + arrived - finished
         region.queue = min(left, PATIENCE_SECONDS * max(rate, 1)) if self.ready(region.name) else 0
-        slow = finished if left > rate else self.chance.binomial(finished, region.slow_share)
+        crowded = self.demand * share > region.slow_above * self.ready(region.name)
+        slow = (
+            finished
+            if left > rate or crowded
+            else self.chance.binomial(finished, region.slow_share)
+        )
         region.steps.append((arrived, finished, slow, region.queue))
         self.sent += arrived
         self.slow += slow + left - region.queue

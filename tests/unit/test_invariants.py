@@ -7,7 +7,7 @@ import pytest
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.sla import Metric
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import Cut, Memory, PoolMemory
+from shorttail.decide.memory import Cut, Level, Memory, PoolMemory
 from shorttail.decide.policy import Goal, Policy
 from shorttail.decide.snapshot import Load, Outlook, Pool, Snapshot
 from tests.support.specs import samples
@@ -58,7 +58,7 @@ def any_case(chance):
             cut=Cut(chance.choice([0.02, 0.4, 1]), chance.uniform(0, NOW), 0)
             if chance.random() < 0.3
             else None,
-            surplus_since=chance.choice([None, 0]),
+            needed=chance.choice([(), (Level(9, 0),), (Level(9, 0), Level(3, NOW - 1))]),
             ready=pool.ready,
             ready_since=0,
         )

@@ -48,7 +48,9 @@ def test_pods_of_a_teams_long_named_deployment_are_traced_back(length):
 def test_one_startup_timeout_sets_the_probe_and_a_longer_deadline():
     made = deployment(model={"startupTimeout": "20m"})["spec"]
     probe = made["template"]["spec"]["containers"][0]["startupProbe"]
-    assert probe["periodSeconds"] * probe["failureThreshold"] == 1200 < made["progressDeadlineSeconds"]
+    assert (
+        probe["periodSeconds"] * probe["failureThreshold"] == 1200 < made["progressDeadlineSeconds"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,25 +74,34 @@ def test_one_drain_setting_covers_the_engine_the_hook_and_the_grace_period(model
 def test_bucket_edges_reach_each_engine_in_its_own_form():
     edges = {"timeToFirstToken": ["2s", "600ms", "0.6s"], "endToEnd": ["1m"]}
     (flag,) = (a for a in engine(bucketEdges=edges)["args"] if "buckets" in a)
-    assert json.loads(flag.partition("=")[2]) == {"time_to_first_token": [0.6, 2], "request_latency": [60]}
-    assert "--enable-metrics --bucket-time-to-first-token 0.6 2.0 --bucket-e2e-request-latency 60.0" in " ".join(
-        engine(engine="SGLang", bucketEdges=edges)["args"]
+    assert json.loads(flag.partition("=")[2]) == {
+        "time_to_first_token": [0.6, 2],
+        "request_latency": [60],
+    }
+    assert (
+        "--enable-metrics --bucket-time-to-first-token 0.6 2.0 --bucket-e2e-request-latency 60.0"
+        in " ".join(engine(engine="SGLang", bucketEdges=edges)["args"])
     )
 
 
 def test_another_engine_runs_its_own_command_on_its_own_port():
-    container = engine(engine="TGI", source=None, command=["serve"], args=["-x"], port=3000, healthPath="/ok")
+    container = engine(
+        engine="TGI", source=None, command=["serve"], args=["-x"], port=3000, healthPath="/ok"
+    )
     assert (container["command"], container["args"]) == (["serve"], ["-x"])
     assert container["ports"][0]["containerPort"] == 3000
     assert container["readinessProbe"]["httpGet"]["path"] == "/ok"
 
 
 @pytest.mark.parametrize(
-    ("cache", "kind"), [({"claimName": "c"}, "persistentVolumeClaim"), ({"hostPath": "/c"}, "hostPath")]
+    ("cache", "kind"),
+    [({"claimName": "c"}, "persistentVolumeClaim"), ({"hostPath": "/c"}, "hostPath")],
 )
 def test_the_cache_and_the_token_reach_the_engine(cache, kind):
     made = pod(model={"cache": cache, "huggingFaceToken": {"name": "hf"}})
-    environment = {e["name"]: e.get("value") or e["valueFrom"] for e in made["containers"][0]["env"]}
+    environment = {
+        e["name"]: e.get("value") or e["valueFrom"] for e in made["containers"][0]["env"]
+    }
     assert kind in made["volumes"][1]
     assert environment["HF_HOME"].startswith(made["containers"][0]["volumeMounts"][1]["mountPath"])
     assert environment["HF_TOKEN"] == {"secretKeyRef": {"name": "hf", "key": "token"}}
@@ -102,7 +113,10 @@ def test_the_pod_template_merges_by_name_and_cannot_change_the_selector_or_regio
         "spec": {
             "nodeSelector": {names.NODE_REGION_LABEL: "west", "gpu": "h100"},
             "tolerations": [{"key": "spot", "operator": "Exists"}],
-            "containers": [{"name": "engine", "resources": {"limits": {"memory": "9Gi"}}}, {"name": "app"}],
+            "containers": [
+                {"name": "engine", "resources": {"limits": {"memory": "9Gi"}}},
+                {"name": "app"},
+            ],
         },
     }
     made = deployment(model={"podTemplate": changes})["spec"]["template"]
@@ -116,10 +130,22 @@ def test_the_pod_template_merges_by_name_and_cannot_change_the_selector_or_regio
 
 def test_a_pool_keeps_its_helper_image_until_its_own_template_changes():
     notes = deployment(prewarm=WARM_UP)["metadata"]["annotations"]
-    live = Deployment("", "", None, 1, 2, "east", None, notes[names.TEMPLATE_ANNOTATION], notes[names.HELPER_ANNOTATION])
+    live = Deployment(
+        "",
+        "",
+        None,
+        1,
+        2,
+        "east",
+        None,
+        notes[names.TEMPLATE_ANNOTATION],
+        notes[names.HELPER_ANNOTATION],
+    )
 
     def helper(**changes):
-        return pod(live=live, helper="shorttail:2", prewarm=WARM_UP, **changes)["initContainers"][0]["image"]
+        return pod(live=live, helper="shorttail:2", prewarm=WARM_UP, **changes)["initContainers"][
+            0
+        ]["image"]
 
     assert helper(sla={"window": "9m"}, model={"replicas": {"max": 3}}) == "shorttail:1"
     assert helper(model={"source": "org/other"}) == "shorttail:2"
@@ -128,3 +154,12 @@ def test_a_pool_keeps_its_helper_image_until_its_own_template_changes():
 def test_a_node_drain_is_never_blocked_for_good():
     budget = manifests.disruption_budget(OWNER, "chat")["spec"]
     assert (budget["maxUnavailable"], budget["unhealthyPodEvictionPolicy"]) == (1, "AlwaysAllow")
+
+
+def test_every_gpu_is_used_unless_the_arguments_say_how():
+    assert "--tensor-parallel-size=2" in engine(gpus=2)["args"]
+    assert "--tp-size=2" in engine(gpus=2, engine="SGLang")["args"]
+    assert (
+        "--tensor-parallel-size=2"
+        not in engine(gpus=2, args=["--pipeline-parallel-size=2"])["args"]
+    )

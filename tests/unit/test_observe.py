@@ -20,7 +20,10 @@ def test_demand_is_finishes_plus_growth_of_what_is_in_flight():
 def test_an_empty_answer_is_no_data_and_not_zero():
     snapshot = observed(cluster_with(pod("a")), {})
     assert snapshot.blind == snapshot.evidence[0]
-    assert (snapshot.blind.reason, snapshot.blind.message[-13:]) == (Reason.NOT_SCRAPED, "Check labels.")
+    assert (snapshot.blind.reason, snapshot.blind.message[-13:]) == (
+        Reason.NOT_SCRAPED,
+        "Check labels.",
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,9 @@ def test_one_pod_without_fresh_metrics_makes_the_verdict_unknown(figures, reason
 
 def test_a_new_pod_is_given_time_to_be_scraped():
     assert observed(cluster_with(pod("a"), pod("b", ready_for=20)), {"a": HEALTHY}).blind is None
-    assert observed(cluster_with(pod("b", ready_for=20)), {}).blind.reason is Reason.AWAITING_METRICS
+    assert (
+        observed(cluster_with(pod("b", ready_for=20)), {}).blind.reason is Reason.AWAITING_METRICS
+    )
 
 
 def test_an_engine_whose_series_appear_on_first_use_may_have_an_idle_pod():
@@ -74,8 +79,32 @@ def test_a_stall_is_requests_held_with_no_progress(changes, stalled):
     assert observed(cluster_with(pod("a"), pod("b")), figures).pools[0].stalled == stalled
 
 
+def test_a_failure_counter_that_the_engine_lacks_is_not_zero_failures():
+    sla = {
+        "objectives": [
+            {"metric": "TimeToFirstToken", "target": "1s"},
+            {"metric": "ErrorRate", "maxErrorPercent": 1},
+        ]
+    }
+    _, errors = observed(
+        cluster_with(pod("a"), sla=sla), {"a": HEALTHY | {Figure.REQUESTS: 500}}
+    ).evidence
+    assert errors.reason is Reason.METRIC_MISSING
+    assert 'vllm:request_success_total{finished_reason="error"}' in errors.message
+
+
+def test_a_readiness_blip_is_not_a_cold_start():
+    first = pod("a", ready_for=3000)
+    cluster = cluster_with(first | {"status": {}}, first)
+    cluster.put(kinds.POD, first | {"status": pod("a", ready_for=10)["status"]})
+    (start,) = observed(cluster, {}).pools[0].starts
+    assert (start.seconds, start.witnessed) == (100, True)
+
+
 def test_resources_that_are_alike_ask_the_same_questions():
-    other = {"sla": {"objectives": [{"metric": "TimeToFirstToken", "target": "9s", "percentile": 50}]}}
+    other = {
+        "sla": {"objectives": [{"metric": "TimeToFirstToken", "target": "9s", "percentile": 50}]}
+    }
     first, second = (interpret(raw_spec(**c), SETTINGS).questions for c in ({}, other))
     assert (first.recent, first.past) == (second.recent, second.past)
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from shorttail.replay import ReplayError
-from shorttail.replay.sources import CsvOptions, from_csv, read_manifest
+from shorttail.replay.csvfile import CsvOptions, from_csv
+from shorttail.replay.manifest import read_manifest
 from shorttail.sandbox.demo import traffic
 from shorttail.tables import TableError
 from tests.support.cluster import ROOT
@@ -37,9 +38,14 @@ def csv(header="timestamp,requests", row=lambda t, n: f"{t:%Y-%m-%dT%H:%M:%SZ},{
         csv(),
         "\ufeff" + csv(end="\r\n"),
         csv(end="\r"),
+        "Time range,Last 7 days\n" + csv(row=lambda t, n: f"{t:%Y%m%d%H%M},{n}"),
+        csv("Response time,timestamp,requests", lambda t, n: f"0.4,{t},{n}"),
+        csv("Date,Time (UTC),Requests", lambda t, n: f"{t:%Y-%m-%d,%H:%M},{n}"),
         "Traffic report\nDate range,2025-01-31\n\n" + csv() + ",\n\n",
         "sep=;\n" + csv("Time;Requests", lambda t, n: f"{t:%d.%m.%Y %H:%M};{n}"),
-        csv('"Time","sum(rate(requests[1m]))"', lambda t, n: f"{t.timestamp() * 1000:.0f},{n / 60}"),
+        csv(
+            '"Time","sum(rate(requests[1m]))"', lambda t, n: f"{t.timestamp() * 1000:.0f},{n / 60}"
+        ),
         csv("Time;req/s", lambda t, n: f"{t.timestamp():.0f};{n / 60}".replace(".", ",")),
         csv("date\tcount", lambda t, n: f"{t.month}/{t.day}/{t.year} {t:%I:%M %p}\t{n}"),
         csv("Date,Time,Requests,Errors", lambda t, n: f'{t:%Y/%m/%d},{t:%H:%M:%S},"{n:,}",0'),
@@ -57,6 +63,11 @@ def test_every_usual_export_reads_the_same(read, text):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
+        (csv("Time,Request rate (per minute)"), "--rate or --count"),
+        (csv("time,rps", lambda t, n: f'{t},"5,{n % 900 + 100}"'), "may be 5700 or 5.7"),
+        (csv("minute,requests", lambda t, n: f"{t.minute},{n}"), "not a date or an epoch"),
+        (csv(row=lambda t, n: f"{t},{t.timestamp() // 120:.0f}"), "running total"),
+        (csv() + "".join(f"2025-02-01T01:{m:02}:00Z,9\n" for m in range(0, 60, 5)), "another step"),
         (csv("Time,Value"), "--rate or --count"),
         (csv("Time,east,west", lambda t, n: f"{t},{n},{n}"), "--column .* 'east', 'west'"),
         (csv(row=lambda t, n: f"01/02/2025 10:{t:%M},{n}"), "--day-first or --month-first"),
@@ -79,7 +90,9 @@ def test_what_is_ambiguous_or_wrong_is_named(read, text, complaint):
 
 def test_options_settle_what_was_ambiguous(read):
     text = csv("Time,east,west", lambda t, n: f"01/02/2025 10:{t:%M},1,2")
-    trace = read(text, column="west", per_second=True, day_first=True, zone=ZoneInfo("Europe/Berlin"))
+    trace = read(
+        text, column="west", per_second=True, day_first=True, zone=ZoneInfo("Europe/Berlin")
+    )
     assert trace.first_minute * 60 == datetime(2025, 2, 1, 9, tzinfo=UTC).timestamp()
     assert set(trace.rates) == {2}
 
@@ -98,7 +111,9 @@ def test_a_missing_row_or_cell_is_a_gap_and_not_zero(read):
 
 def test_a_manifest_with_unquoted_times_reads_as_kubectl_reads_it(tmp_path):
     text = (ROOT / "examples/regions.yaml").read_text()
-    (tmp_path / "m.yaml").write_text(text.replace('"18:00"', "18:00"))
+    (tmp_path / "m.yaml").write_text(
+        text.replace('"18:00"', "18:00").replace("    gpus: 2", "    args:")
+    )
     assert read_manifest(tmp_path / "m.yaml").spec.prewarm.windows[0].end == "18:00"
     (tmp_path / "m.yaml").write_text(text.replace("timeZone", "timezone"))
     with pytest.raises(ReplayError, match=r"spec\.prewarm\.timezone"):
@@ -107,7 +122,9 @@ def test_a_manifest_with_unquoted_times_reads_as_kubectl_reads_it(tmp_path):
 
 def test_a_request_trace_keeps_its_sizes_and_rhythm_at_the_demos_rate(tmp_path):
     path = tmp_path / "requests.csv"
-    path.write_text("Output Tokens;Offset Seconds;Input Tokens\n5;10,0;1.200\n6;11,5;20\n7;16,0;30\n")
+    path.write_text(
+        "Output Tokens;Offset Seconds;Input Tokens\n5;10,0;1.200\n6;11,5;20\n7;16,0;30\n"
+    )
     requests = traffic.from_trace(path).requests
     assert [(r.offset, r.input_tokens, r.output_tokens) for r in requests[:4]] == [
         (0, 1200, 5),

@@ -52,7 +52,7 @@ def write_trace(path, scale_after=math.inf):
     start, chance = datetime(2025, 6, 2, tzinfo=UTC), np.random.default_rng(0)
     counts = chance.poisson(900 + 700 * np.sin(np.arange(720) / 40))
     rows = (
-        f"{start + timedelta(minutes=at):%Y-%m-%dT%H:%M:%SZ},{count * (3 if at >= scale_after else 1)}\n"
+        f"{start + timedelta(minutes=at)},{count * (3 if at >= scale_after else 1)}\n"
         for at, count in enumerate(counts)
     )
     path.write_text("timestamp,requests\n" + "".join(rows))
@@ -69,7 +69,10 @@ def column(text, name):
 
 def test_no_decision_depends_on_later_traffic(tmp_path):
     plain, changed = (
-        column(replay(write_trace(tmp_path / "t.csv", cut), "--capacity=2", "--format=csv").stdout, "replicas")
+        column(
+            replay(write_trace(tmp_path / "t.csv", cut), "--capacity=2", "--format=csv").stdout,
+            "replicas",
+        )
         for cut in (math.inf, 500)
     )
     assert len(plain) == 720
@@ -78,12 +81,19 @@ def test_no_decision_depends_on_later_traffic(tmp_path):
 
 
 def test_tuned_peers_are_no_later_and_the_manifest_sets_the_bounds(tmp_path):
-    arguments = (write_trace(tmp_path / "t.csv"), "--capacity=2", "-f", str(ROOT / "examples/regions.yaml"))
+    arguments = (
+        write_trace(tmp_path / "t.csv"),
+        "--capacity=2",
+        "-f",
+        str(ROOT / "examples/regions.yaml"),
+    )
     ours, *others = json.loads(replay(*arguments, "--format=json", "--max=40").stdout)["policies"]
     assert len(others) == 8
     assert all(peer["latePercent"] <= ours["latePercent"] for peer in others if peer["tuned"])
     assert ours["gpuHours"] == pytest.approx(ours["meanReplicas"] * 2 * 8, abs=0.1)
-    assert sorted({*map(int, column(replay(*arguments, "--format=csv").stdout, "replicas"))}) == list(range(2, 9))
+    assert sorted(
+        {*map(int, column(replay(*arguments, "--format=csv").stdout, "replicas"))}
+    ) == list(range(2, 9))
 
 
 def test_the_page_stands_alone_and_a_file_name_stays_text(tmp_path):
@@ -107,3 +117,9 @@ def test_bad_options_are_named(tmp_path, arguments, complaint):
     result = replay(write_trace(tmp_path / "t.csv"), *arguments)
     assert result.exit_code == 1
     assert complaint in result.stderr
+
+
+def test_peers_that_can_go_to_zero_are_allowed_to():
+    silent = Fleet(Trace("t", 0, np.zeros(9)), Policy((), 0, 9), 1, 60, 0)
+    lowest = {peer.name: peer.orders.min() for peer in peers.all_peers(silent)}
+    assert lowest == {"Fixed": 0, "HPA": 1, "KEDA with cron": 0, "Knative": 0}

@@ -32,6 +32,11 @@ def test_the_probe_passes_only_after_the_requests_and_they_run_again_after_a_res
 def test_a_failed_request_keeps_the_pod_out_of_service_and_says_why():
     engine = Engine()
     engine.loaded, engine.status = True, 400
-    eventually(lambda: engine.probe() == (False, "Warming up. Request 1 failed: 400 bad schema") or len(engine.served) > 1)
+    eventually(
+        lambda: (
+            engine.probe() == (False, "Warming up. Request 1 failed: 400 bad schema")
+            or len(engine.served) > 1
+        )
+    )
     assert set(engine.served) == {"one"}
     assert not engine.probe()[0]

@@ -26,9 +26,16 @@ def _edges(model: ModelSpec) -> dict[str, list[float]]:
     return {field: sorted(set(map(seconds, edges)) - {0}) for field, edges in given if edges}
 
 
+def _across_gpus(model: ModelSpec, option: str) -> list[str]:
+    """Both engines use one GPU unless told otherwise."""
+    chosen = any(re.match(r"--?([tpd]p\b|\w+[-_]parallel)", word) for word in model.args or ())
+    return [f"{option}={model.gpus}"] if (model.gpus or 0) > 1 and not chosen else []
+
+
 def _vllm(model: ModelSpec, port: int) -> list[str]:
     arguments = [f"{model.source}", f"--port={port}"]
     arguments += [f"--served-model-name={model.name or model.source}"]
+    arguments += _across_gpus(model, "--tensor-parallel-size")
     if edges := _edges(model):
         families = {"request_latency" if f == "end_to_end" else f: e for f, e in edges.items()}
         arguments += [f"--custom-histogram-buckets={json.dumps(families)}"]
@@ -44,6 +51,7 @@ def _vllm_drain(model: ModelSpec, drain_seconds: int) -> list[str] | None:
 def _sglang(model: ModelSpec, port: int) -> list[str]:
     arguments = [f"--model-path={model.source}", "--host=0.0.0.0", f"--port={port}"]
     arguments += [f"--served-model-name={model.name or model.source}", "--enable-metrics"]
+    arguments += _across_gpus(model, "--tp-size")
     for field, edges in _edges(model).items():
         flag = "e2e-request-latency" if field == "end_to_end" else field.replace("_", "-")
         arguments += [f"--bucket-{flag}", *map(str, edges)]

@@ -27,10 +27,11 @@ class Writer:
         """A refusal goes into the outcome. A passing failure is raised, for the next pass."""
         scaled, rerouted, failure = set(), False, None
         for write in list(writes):
-            if failure and isinstance(write, Delete):
-                continue
             key = Key(write.kind, self._key.namespace, write.name)
             before = self._cluster.get(key)
+            # The route may be what failed, in which case the traffic is still there.
+            if failure and (isinstance(write, Delete) or _growth(write, before) < 0):
+                continue
             try:
                 sent = await self._send(key, write, before, now)
             except ApiError as error:
@@ -40,7 +41,7 @@ class Writer:
                 failure = failure or Problem(Reason.WRITE_REFUSED, message[:800])
                 continue
             rerouted |= sent and write.kind is kinds.HTTP_ROUTE
-            if sent and _resizes(write, before):
+            if sent and _growth(write, before):
                 scaled.add(write.name)
         return Outcome(frozenset(scaled), rerouted, failure)
 
@@ -95,8 +96,8 @@ class Writer:
         return True
 
 
-def _resizes(write: Write, before: Record | None) -> bool:
+def _growth(write: Write, before: Record | None) -> int:
+    had = before.replicas if isinstance(before, Deployment) else 0
     if isinstance(write, Apply) and write.kind is kinds.DEPLOYMENT:
-        had = before.replicas if isinstance(before, Deployment) else 0
-        return bool(write.body["spec"]["replicas"] != had)
-    return isinstance(write, Scale)
+        return int(write.body["spec"]["replicas"]) - had
+    return write.replicas - had if isinstance(write, Scale) else 0

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -9,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from shorttail.api.aideployment import AIDeploymentSpec, Prewarm
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import State
 from shorttail.api.durations import seconds, spell
 from shorttail.api.status import AIDeploymentStatus, BudgetStatus, LatencyChange, SlaStatus
@@ -54,8 +55,7 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
     if metrics is None:
         return
     spec = AIDeploymentSpec.model_validate(resource["spec"])
-    unscheduled = spec.model_copy(update={"prewarm": Prewarm()})
-    policy = resolve(unscheduled, seconds(metrics.scrape_interval))
+    policy = resolve(spec, seconds(metrics.scrape_interval), UTC)
     asked = questions.ask(spec, policy)
     stages = [f"stage {stage.name}" for stage in spec.sla.budget.stages] if spec.sla.budget else []
     sources = zip(

@@ -97,12 +97,14 @@ def doctor(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
     styles = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
 
     async def examine(client: "Client") -> None:
-        failed = False
+        marks = set()
         async for result in checks.run_all(client):
             console.print(f"{result.mark:5}", style=styles[result.mark], end="")
             console.print(f"{result.subject:14}{result.message}")
-            failed |= result.mark == "FAIL"
-        raise typer.Exit(int(failed))
+            marks.add(result.mark)
+        if marks == {"note"}:
+            fail("nothing could be checked. It takes the right to list pods, nodes and CRDs")
+        raise typer.Exit(int("FAIL" in marks))
 
     _connected(examine, context, kubeconfig)
 

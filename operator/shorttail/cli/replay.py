@@ -17,7 +17,7 @@ from shorttail.cli.operate import read_settings
 
 if TYPE_CHECKING:
     from shorttail.decide.policy import Policy
-    from shorttail.replay.sources import Manifest
+    from shorttail.replay.manifest import Manifest
     from shorttail.replay.trace import Trace
 
 _CSV, _PROMETHEUS = "Reading a CSV file", "Reading Prometheus"
@@ -50,6 +50,9 @@ def replay(
     column: Annotated[
         str | None, Option(help="The one with requests.", rich_help_panel=_CSV)
     ] = None,
+    time_column: Annotated[
+        str | None, Option(help="The one with times.", rich_help_panel=_CSV)
+    ] = None,
     rate: Annotated[
         bool | None,
         Option("--rate/--count", help="Figures are per second, or per row.", rich_help_panel=_CSV),
@@ -72,12 +75,13 @@ def replay(
     ] = None,
 ) -> None:
     """Show what Shorttail would have saved on past traffic, beside HPA, KEDA and Knative."""
-    from shorttail.replay import ReplayError, comparison, page, report, sources
+    from shorttail.replay import ReplayError, comparison, csvfile, page, report
     from shorttail.replay.fleet import Fleet
+    from shorttail.replay.manifest import read_manifest
     from shorttail.tables import TableError
 
     try:
-        resource = sources.read_manifest(manifest) if manifest else None
+        resource = read_manifest(manifest) if manifest else None
         policy = _policy(resource, time_zone)
         policy = replace(
             policy,
@@ -100,8 +104,8 @@ def replay(
         if trace.startswith(("http://", "https://")):
             traffic = _from_prometheus(trace, config, query, resource, namespace, days)
         else:
-            options = sources.CsvOptions(column, rate, policy.schedule.zone, day_first)
-            traffic = sources.from_csv(Path(trace), options)
+            options = csvfile.CsvOptions(column, time_column, rate, policy.schedule.zone, day_first)
+            traffic = csvfile.from_csv(Path(trace), options)
     except (ReplayError, TableError) as error:
         fail(error)
     learning_minutes = min(7 * 1440, len(traffic.rates) // 3)
@@ -129,13 +133,12 @@ def _policy(resource: "Manifest | None", time_zone: str | None) -> "Policy":
     if resource is None:
         shortfall = Forecast().shortfall_percent / 100
         return Policy((), 1, 200, schedule=Schedule(zone), shortfall=shortfall)
-    policy = resolve(resource.spec, scrape_seconds=15)
+    policy = resolve(resource.spec, scrape_seconds=15, zone=zone)
     # The replay has one pool, so the regions' minimums count as one.
     kept = sum(region.min_replicas for region in resource.spec.regions or ())
     return replace(
         policy,
         min_replicas=max(policy.min_replicas, kept),
-        schedule=replace(policy.schedule, zone=zone),
         routed=False,
     )
 
@@ -150,16 +153,18 @@ def _from_prometheus(
 ) -> "Trace":
     from shorttail.decide.policy import resolve
     from shorttail.observe import questions
-    from shorttail.replay import sources
+    from shorttail.replay import stored
 
     settings = read_settings(config, url).prometheus
+    if query and (namespace or settings.matchers):
+        fail("--query is sent as it is. Put the namespace and any matchers in it")
     if query:
-        return sources.from_prometheus(settings, query, "", None, days)
+        return stored.from_prometheus(settings, query, "", None, days)
     if resource is None:
         fail("give --query, or a --manifest to take it from")
-    policy = resolve(resource.spec, seconds(settings.scrape_interval))
+    policy = resolve(resource.spec, seconds(settings.scrape_interval), UTC)
     arrivals = questions.ask(resource.spec, policy).arrivals
     if arrivals is None:
         fail(f"{resource.spec.model.engine} counts no requests. Give --query")
     where = namespace or resource.namespace or "default"
-    return sources.from_prometheus(settings, arrivals, where, resource.workloads, days)
+    return stored.from_prometheus(settings, arrivals, where, resource.workloads, days)

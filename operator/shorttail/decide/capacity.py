@@ -19,6 +19,7 @@ STRETCH = 1.5
 """Until a limit is met, a replica is trusted with this multiple of the most that it has served."""
 
 _AS_FAST_AS_EVER = 0.8
+_BUSY_BATCH = 8
 _SLOWER_FOR_GOOD_SECONDS = 3600
 _QUEUE_DRAIN = 1.6
 """2 / (1 + cv²) for service times that vary by half their mean, as answer lengths do."""
@@ -42,10 +43,16 @@ def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
     served = _served(pool)
     if pool.load.standing_queue:
         return served >= _AS_FAST_AS_EVER * learned.best
-    near_limit = pool.load.waiting > 0 and served >= _AS_FAST_AS_EVER * (
-        learned.safe or learned.best
-    )
-    return near_limit or served > 1.1 * learned.best > 0
+    near_limit = served >= _AS_FAST_AS_EVER * (learned.safe or learned.best)
+    return (near_limit and pool.load.waiting > 0) or _at_new_heights(policy, learned, pool)
+
+
+def _at_new_heights(policy: Policy, learned: Learned, pool: Pool) -> bool:
+    """An engine with a large batch limit slows down under load without ever queueing."""
+    if not learned.best:
+        return pool.load.running >= _BUSY_BATCH * pool.serving
+    noise = 2 / math.sqrt(max(1, pool.load.finishing * policy.load_window_seconds))
+    return _served(pool) > learned.best * (1 + max(0.03, noise))
 
 
 def weigh_requests(policy: Policy, learned: Learned, pools: Sequence[Pool], step: float) -> Learned:
@@ -61,9 +68,13 @@ def weigh_requests(policy: Policy, learned: Learned, pools: Sequence[Pool], step
 
 
 def learn(
-    policy: Policy, learned: Learned, pool: Pool, health: Health, was_failing: bool, step: float
+    policy: Policy, learned: Learned, pool: Pool, health: Health, new_breach: bool, step: float
 ) -> Learned:
-    """From a pool whose ready replicas have not changed for a while, `step` seconds on."""
+    """From a pool whose ready replicas have not changed for a while, `step` seconds on.
+
+    A breach stays in the window long after the load that caused it. It is new when it begins, and
+    again once a whole window has passed on the replicas that were ordered for it.
+    """
     if pool.blind or not pool.serving or not pool.load.finishing:
         return learned
     served, safe = _served(pool), learned.safe
@@ -75,8 +86,7 @@ def learn(
         within_sla = served * _safe_utilisation(policy, pool)
         pull = 1 if safe is None else min(1, step / policy.load_window_seconds)
         return replace(learned, safe=(safe or 0) + pull * (within_sla - (safe or 0)))
-    # Once for each breach, because it stays in the window long after the load that caused it.
-    if health.failing and not was_failing and explained and (safe is None or served < safe):
+    if new_breach and explained and (safe is None or served < safe):
         return replace(learned, safe=0.9 * (safe or served))
     if health.failing or health.suspect:
         return learned
@@ -84,7 +94,7 @@ def learn(
     # A replica that is often idle can surely take enough work to keep one request running.
     idle_stretch = min(8, pool.serving / pool.load.running) if pool.load.running else STRETCH
     trusted = max(learned.trusted, served * max(STRETCH, idle_stretch))
-    if safe is not None and served > safe and health.measured:
+    if safe is not None and served > safe and health.met:
         safe += (served - safe) * min(1, step / (20 * policy.window_seconds))
     return replace(learned, best=max(learned.best, served), trusted=trusted, safe=safe)
 

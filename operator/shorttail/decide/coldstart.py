@@ -11,8 +11,10 @@ MARGIN = 1.25
 
 
 def record(known: ColdStarts, pools: Iterable[Pool]) -> ColdStarts:
-    starts = (start for pool in pools for start in pool.starts if start.ready_at > known.until)
-    new = sorted(starts, key=lambda start: start.ready_at)
+    starts = [start for pool in pools for start in pool.starts if start.ready_at > known.until]
+    new = sorted((start for start in starts if start.witnessed), key=lambda start: start.ready_at)
+    if starts and not (new or known.seconds):
+        new = [min(starts, key=lambda start: start.seconds)]
     if not new:
         return known
     seconds = (*known.seconds, *(start.seconds for start in new))

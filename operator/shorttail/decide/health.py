@@ -23,6 +23,8 @@ class Health:
     """A stall, or a significant breach of an enforced goal: the only things that move traffic."""
     suspect: bool
     """Samples lean over the target, or are hidden. Too little to act on, or to call recovery."""
+    met: bool
+    """Every enforced goal is proven to be met."""
     measured: bool
     """The window holds samples of an enforced goal."""
 
@@ -38,6 +40,7 @@ def assess(policy: Policy, pool: Pool) -> Health:
         state=State.STALLED if pool.stalled else worst(verdict.state for verdict in verdicts),
         failing=bool(pool.stalled) or any(verdict.significant for verdict in enforced),
         suspect=pool.blind is not None or any(verdict.leans_over for verdict in enforced),
+        met=bool(enforced) and all(verdict.state is State.MET for verdict in enforced),
         measured=any(verdict.samples.count for verdict in enforced),
     )
 
@@ -54,6 +57,10 @@ def next_cut(
     """Cut at once, restore in steps. `share` is the traffic that the pool has now."""
     window = policy.window_seconds
     if health.failing:
+        if cut and overloaded and not cut.overloaded and cut.limit < 1:
+            # A burst breaches before the load window shows it, and is at first taken for slowness.
+            limit = max(cut.limit, round(share / 2, 2))
+            return replace(cut, limit=limit, since=now, suspect_at=now, overloaded=True)
         if cut and not cut.rising and now - cut.since < window + _longest_wait(health, window):
             # The window still holds requests that were admitted before the last cut.
             return replace(cut, suspect_at=now)

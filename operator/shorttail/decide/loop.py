@@ -52,7 +52,7 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
             ordered=order.replicas,
             weight=was.weight if weight is None and policy.routed else weight,
             cut=cuts.get(name),
-            surplus_since=order.surplus_since,
+            needed=order.needed,
             failing=healths[name].failing,
             ready=pool.ready,
             ready_since=was.steady_since(pool.ready, now),
@@ -64,7 +64,7 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
                 eligible=name in home,
                 replicas=order.replicas,
                 target=order.target,
-                release_at=order.release_at,
+                next_release=order.next_release,
                 reason=needs.reason(needed[name], order, size, steered),
                 weight=weight,
                 usual_weight=usual.get(name, 0),
@@ -130,16 +130,19 @@ def _learn(
     step = min(now - (memory.decided_at or now), policy.load_window_seconds)
     learned = capacity.weigh_requests(policy, learned, pools, step)
     for pool in pools:
-        was = memory.of(pool.name)
-        if now - was.steady_since(pool.ready, now) >= policy.load_window_seconds:
-            learned = capacity.learn(policy, learned, pool, healths[pool.name], was.failing, step)
+        was, state = memory.of(pool.name), healths[pool.name]
+        steady_for = now - was.steady_since(pool.ready, now)
+        answered = pool.ready == pool.replicas and steady_for >= policy.window_seconds
+        if steady_for >= policy.load_window_seconds:
+            new_breach = state.failing and (not was.failing or (answered and not pool.load.waiting))
+            learned = capacity.learn(policy, learned, pool, state, new_breach, step)
     return learned
 
 
 def _assumed(demand: float, pools: tuple[Pool, ...]) -> float:
     """Before anything is learned, take the preferred pools to have room for what there is."""
     preferred: list[Pool] = next(placement.tiers(placement.eligible(pools)), [])
-    return capacity.STRETCH * demand / max(1, sum(pool.replicas for pool in preferred)) or 1.0
+    return capacity.STRETCH * demand / max(1, sum(pool.ready for pool in preferred)) or 1.0
 
 
 def _weights(

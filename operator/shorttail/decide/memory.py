@@ -18,12 +18,20 @@ class Cut:
 
 
 @dataclass(frozen=True, slots=True)
+class Level:
+    """A number of replicas, and when it was last needed or when it takes effect."""
+
+    replicas: int
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class PoolMemory:
     ordered: int | None = None
     weight: int | None = None
     cut: Cut | None = None
-    surplus_since: float | None = None
-    """Since when the pool has had more replicas than it needs."""
+    needed: tuple[Level, ...] = ()
+    """The peaks within the release delay, the highest and oldest first."""
     failing: bool = False
     ready: int = 0
     ready_since: float | None = None

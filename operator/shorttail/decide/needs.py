@@ -24,9 +24,11 @@ def assess(
     planned: float,
 ) -> dict[str, Need]:
     """`planned` is the rate to be ready for: demand with its headroom."""
-    out = {pool.name for pool in supply.eligible if _out_of_service(pool)}
+    stuck = {pool.name: pool.serving for pool in supply.eligible if _stuck(pool)}
     slow = {name: supply.limits[name] for name in supply.slow}
-    cover = traffic.intended(replace(supply, limits=slow), out) if weights and (slow or out) else {}
+    cover = (
+        traffic.intended(replace(supply, limits=slow), stuck) if weights and (slow or stuck) else {}
+    )
     needs = {}
     for pool in supply.pools:
         carried = covered = 0.0
@@ -41,6 +43,7 @@ def assess(
             covering = (
                 replicas_for(covered * planned, supply.capacity, pool.replicas) * pool.in_spec
             )
+            covering = min(covering, stuck.get(pool.name, covering))
             minimum = pool.min_replicas if pool.in_spec else 0
             needs[pool.name] = Need(minimum, carrying, covering, supply.home[pool.name])
             continue
@@ -63,6 +66,6 @@ def reason(need: Need, order: Order, size: Sizing, is_steered: bool) -> Reason:
     return Reason.MINIMUM if order.replicas == need.minimum else size.reason
 
 
-def _out_of_service(pool: Pool) -> bool:
-    """Nothing is serving and, unlike during a cold start, waiting will not mend it."""
-    return not pool.serving and bool(pool.obstacle or pool.stalled)
+def _stuck(pool: Pool) -> bool:
+    """It lacks replicas and, unlike during a cold start, waiting will not mend that."""
+    return pool.serving < max(1, pool.replicas) and bool(pool.obstacle or pool.stalled)

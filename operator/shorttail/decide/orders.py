@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shorttail.decide.memory import Memory
+from shorttail.decide.memory import Level, Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Snapshot
 
@@ -28,8 +28,8 @@ class Need:
 class Order:
     replicas: int
     target: int
-    surplus_since: float | None
-    release_at: float | None
+    needed: tuple[Level, ...]
+    next_release: Level | None
 
 
 def release_delay(policy: Policy, snapshot: Snapshot, pool: Pool) -> float:
@@ -51,26 +51,28 @@ def place(
     memory: Memory,
     now: float,
 ) -> dict[str, Order]:
-    pools, unsure = snapshot.pools, snapshot.blind or snapshot.history_pending
+    pools = snapshot.pools
     targets = _targets(policy, pools, needs)
-    # A lowered maximum is an instruction, not a measurement, so it waits for nothing.
-    over_maximum = sum(p.replicas for p in pools if not needs[p.name].leaving) > policy.max_replicas
-
-    kept: dict[str, int] = {}
-    surplus_since: dict[str, float | None] = {}
+    kept, needed, releases = {}, {}, {}
     for pool in pools:
-        target, since = targets[pool.name], memory.of(pool.name).surplus_since
-        # No traffic can reach a pool that is still starting, which is no reason to cancel it.
-        starting = not (pool.ready or pool.obstacle or target or needs[pool.name].leaving)
-        if target >= pool.replicas or (unsure and pool.in_spec) or starting:
-            since = None
-        elif since is None:
-            since = now
-        due = since is not None and now - since >= release_delay(policy, snapshot, pool)
-        if due or over_maximum:
-            kept[pool.name], surplus_since[pool.name] = min(target, pool.replicas), None
-        else:
-            kept[pool.name], surplus_since[pool.name] = min(pool.replicas, pool.max_replicas), since
+        name, delay = pool.name, release_delay(policy, snapshot, pool)
+        wanted = (
+            pool.replicas
+            if _must_hold(snapshot, pool, targets[name], needs[name])
+            else targets[name]
+        )
+        # With no record, as after a restart, what is running counts as needed until now.
+        earlier = memory.of(name).needed or (Level(pool.replicas, now),)
+        peaks = [level for level in earlier if level.replicas > wanted and now - level.at < delay]
+        highest, *lower = needed[name] = (*peaks, Level(wanted, now))
+        kept[name] = min(highest.replicas, pool.replicas, pool.max_replicas)
+        if lower and lower[0].replicas < kept[name]:
+            releases[name] = Level(lower[0].replicas, highest.at + delay)
+
+    # A lowered maximum is an instruction, not a measurement, so the excess waits for nothing.
+    staying = [pool.name for pool in pools if not needs[pool.name].leaving]
+    for _ in range(sum(kept[name] for name in staying) - policy.max_replicas):
+        kept[max(staying, key=lambda name: kept[name] - targets[name])] -= 1
 
     spare = policy.max_replicas - sum(kept.values())
     orders = {}
@@ -78,10 +80,15 @@ def place(
         name = pool.name
         growth = max(0, min(targets[name] - kept[name], spare), needs[name].minimum - kept[name])
         spare -= growth
-        since = surplus_since[name]
-        release_at = None if since is None else since + release_delay(policy, snapshot, pool)
-        orders[name] = Order(kept[name] + growth, targets[name], since, release_at)
+        orders[name] = Order(kept[name] + growth, targets[name], needed[name], releases.get(name))
     return orders
+
+
+def _must_hold(snapshot: Snapshot, pool: Pool, target: int, need: Need) -> bool:
+    unsure = (snapshot.undercounts or snapshot.history_pending) and pool.in_spec
+    # No traffic can reach a pool that is still starting, which is no reason to cancel it.
+    starting = not (pool.ready or pool.obstacle or target or need.leaving)
+    return unsure or starting
 
 
 def _targets(policy: Policy, pools: Sequence[Pool], needs: Mapping[str, Need]) -> dict[str, int]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason, State
 from shorttail.decide.health import Health
-from shorttail.decide.memory import Memory, PoolMemory
+from shorttail.decide.memory import Level, Memory, PoolMemory
 from shorttail.decide.sizing import Sizing
 from shorttail.decide.snapshot import Outlook, Pool
 from shorttail.decide.verdict import Verdict
@@ -18,7 +18,7 @@ class PoolPlan:
     replicas: int
     target: int
     """What `replicas` will be once a surplus is released, or the maximum leaves room."""
-    release_at: float | None
+    next_release: Level | None
     reason: Reason
     weight: int | None
     """Percent of traffic. None when there is no route, or no pool could take any."""

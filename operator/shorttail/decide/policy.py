@@ -51,7 +51,9 @@ def load_window(scrape_seconds: float) -> float:
     return max(10, SCRAPES_PER_WINDOW * scrape_seconds)
 
 
-def resolve(spec: AIDeploymentSpec, scrape_seconds: float) -> Policy:
+def resolve(
+    spec: AIDeploymentSpec, scrape_seconds: float, zone: datetime.tzinfo | None = None
+) -> Policy:
     """Raises `ZoneInfoNotFoundError` or `ValueError` for a time zone that does not exist."""
     model, forecast = spec.model, spec.prewarm.forecast
     goals = tuple(map(goal, spec.sla.objectives))
@@ -65,7 +67,7 @@ def resolve(spec: AIDeploymentSpec, scrape_seconds: float) -> Policy:
         load_window_seconds=load_window(scrape_seconds),
         capacity=model.capacity.requests_per_second if model.capacity else None,
         schedule=Schedule(
-            ZoneInfo(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))
+            zone or ZoneInfo(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))
         ),
         shortfall=forecast.shortfall_percent / 100 if forecast.mode == "Enabled" else None,
         scale_down_seconds=seconds(spec.prewarm.scale_down_delay or "0s"),

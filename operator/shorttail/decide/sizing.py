@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
+from shorttail.decide import placement
 from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Snapshot
@@ -54,7 +55,7 @@ def demand(snapshot: Snapshot, memory: Memory) -> float:
     """Arrivals over all pools. It is held while pods that should be counting them are not."""
     counted = sum(pool.load.arriving or 0 for pool in snapshot.pools)
     uncounted = any(p.replicas for p in snapshot.pools) and not any(p.ready for p in snapshot.pools)
-    return max(counted, memory.demand) if snapshot.blind or uncounted else counted
+    return max(counted, memory.demand) if snapshot.undercounts or uncounted else counted
 
 
 def size(
@@ -84,7 +85,11 @@ def replicas_for(rate: float, capacity: float, before: int | None = None) -> int
 
 def _without_capacity(snapshot: Snapshot, rate: float) -> int:
     pools = snapshot.pools
-    ordered, ready = sum(p.replicas for p in pools), sum(p.ready for p in pools)
+    # A standby region's minimum is not there for the load.
+    preferred = min((pool.priority for pool in placement.eligible(pools)), default=0)
+    standby = sum(min(p.replicas, p.min_replicas) for p in pools if p.priority > preferred)
+    ordered = sum(pool.replicas for pool in pools) - standby
+    ready = max(0, sum(pool.ready for pool in pools) - standby)
     in_flight = sum(pool.load.running + pool.load.waiting for pool in pools)
     if snapshot.blind or not (rate or in_flight):
         return 0

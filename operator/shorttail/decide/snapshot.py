@@ -31,6 +31,8 @@ class Start:
 
     ready_at: float
     seconds: float
+    witnessed: bool = True
+    """If not, the pod may have been ready before, and have only failed a probe since."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +100,11 @@ class Snapshot:
     @property
     def blind(self) -> Problem | None:
         return next((pool.blind for pool in self.pools if pool.blind), None)
+
+    @property
+    def undercounts(self) -> bool:
+        """Demand may be higher than it reads. A stalled engine's counters stand still too."""
+        return any(pool.blind or pool.stalled for pool in self.pools)
 
 
 @dataclass(frozen=True, slots=True)

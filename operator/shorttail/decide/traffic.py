@@ -72,11 +72,15 @@ def actual(supply: Supply) -> Weights | None:
     return _percentages(shares)
 
 
-def intended(supply: Supply, out: set[str]) -> Shares:
-    """Where traffic should go once other pools have warmed up to cover for the cut ones."""
-    pools = [pool for pool in supply.eligible if pool.name not in out]
+def intended(supply: Supply, stuck: Mapping[str, int]) -> Shares:
+    """Where traffic should go once other pools have warmed up to cover for those in trouble.
+
+    `stuck` has the replicas of the pools that cannot get more.
+    """
+    pools = supply.eligible
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
-    room = {p.name: supply.room(p, p.max_replicas * TARGET_UTILISATION) for p in pools}
+    most = {pool.name: stuck.get(pool.name, pool.max_replicas) for pool in pools}
+    room = {pool.name: supply.room(pool, most[pool.name] * TARGET_UTILISATION) for pool in pools}
     _fill(shares, pools, room, {name: max(1, count) for name, count in supply.home.items()})
     return shares
 

@@ -98,7 +98,9 @@ def _sla_met(situation: Situation) -> Finding:
     if stalled := [pod for pool in plan.pools for pod in pool.pool.stalled]:
         pods = ", ".join(stalled[:5])
         return Finding(
-            False, Reason.NO_PROGRESS, f"Requests are stuck, with no progress, on {pods}."
+            False,
+            Reason.NO_PROGRESS,
+            f"Requests are stuck, with no progress, on {pods}. Delete it.",
         )
     deciding = [verdict for verdict in plan.verdicts if verdict.state is plan.state]
     verdict = max(deciding, key=lambda v: (v.significant, v.goal.enforced))

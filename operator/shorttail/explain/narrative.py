@@ -89,13 +89,13 @@ def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
     policy, plan, clock = situation.policy, situation.plan, situation.clock
     for pool in plan.pools:
         after, label = pool.after, pool.pool.label
-        if (due := pool.release_at) is not None and not situation.observing:
-            yield due, f"{label} shrinks to {pool.target} at {clock(due)}."
+        if (release := pool.next_release) and not situation.observing:
+            yield release.at, f"{label} shrinks to {release.replicas} at {clock(release.at)}."
         if after.cut and after.cut.limit < 1 and not (pool.health.failing or pool.health.suspect):
             due = health.next_rise(policy, after.cut, pool.health.measured)
             yield due, f"More traffic returns to {label} at {clock(due)}."
-    if due := forecast.warming_starts(situation):
-        yield due, f"Warming starts at about {clock(due)} for the usual rise in traffic."
+    if rise := forecast.warming_starts(situation):
+        yield rise, f"Warming starts at about {clock(rise)} for the usual rise in traffic."
     if (window := plan.sizing.window) and window.start <= situation.now:
         yield window.end, f"Window {window.name} closes at {clock(window.end)}."
     if window := policy.schedule.upcoming(situation.now):

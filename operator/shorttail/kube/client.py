@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
+import yaml
 from kubernetes.aio import client, config
 
 from shorttail.kube.kinds import Body, Kind
@@ -30,10 +31,7 @@ class ApiError(Exception):
     @property
     def passing(self) -> bool:
         """Whether the same request may well succeed a moment later."""
-        # Server-side apply reports a field of the wrong type as an internal error.
-        if "typed patch object" in str(self):
-            return False
-        return self.status in (0, 404, 409, 429) or self.status >= 500
+        return self.status in (0, 404, 409, 429)
 
 
 class Client:
@@ -57,11 +55,15 @@ class Client:
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "timed out"
             raise ApiError(0, f"cannot reach {self.configuration.host}: {cause}") from error
+        try:
+            answer: Body = json.loads(data)
+        except ValueError:
+            said = (
+                f"{self.configuration.host} answered {response.status}, and not as Kubernetes does"
+            )
+            raise ApiError(response.status if response.status >= 300 else 0, said) from None
         if response.status >= 300:
-            is_status = "json" in response.headers.get("Content-Type", "")
-            message = json.loads(data).get("message") if is_status else None
-            raise ApiError(response.status, message or f"{response.status} {response.reason}")
-        answer: Body = json.loads(data)
+            raise ApiError(response.status, answer.get("message") or f"status {response.status}")
         return answer
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Body:
@@ -137,8 +139,11 @@ async def configure(context: str | None = None, kubeconfig: str | None = None) -
         loader = await config.load_kube_config(
             kubeconfig, context, configuration, persist_config=False
         )
-    except config.ConfigException as error:
-        raise ApiError(0, f"no cluster to talk to: {error}") from error
+        # The client reads its certificates here, and would otherwise fail at the first request.
+        await client.ApiClient(configuration).close()
+    except (config.ConfigException, OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        source = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        raise ApiError(0, f"{source} is missing, or names no usable cluster: {error}") from error
     return configuration, loader.current_context["context"].get("namespace", "default")
 
 

@@ -40,6 +40,9 @@ class Cluster:
         # The answer to a write can overtake the watch, which then delivers older versions.
         if version >= self._versions.get(key, 0):
             record = READERS[kind](body)
+            if isinstance(record, Pod):
+                earlier = self._records.get(key)
+                record = record.following(earlier if isinstance(earlier, Pod) else None)
             self._file(key, record)
             if record:
                 self._versions[key] = version

@@ -67,6 +67,6 @@ def missing(questions: Questions, metric: str) -> Problem:
     unused = " It may appear with the first request." if questions.preset.silent_until_used else ""
     return Problem(
         Reason.METRIC_MISSING,
-        f"The pods are scraped, but do not export {metric}.{unused} Check spec.model.engine, or"
+        f"A pod is scraped, but does not export {metric}.{unused} Check spec.model.engine, or"
         f" name the right metric in spec.model.metrics. {questions.preset.hint}".strip(),
     )

@@ -33,7 +33,8 @@ def gather(
         return Samples.of(scaled) if found else None
     totals, failures = ([t.numbers[pod] for pod in choose(t) if pod in t.numbers] for t in tables)
     total = sum(totals) + (sum(failures) if source.total_omits_failures else 0)
-    return Samples.outcomes(total, sum(failures)) if totals else None
+    exported = totals and (failures or source.silent_until_failure)
+    return Samples.outcomes(total, sum(failures)) if exported else None
 
 
 def these(pods: Collection[str]) -> Choice:

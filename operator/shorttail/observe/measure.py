@@ -67,14 +67,14 @@ class _Join:
         alive = [pod.name for pod in site.pods if pod.gone_at is None and pod.name in fresh]
         counts_requests = Figure.REQUESTS in self._questions.figures
         requests = self._sum(Figure.REQUESTS, fresh) if counts_requests else None
-        watched = (p.name for p in ready if self._now - (p.ready_at or 0) >= self._span)
+        settled = (pod for pod in ready if self._now - (pod.ready_at or 0) >= self._span)
+        watched = (pod.name for pod in settled if self._coverage.measured(pod))
         return replace(
             site.pool,
             blind=blind,
             load=self._load(everyone, alive),
             evidence=tuple(
-                self._evidence(source, fresh, blind, requests)
-                for source in self._questions.objectives
+                self._evidence(source, fresh, blind) for source in self._questions.objectives
             ),
             requests=requests,
             stalled=() if self._failure else tuple(p for p in watched if self._stalled(p)),
@@ -91,7 +91,7 @@ class _Join:
         questions = self._questions
         blind = next((pool.blind for pool in pools if pool.blind), None)
         first_token = questions.first_token and self._evidence(
-            questions.first_token, self._fresh, blind, self._sum(Figure.REQUESTS, self._fresh)
+            questions.first_token, self._fresh, blind
         )
         finished = self._sum(Figure.REQUEST_RATE, self._fresh)
         cancelled = self._sum(Figure.CANCEL_RATE, self._fresh)
@@ -133,8 +133,7 @@ class _Join:
 
     def _stalled(self, pod: str) -> bool:
         held = self._sum(Figure.LEAST_RUNNING, [pod]) + self._sum(Figure.LEAST_WAITING, [pod])
-        watched = pod in self._fresh and self._sum(Figure.SCRAPES, [pod]) >= 3
-        return watched and held > 0 and self._figures[Figure.PROGRESS].get(pod) == 0
+        return held > 0 and self._figures[Figure.PROGRESS].get(pod) == 0
 
     def _gather(self, source: Source, choose: evidence.Choice) -> Evidence | None:
         return evidence.gather(source, self._inquiry.recent, self._inquiry.namespace, choose)
@@ -142,19 +141,17 @@ class _Join:
     def _own(self, source: Buckets) -> bool:
         return self._gather(source, evidence.these(self._fresh)) is not None
 
-    def _evidence(
-        self, source: Source, pods: list[str], blind: Problem | None, requests: float | None
-    ) -> Evidence:
+    def _evidence(self, source: Source, pods: list[str], blind: Problem | None) -> Evidence:
         if isinstance(source, Problem):
             return source
         found = blind or self._gather(source, evidence.these(pods))
-        if found is not None:
-            return found
-        elsewhere = isinstance(source, Buckets) and source.anywhere
-        expected = requests or (pods and not self._questions.preset.silent_until_used)
-        if expected and not elsewhere:
+        if isinstance(found, Problem) or (isinstance(source, Buckets) and source.anywhere):
+            return found or Samples()
+        silent = self._questions.preset.silent_until_used
+        owing = (pod for pod in pods if not silent or self._sum(Figure.REQUESTS, [pod]))
+        if any(self._gather(source, evidence.these([pod])) is None for pod in owing):
             return coverage.missing(self._questions, source.metric)
-        return Samples()
+        return found or Samples()
 
     def _anywhere(self, source: Source) -> Evidence:
         """A named histogram: from the pools' own pods if they export it, else from any pod here."""

@@ -13,7 +13,7 @@ from shorttail.observe import indexes
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
 
-# Past this, a pod's Ready time more likely marks a recovery than its first start.
+# A longer start is an outage, such as a wait for quota, and no guide to the next one.
 _LONGEST_START_SECONDS = 3600
 
 
@@ -45,10 +45,14 @@ def survey(resource: Resource, spec: AIDeploymentSpec, view: View) -> Layout:
     sites = []
     if spec.model.existing:
         for entry in spec.model.existing:
-            pool = _pool(entry.deployment, regions.get(entry.region or ""), entry.region)
+            pool = Pool(
+                entry.deployment, entry.region, min_replicas=min(1, spec.model.replicas.min)
+            )
+            if entry.region in regions:
+                pool = _pool(entry.deployment, regions[entry.region])
             sites.append(_site(replace(pool, managed=False), entry.service, entry.port, view))
     else:
-        pools = [_pool(names.pool_name(resource.name, n), r, n) for n, r in regions.items()]
+        pools = [_pool(names.pool_name(resource.name, n), r) for n, r in regions.items()]
         for pool in pools or [Pool(names.pool_name(resource.name, None))]:
             sites.append(_site(pool, pool.name, None, view))
     blocker = _blocker(resource, spec, sites, view)
@@ -72,10 +76,8 @@ def survey(resource: Resource, spec: AIDeploymentSpec, view: View) -> Layout:
     return Layout(tuple(sites), blocker, missing, index_problem)
 
 
-def _pool(name: str, region: Region | None, region_name: str | None) -> Pool:
-    if region is None:
-        return Pool(name, region_name, min_replicas=1)
-    pool = Pool(name, region_name, region.priority, region.min_replicas)
+def _pool(name: str, region: Region) -> Pool:
+    pool = Pool(name, region.name, region.priority, region.min_replicas)
     return replace(pool, max_replicas=region.max_replicas or pool.max_replicas)
 
 
@@ -105,9 +107,9 @@ def _site(pool: Pool, service_name: str, port: int | None, view: View) -> Site:
             f" ReplaceFirst, which is downtime for a pool of one. {obstacle.message}",
         )
     starts = (
-        Start(pod.ready_at, pod.ready_at - pod.created_at)
+        Start(pod.first_ready_at, pod.first_ready_at - pod.created_at, pod.witnessed)
         for pod in pods
-        if pod.ready_at is not None and not pod.restarts
+        if pod.first_ready_at is not None and not pod.restarts
     )
     observed = replace(
         pool,

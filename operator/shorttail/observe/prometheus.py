@@ -135,7 +135,7 @@ def _refuse_unusable(response: requests.Response, **_: Any) -> None:
 def _unreachable(cause: str) -> Problem:
     return Problem(
         Reason.PROMETHEUS_UNREACHABLE,
-        f"Prometheus cannot be read: {cause}. Check it, and prometheus.url in the Helm values.",
+        f"Prometheus cannot be read: {cause}. Check that it is up at prometheus.url.",
     )
 
 

@@ -31,6 +31,10 @@ class Selector:
     def __str__(self) -> str:
         return f"{self.name}{{{','.join([_SCOPE, *map(str, self.matchers)])}}}"
 
+    @property
+    def shown(self) -> str:
+        return f"{self.name}{{{','.join(map(str, self.matchers))}}}".removesuffix("{}")
+
     def suffixed(self, suffix: str) -> "Selector":
         return replace(self, name=self.name + suffix)
 

@@ -69,6 +69,7 @@ class Outcomes:
     recent: tuple[str, str]
     past: tuple[str, str]
     total_omits_failures: bool
+    silent_until_failure: bool
 
 
 Source = Buckets | Outcomes | Problem
@@ -133,13 +134,14 @@ def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
         if metric is not Metric.ERROR_RATE:
             return buckets(signal)
         return Outcomes(
-            total.names[0].name,
+            signal.names[0].shown,
             (promql.counted(total.names, window), promql.counted(signal.names, window)),
             (
                 promql.over("increase", total.names, period),
                 promql.over("increase", signal.names, period),
             ),
             preset.requests_omit_errors,
+            preset.silent_until_used,
         )
 
     heartbeat = _heartbeat(preset)

@@ -1,7 +1,7 @@
 """The little that the operator keeps of each object that it watches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shorttail.api import names
 from shorttail.api.conditions import Problem, Reason
@@ -59,6 +59,16 @@ class Pod(Record):
     leaving: bool
     obstacle: Problem | None
     gone_at: float | None = None
+    first_ready_at: float | None = None
+    witnessed: bool = False
+    """The operator saw it before it was ready."""
+
+    def following(self, earlier: "Pod | None") -> "Pod":
+        """With what only its earlier states can tell."""
+        if earlier is None:
+            return replace(self, first_ready_at=self.ready_at, witnessed=self.ready_at is None)
+        first = earlier.first_ready_at or self.ready_at
+        return replace(self, first_ready_at=first, witnessed=earlier.witnessed)
 
     @property
     def group(self) -> str:

@@ -17,8 +17,13 @@ def read(table: Table, column: int, zone: tzinfo | None, day_first: bool | None)
     cells = [
         row[column].removesuffix(" UTC") + "Z" * row[column].endswith(" UTC") for row in table.rows
     ]
-    if re.fullmatch(r"\d[\d,]*([.,]\d+)?([eE]\+?\d+)?", cells[0]) and len(cells[0]) != 8:
-        times = [_numeric(value) for value in table.numbers(column)]
+    if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})", cells[0]):
+        times = _written(table, column, [f"{cell[:8]}T{cell[8:]}" for cell in cells], day_first)
+    elif re.fullmatch(r"\d[\d,]*([.,]\d+)?([eE]\+?\d+)?", cells[0]):
+        values = table.numbers(column)
+        for row in (i for i, value in enumerate(values) if not (3e4 < value < 1e5 or value > 1e8)):
+            raise table.error(row, column, "which is not a date or an epoch time")
+        times = [_numeric(value) for value in values]
     else:
         times = _written(table, column, cells, day_first)
     if times[0].replace(tzinfo=None) > times[-1].replace(tzinfo=None):

@@ -35,8 +35,9 @@ def all_peers(fleet: Fleet) -> Iterator[Peer]:
     counts = np.arange(fleet.policy.min_replicas, _bounded(fleet, need.max(keepdims=True))[0] + 1)
     fixed = np.broadcast_to(counts.astype(np.int16), (len(need), len(counts)))
     yield Peer("Fixed", [f"{count} replicas" for count in counts], fixed, len(counts) - 1)
-    # The HPA has no default target. 80% is what `kubectl autoscale` gives it.
-    yield _swept("HPA", _hpa(fleet, need, np.zeros_like(need)), target=80, hold=5)
+    # The HPA has no default target. 80% is what `kubectl autoscale` gives it. Unlike KEDA and
+    # Knative, it cannot go to zero.
+    yield _swept("HPA", _hpa(fleet, need, np.zeros_like(need)).clip(1), target=80, hold=5)
     yield _swept("KEDA with cron", _hpa(fleet, need, _timetable(fleet, need)), target=80, hold=5)
     yield _swept("Knative", _knative(fleet, need), target=70, hold=1)
 
@@ -56,8 +57,11 @@ def _seen(fleet: Fleet) -> Floats:
 
 
 def _bounded(fleet: Fleet, replicas: Floats) -> Orders:
-    lowest, highest = max(1, fleet.policy.min_replicas), fleet.policy.max_replicas
-    return np.ceil(replicas).clip(lowest, highest).astype(np.int16)
+    return (
+        np.ceil(replicas)
+        .clip(fleet.policy.min_replicas, fleet.policy.max_replicas)
+        .astype(np.int16)
+    )
 
 
 def _hpa(fleet: Fleet, need: Floats, cron: Floats) -> Orders:

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from shorttail.api.durations import spell
+from shorttail.api.times import stamp
 from shorttail.decide.forecast import DAY, Floats, Minutes
 from shorttail.replay import ReplayError
 
 LONGEST_DAYS = 100
 SHORTEST_MINUTES = 30
 HIGHEST_RATE = 1e7
+_RUN = 6
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ def from_samples(name: str, times: Floats, values: Floats, *, per_second: bool) 
     bucket = float(np.median(np.diff(times))) if len(times) > 1 else 0
     if span + bucket < SHORTEST_MINUTES * 60:
         raise ReplayError(f"{name} has under {SHORTEST_MINUTES} minutes of traffic")
+    if not per_second:
+        _require_one_step(name, times, bucket)
     rates = values if per_second else values / bucket
     if not 0 < rates.max() <= HIGHEST_RATE:
         raise ReplayError(f"{name} peaks at {rates.max():g} requests a second. Check the column")
@@ -47,3 +53,16 @@ def from_samples(name: str, times: Floats, values: Floats, *, per_second: bool) 
     by_minute = np.interp(middles, times + bucket / 2, rates)
     since_sample = middles - times[np.maximum(0, times.searchsorted(middles) - 1)]
     return Trace(name, first, np.where(since_sample < 1.5 * bucket, by_minute, np.nan), bucket)
+
+
+def _require_one_step(name: str, times: Floats, bucket: float) -> None:
+    """A count means nothing without its step. A gap is a single long step, not a run of them."""
+    odd = abs(np.diff(times) - bucket) > 0.2 * bucket
+    same = np.diff(times, 2) == 0
+    if len(same) >= _RUN and len(
+        runs := np.flatnonzero(sliding_window_view(odd[1:] & same, _RUN).all(1))
+    ):
+        raise ReplayError(
+            f"{name} has a count every {spell(bucket)}, but another step from"
+            f" {stamp(times[runs[0]])}. Use one step, or export a rate"
+        )

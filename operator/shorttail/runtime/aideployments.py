@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from datetime import UTC
 from zoneinfo import ZoneInfoNotFoundError
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 from shorttail.act import writes
 from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
-from shorttail.api.aideployment import AIDeploymentSpec, Prewarm
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import ConditionType, Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.names import WORKLOAD_NAME_LENGTH
@@ -56,7 +57,7 @@ def interpret(raw: dict[str, object], settings: Settings) -> Intent | Problem:
     try:
         policy = resolve(spec, scrape_seconds)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        policy = resolve(spec.model_copy(update={"prewarm": Prewarm()}), scrape_seconds)
+        policy = resolve(spec, scrape_seconds, UTC)
         blocker = Problem(
             Reason.UNKNOWN_TIME_ZONE,
             f"spec.prewarm.timeZone: {spec.prewarm.time_zone!r} is not a time zone."

@@ -30,15 +30,15 @@ def ensure() -> Path:
     prefix = cache / f"tools-{digest(' '.join(PACKAGES))}"
     complete = prefix / ".complete"
     if not complete.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with (cache / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            print(f"Downloading the sandbox's programs (480 MB) to {prefix}", file=sys.stderr)
-            try:
+        print(f"Downloading the sandbox's programs (480 MB) to {prefix}", file=sys.stderr)
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            with (cache / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
                 asyncio.run(_install(prefix))
-            except Exception as error:
-                raise SandboxError(f"the download from conda-forge failed: {error}") from error
-            complete.touch()
+        except Exception as error:
+            raise SandboxError(f"the download from conda-forge failed: {error}") from error
+        complete.touch()
     return prefix / "bin"
 
 

@@ -1,0 +1,118 @@
+"""A trace from a CSV file, as dashboards and spreadsheets export it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from shorttail import tables
+from shorttail.replay import ReplayError, moments
+from shorttail.replay.trace import Trace, from_samples
+from shorttail.tables import Table
+
+_TIME = re.compile("(date)?time(stamp)?|date|ts|ds|epoch")
+_TIME_LIKE = re.compile(
+    "(time|date|epoch|unix)(?!range|period).*|.*(time|date)|minute|bucket|start"
+)
+_PER_LONGER = re.compile(r"per[ _]?(min|h|day)|/ ?(m|min|h|hr)\b|rpm|\* ?(60|3600)", re.IGNORECASE)
+_PER_SECOND = re.compile(r"\brate\b|_rate|rate_|[rq]ps|per[ _]?sec|/ ?s(ec)?\b", re.IGNORECASE)
+_COUNT = re.compile("(total|num|numberof)?(requests?|count|hits|calls)(count)?")
+_NOTHING = ("", "-", "null", "nan", "n/a", "na", "#n/a", "none", "undefined")
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    column: str | None = None
+    time_column: str | None = None
+    per_second: bool | None = None
+    zone: tzinfo | None = None
+    day_first: bool | None = None
+
+
+def from_csv(path: Path, options: CsvOptions) -> Trace:
+    is_header = partial(_is_header, options.time_column)
+    table = tables.read(path, is_header, "a time column and one of requests. See --time-column")
+    times_at = _time_columns(table.header, options.time_column)
+    table, time_column = _with_one_time_column(table, times_at), times_at[0]
+    column = _value_column(table, times_at, options.column)
+    table = table.only([i for i, r in enumerate(table.rows) if r[column].lower() not in _NOTHING])
+    if not table.rows:
+        raise ReplayError(f"{path} has no figures under {table.header[column]}")
+    per_second = _per_second(table, column) if options.per_second is None else options.per_second
+
+    times = np.array(moments.read(table, time_column, options.zone, options.day_first))
+    order = times.argsort(kind="stable")
+    if len(twice := np.flatnonzero(np.diff(times[order]) == 0)):
+        complaint = "which comes twice. Sum the series or, for local times, give --time-zone"
+        raise table.error(order[twice[0] + 1], time_column, complaint)
+    grouped = not per_second and any("," in row[column] for row in table.rows)
+    values = np.array(table.numbers(column, whole=grouped))[order]
+    rises = np.diff(values)
+    if (
+        not per_second
+        and len(rises)
+        and (rises >= 0).mean() > 0.98
+        and 0 < 20 * rises.max() < values[-1]
+    ):
+        raise ReplayError(f"{path}: {table.header[column]} is a running total. Export its rate")
+    return from_samples(path.name, times[order], values, per_second=per_second)
+
+
+def _word(heading: str) -> str:
+    return tables.plain(re.sub(r"\((UTC|GMT|local|s|ms)\)", "", heading, flags=re.IGNORECASE))
+
+
+def _time_columns(header: Sequence[str], wanted: str | None) -> list[int]:
+    """One column, or those of the date and of the time of day."""
+    words = [_word(heading) for heading in header]
+    if wanted:
+        return [at for at, heading in enumerate(header) if heading == wanted][:1]
+    for clock in ("time", "hour"):
+        if "date" in words and clock in words:
+            return [words.index("date"), words.index(clock)]
+    return [at for kind in (_TIME, _TIME_LIKE) for at, w in enumerate(words) if kind.fullmatch(w)][
+        :1
+    ]
+
+
+def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
+    # A line such as "Date,2025-01-01" above the table has a value where a heading would be.
+    headings = [cell for cell in cells if re.search(r"[^\W\d]", cell) and not cell[0].isdigit()]
+    return 0 < len(_time_columns(headings, wanted)) < len(headings)
+
+
+def _with_one_time_column(table: Table, columns: list[int]) -> Table:
+    if len(columns) == 1:
+        return table
+    rows, (date, clock) = [list(row) for row in table.rows], columns
+    for row in rows:
+        row[date] += f" {row[clock]}:00" if row[clock].isdigit() else f" {row[clock]}"
+    return replace(table, rows=rows)
+
+
+def _value_column(table: Table, times: list[int], wanted: str | None) -> int:
+    others = {at: heading for at, heading in enumerate(table.header) if heading and at not in times}
+    choices = [at for at, heading in others.items() if wanted in (None, heading)]
+    if len(choices) > 1:
+        choices = [at for at in choices if _COUNT.fullmatch(tables.plain(others[at]))]
+    if len(choices) != 1:
+        headings = ", ".join(repr(heading) for heading in others.values())
+        raise ReplayError(f"{table.path}: say with --column which holds the requests: {headings}")
+    return choices[0]
+
+
+def _per_second(table: Table, column: int) -> bool:
+    heading = table.header[column]
+    if _PER_SECOND.search(heading) and not _PER_LONGER.search(heading):
+        return True
+    fractions = any(re.search(r"[.,](?!0+$|\d{3}\b)\d", row[column]) for row in table.rows)
+    if _COUNT.fullmatch(tables.plain(heading)) and not fractions:
+        return False
+    raise ReplayError(
+        f"{table.path}: {heading!r} may be requests a second, or a count for each row."
+        " Add --rate or --count"
+    )

@@ -1,0 +1,34 @@
+"""A trace from the user's own Prometheus."""
+
+import asyncio
+import time
+
+from shorttail.api.conditions import Problem
+from shorttail.api.settings import PrometheusSettings
+from shorttail.decide.forecast import DAY
+from shorttail.observe import answers
+from shorttail.observe.prometheus import Prometheus
+from shorttail.replay import ReplayError
+from shorttail.replay.trace import Trace, from_samples
+
+
+def from_prometheus(
+    settings: PrometheusSettings, query: str, namespace: str, workloads: set[str] | None, days: int
+) -> Trace:
+    """With no workloads, every series of the query counts."""
+
+    async def fetch() -> answers.ByMinute | Problem:
+        prometheus, now = Prometheus(settings), int(time.time() // 60)
+        try:
+            return await prometheus.minutes(query, [namespace], range(now - days * DAY, now))
+        finally:
+            prometheus.close()
+
+    found = asyncio.run(fetch())
+    if isinstance(found, Problem):
+        raise ReplayError(found.message)
+    wanted = (part for (_, name), part in found.items() if workloads is None or name in workloads)
+    minutes, rates = answers.total(wanted)
+    if not len(minutes):
+        raise ReplayError(f"Prometheus has no requests for this in the last {days} days")
+    return from_samples("Prometheus", 60 * minutes.astype(float), rates, per_second=True)
