@@ -20,9 +20,9 @@ STRETCH = 1.5
 
 _AS_FAST_AS_EVER = 0.8
 _BUSY_BATCH = 8
+_REAL_WAIT_SECONDS = 0.1
+"""Any request waits for the next step. A mean wait above this is a wait for a slot."""
 _SLOWER_FOR_GOOD_SECONDS = 3600
-_QUEUE_DRAIN = 1.6
-"""2 / (1 + cv²) for service times that vary by half their mean, as answer lengths do."""
 
 
 def figure(policy: Policy, learned: Learned) -> float | None:
@@ -40,11 +40,23 @@ def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
     if policy.capacity is not None:
         enough = _AS_FAST_AS_EVER if pool.load.waiting else 1
         return pool.load.arriving / pool.serving > enough * policy.capacity
-    served = _served(pool)
-    if pool.load.standing_queue:
-        return served >= _AS_FAST_AS_EVER * learned.best
-    near_limit = served >= _AS_FAST_AS_EVER * (learned.safe or learned.best)
-    return (near_limit and pool.load.waiting > 0) or _at_new_heights(policy, learned, pool)
+    if fullness := _fullness(pool):
+        return _served(pool) / fullness >= _AS_FAST_AS_EVER * learned.best
+    return _at_new_heights(policy, learned, pool)
+
+
+def _fullness(pool: Pool) -> float | None:
+    """The share of the batch slots in use. Only a queue shows how many slots there are."""
+    load = pool.load
+    if load.standing_queue:
+        return 1.0
+    if (
+        load.batch_limit
+        and load.running
+        and load.mean_waiting > _REAL_WAIT_SECONDS * load.finishing
+    ):
+        return min(1.0, load.running / pool.serving / load.batch_limit)
+    return None
 
 
 def _at_new_heights(policy: Policy, learned: Learned, pool: Pool) -> bool:
@@ -82,8 +94,9 @@ def learn(
     if pool.load.standing_queue and not explained:
         # Not load, so far. But if it stays this slow, this is its speed.
         return replace(learned, best=learned.best * math.exp(-step / _SLOWER_FOR_GOOD_SECONDS))
-    if pool.load.standing_queue:
-        within_sla = served * _safe_utilisation(policy, pool)
+    fullness = _fullness(pool)
+    if fullness and explained and (pool.load.standing_queue or health.suspect):
+        within_sla = served / fullness * _safe_utilisation(policy, pool, fullness)
         pull = 1 if safe is None else min(1, step / policy.load_window_seconds)
         return replace(learned, safe=(safe or 0) + pull * (within_sla - (safe or 0)))
     if new_breach and explained and (safe is None or served < safe):
@@ -107,21 +120,21 @@ def _served(pool: Pool) -> float:
     return pool.load.finishing * _work(pool.load) / pool.serving
 
 
-def _safe_utilisation(policy: Policy, pool: Pool) -> float:
+def _safe_utilisation(policy: Policy, pool: Pool, fullness: float) -> float:
     """How close to full a replica can run before too many requests wait too long for a slot.
 
-    A saturated pool shows its batch limit and its speed, which is all that a queueing model needs.
+    A pool that queues shows its batch limit and its speed, which is all that M/M/c needs.
     """
-    slots = round(pool.load.running / pool.serving)
+    slots = round(pool.load.running / pool.serving / fullness)
     goals = [g for g in policy.goals if g.enforced and g.metric is Metric.TIME_TO_FIRST_TOKEN]
     if not slots or not goals:
         return 0.8
-    full_rate = pool.load.finishing / pool.serving
+    full_rate = pool.load.finishing / pool.serving / fullness
 
     def holds(utilisation: float) -> bool:
         waits, drain = _chance_of_waiting(slots, utilisation), full_rate * (1 - utilisation)
         return all(
-            waits * math.exp(-_QUEUE_DRAIN * drain * goal.threshold) <= goal.allowed_share
+            waits * math.exp(-drain * goal.threshold) <= goal.allowed_share
             for goal in goals
         )
 

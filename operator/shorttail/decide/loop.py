@@ -134,7 +134,7 @@ def _learn(
         steady_for = now - was.steady_since(pool.ready, now)
         answered = pool.ready == pool.replicas and steady_for >= policy.window_seconds
         if steady_for >= policy.load_window_seconds:
-            new_breach = state.failing and (not was.failing or (answered and not pool.load.waiting))
+            new_breach = state.failing and (answered or not was.failing)
             learned = capacity.learn(policy, learned, pool, state, new_breach, step)
     return learned
 

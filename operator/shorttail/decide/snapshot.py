@@ -21,6 +21,9 @@ class Load:
     queue_growth: float = 0.0
     standing_queue: bool = False
     """Requests were waiting at every scrape."""
+    mean_waiting: float = 0.0
+    batch_limit: float | None = None
+    """The most requests that a pod ran, if several had to wait at some point."""
     prompt_tokens: float | None = None
     output_tokens: float | None = None
 

@@ -120,6 +120,7 @@ class _Join:
         counted += self._sum(Figure.UNCOUNTED_ERROR_RATE, pods)
         finishing = counted - growth if self._questions.preset.requests_are_arrivals else counted
         has_counter = Figure.REQUEST_RATE in self._questions.figures
+        queued = [pod for pod in alive if self._sum(Figure.MOST_WAITING, [pod]) >= 2]
         return Load(
             arriving=max(0.0, finishing + growth) if has_counter else None,
             finishing=max(0.0, finishing),
@@ -127,6 +128,8 @@ class _Join:
             waiting=self._sum(Figure.WAITING, alive),
             queue_growth=queue_growth,
             standing_queue=self._sum(Figure.LEAST_WAITING, alive) > 0,
+            mean_waiting=self._sum(Figure.MEAN_WAITING, alive),
+            batch_limit=_mean(self._sum(Figure.MOST_RUNNING, queued), len(queued)),
             prompt_tokens=_mean(self._sum(Figure.PROMPT_RATE, pods), counted),
             output_tokens=_mean(self._sum(Figure.OUTPUT_RATE, pods), counted),
         )
@@ -194,5 +197,5 @@ class _Join:
         return sum(table.numbers[pod] for pod in table.pods_of(self._workloads))
 
 
-def _mean(tokens: float, requests: float) -> float | None:
-    return tokens / requests if tokens and requests else None
+def _mean(total: float, count: float) -> float | None:
+    return total / count if total and count else None

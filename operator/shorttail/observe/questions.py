@@ -35,6 +35,9 @@ class Figure(StrEnum):
     WAITING = "requests waiting"
     LEAST_RUNNING = "fewest requests running"
     LEAST_WAITING = "fewest requests waiting"
+    MOST_RUNNING = "most requests running"
+    MOST_WAITING = "most requests waiting"
+    MEAN_WAITING = "mean requests waiting"
     RUNNING_GROWTH = "growth of requests running"
     WAITING_GROWTH = "growth of requests waiting"
     PROGRESS = "progress"
@@ -195,6 +198,9 @@ def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Fi
         (Figure.RUNNING, "avg_over_time", preset.running),
         (Figure.LEAST_RUNNING, "min_over_time", preset.running),
         (Figure.LEAST_WAITING, "min_over_time", preset.waiting),
+        (Figure.MOST_RUNNING, "max_over_time", preset.running),
+        (Figure.MOST_WAITING, "max_over_time", preset.waiting),
+        (Figure.MEAN_WAITING, "avg_over_time", preset.waiting),
         (Figure.RUNNING_GROWTH, "delta", preset.running),
         (Figure.WAITING_GROWTH, "delta", preset.waiting),
         (Figure.REQUEST_RATE, "rate", preset.requests),

@@ -20,6 +20,7 @@ _WORST_EPISODE = 2
 """One hour counts for at most this many days' allowance, so one spike cannot set a week's cost."""
 _PRICE = 0.4
 """What avoiding one allowance of shortfall is worth, in spare capacity as a share of demand."""
+_RESERVE_AIM = 0.2
 _RESERVE_FEE = 0.1
 """A reserve must be this much better than none, so that chance alone does not choose it."""
 
@@ -59,6 +60,8 @@ class Headroom:
         short, aim = self._short / self._demand, _AIM * allowed
         margins = (short <= np.maximum(aim, short[-1] + _BEYOND_REACH * allowed)).argmax(0)
         candidates = (margins, np.arange(len(RESERVES)))
-        cost = self._bought[candidates] / self._demand + _RESERVE_FEE * (RESERVES > 0)
-        best = int(np.argmin(cost + _PRICE * np.maximum(0, short[candidates] - aim) / allowed))
+        cost = self._bought[candidates] / self._demand
+        excess = np.maximum(0, short[candidates] - np.where(RESERVES > 0, _RESERVE_AIM * allowed, aim))
+        fee = _RESERVE_FEE * ((RESERVES > 0) != (self.reserve > 0))
+        best = int(np.argmin(cost + fee + _PRICE * excess / allowed))
         self._choice = (int(margins[best]), best)
