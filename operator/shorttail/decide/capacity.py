@@ -134,8 +134,7 @@ def _safe_utilisation(policy: Policy, pool: Pool, fullness: float) -> float:
     def holds(utilisation: float) -> bool:
         waits, drain = _chance_of_waiting(slots, utilisation), full_rate * (1 - utilisation)
         return all(
-            waits * math.exp(-drain * goal.threshold) <= goal.allowed_share
-            for goal in goals
+            waits * math.exp(-drain * goal.threshold) <= goal.allowed_share for goal in goals
         )
 
     return next((percent / 100 for percent in range(95, 10, -1) if holds(percent / 100)), 0.1)

@@ -9,20 +9,21 @@ import numpy as np
 
 from shorttail.decide.forecast import Floats
 
-MARGINS = np.linspace(0.5, 5, 19)
+MARGINS = np.linspace(0.5, 6.5, 25)
 RESERVES = np.array([0, 1.25, 1.5, 1.75, 2, 2.4, 2.8, 3.3, 4])
 
 _AIM = 0.75
 """Of the allowed shortfall, since the coming days are never quite like the last."""
-_BEYOND_REACH = 0.3
+_BEYOND_REACH = 0.6
 """Of the allowed shortfall: what is accepted on top of surges that no margin would cover."""
 _WORST_EPISODE = 2
 """One hour counts for at most this many days' allowance, so one spike cannot set a week's cost."""
 _PRICE = 0.4
 """What avoiding one allowance of shortfall is worth, in spare capacity as a share of demand."""
 _RESERVE_AIM = 0.2
-_RESERVE_FEE = 0.1
-"""A reserve must be this much better than none, so that chance alone does not choose it."""
+"""Lower, because a reserve that covers only some surges costs nearly as much as one for all."""
+_SWITCH_FEE = 0.1
+"""Taking a reserve on, or giving it up, must gain this much, so that chance does not decide."""
 
 
 class Headroom:
@@ -61,7 +62,9 @@ class Headroom:
         margins = (short <= np.maximum(aim, short[-1] + _BEYOND_REACH * allowed)).argmax(0)
         candidates = (margins, np.arange(len(RESERVES)))
         cost = self._bought[candidates] / self._demand
-        excess = np.maximum(0, short[candidates] - np.where(RESERVES > 0, _RESERVE_AIM * allowed, aim))
-        fee = _RESERVE_FEE * ((RESERVES > 0) != (self.reserve > 0))
+        excess = np.maximum(
+            0, short[candidates] - np.where(RESERVES > 0, _RESERVE_AIM * allowed, aim)
+        )
+        fee = _SWITCH_FEE * ((RESERVES > 0) != (self.reserve > 0))
         best = int(np.argmin(cost + fee + _PRICE * excess / allowed))
         self._choice = (int(margins[best]), best)
