@@ -80,7 +80,7 @@ def _table(path: Path, lines: list[str], skipped: int, separator: str) -> Table:
     table = Table(path, separator, header, [], [])
     for raw in reader:
         row, line = [cell.strip() for cell in raw], skipped + reader.line_num
-        if not any(row) or row == header or row[0].startswith("#"):
+        if not any(row) or row == header or row[0].startswith("# "):
             continue
         if any(row[len(header) :]):
             raise TableError(f"{path}, line {line}: there are more cells than headings")

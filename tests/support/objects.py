@@ -8,6 +8,7 @@ from shorttail.kube import kinds
 from shorttail.observe import pools
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.cluster import Cluster, Key, View
+from shorttail.observe.coverage import no_target_hint
 from shorttail.observe.measure import Inquiry, measure
 from shorttail.observe.questions import Figure
 from shorttail.runtime.aideployments import interpret
@@ -69,5 +70,6 @@ def observed(cluster, figures):
         if numbers.get(Figure.AGE) is not None:
             tables[intent.questions.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
     readings = Readings({query: {"ns": table} for query, table in tables.items()})
-    inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), "Check labels.")
+    hint = no_target_hint(intent.spec, with_pod_monitors=True)
+    inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint)
     return measure(inquiry, pools.survey(resource, intent.spec, View(cluster, KEY)), NOW)[0]

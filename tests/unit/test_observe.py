@@ -20,10 +20,13 @@ def test_demand_is_finishes_plus_growth_of_what_is_in_flight():
 def test_an_empty_answer_is_no_data_and_not_zero():
     snapshot = observed(cluster_with(pod("a")), {})
     assert snapshot.blind == snapshot.evidence[0]
-    assert (snapshot.blind.reason, snapshot.blind.message[-13:]) == (
-        Reason.NOT_SCRAPED,
-        "Check labels.",
-    )
+    assert snapshot.blind.reason is Reason.NOT_SCRAPED
+
+
+def test_not_scraped_points_to_the_pod_monitors_release_label():
+    message = observed(cluster_with(pod("a")), {}).blind.message
+    assert "`release`" in message
+    assert "podMonitors.labels" in message
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import spell
 from shorttail.observe.questions import Figure, Questions
@@ -70,3 +71,14 @@ def missing(questions: Questions, metric: str) -> Problem:
         f"A pod is scraped, but does not export {metric}.{unused} Check spec.model.engine, or"
         f" name the right metric in spec.model.metrics. {questions.preset.hint}".strip(),
     )
+
+
+def no_target_hint(spec: AIDeploymentSpec, with_pod_monitors: bool) -> str:
+    if spec.model.existing:
+        return "Scrape these pods, keeping the namespace and pod labels."
+    if with_pod_monitors:
+        return (
+            "Prometheus probably ignores the PodMonitor for lack of a label, often `release`."
+            " Set podMonitors.labels in the Helm values to match its podMonitorSelector."
+        )
+    return "Have it scrape pods annotated prometheus.io/scrape, with namespace and pod labels."

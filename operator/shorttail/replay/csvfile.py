@@ -109,7 +109,7 @@ def _per_second(table: Table, column: int) -> bool:
     heading = table.header[column]
     if _PER_SECOND.search(heading) and not _PER_LONGER.search(heading):
         return True
-    fractions = any(re.search(r"[.,](?!0+$|\d{3}\b)\d", row[column]) for row in table.rows)
+    fractions = any(re.search(r"[.,](?!0+$|\d{3}\b|\d+[eE])\d", row[column]) for row in table.rows)
     if _COUNT.fullmatch(tables.plain(heading)) and not fractions:
         return False
     raise ReplayError(

@@ -25,7 +25,7 @@ from shorttail.explain.notices import Notice
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.kube import kinds
-from shorttail.observe import pools, questions
+from shorttail.observe import coverage, pools, questions
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.measure import Inquiry, measure
 from shorttail.observe.questions import Questions
@@ -88,13 +88,16 @@ class AIDeploymentController:
         shared, previous = self._shared, self._unwritten or self._status
 
         layout = pools.survey(resource, intent.spec, self._view)
+        monitored = (
+            shared.settings.pod_monitors.enabled and kinds.POD_MONITOR in shared.cluster.served
+        )
         inquiry = Inquiry(
             self._key.namespace,
             intent.policy,
             intent.questions,
             shared.recent.readings,
             shared.past.readings,
-            self._no_target_hint(intent.spec),
+            coverage.no_target_hint(intent.spec, monitored),
         )
         snapshot, background = measure(inquiry, layout, now)
         snapshot = self._with_outlook(snapshot, intent, now)
@@ -171,14 +174,3 @@ class AIDeploymentController:
             await self._writer.status(new)
             self._status, self._written_at = new, time.monotonic()
         self._unwritten = None
-
-    def _no_target_hint(self, spec: AIDeploymentSpec) -> str:
-        monitors = self._shared.settings.pod_monitors
-        if spec.model.existing:
-            return "Scrape these pods, keeping the namespace and pod labels."
-        if monitors.enabled and kinds.POD_MONITOR in self._shared.cluster.served:
-            return (
-                "Prometheus probably ignores the PodMonitor for lack of a label, often `release`."
-                " Set podMonitors.labels in the Helm values to match its podMonitorSelector."
-            )
-        return "Have it scrape pods annotated prometheus.io/scrape, with namespace and pod labels."

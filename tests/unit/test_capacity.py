@@ -1,0 +1,29 @@
+from dataclasses import replace
+
+import pytest
+
+from shorttail.decide import capacity
+from shorttail.decide.health import assess
+from shorttail.decide.memory import Learned
+from shorttail.decide.policy import resolve
+from shorttail.decide.snapshot import Load, Pool
+from tests.support.specs import samples, spec
+
+POLICY = resolve(spec(), scrape_seconds=15)
+BEFORE = Learned(request_work=100, best=240, trusted=360)
+SATURATED = Load(5, finishing=3.5, running=4, standing_queue=True, output_tokens=100)
+QUEUEING = Load(2.8, finishing=2.8, running=3.2, mean_waiting=2, batch_limit=4, output_tokens=100)
+
+
+def learned_from(load):
+    pool = Pool("p", replicas=1, ready=1, load=load, evidence=(samples([2] * 50),))
+    return capacity.learn(POLICY, BEFORE, pool, assess(POLICY, pool), True, 10)
+
+
+def test_a_queue_that_comes_and_goes_teaches_the_same_as_one_that_stands():
+    standing, passing = (capacity.figure(POLICY, learned_from(x)) for x in (SATURATED, QUEUEING))
+    assert standing == pytest.approx(passing) == pytest.approx(2.07, abs=0.04)
+
+
+def test_waiting_for_the_next_step_is_not_a_sign_of_load():
+    assert learned_from(replace(QUEUEING, finishing=2.4, mean_waiting=0.1)) == BEFORE
