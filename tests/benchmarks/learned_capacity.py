@@ -20,6 +20,7 @@ TARGET_SECONDS = 0.75
 ENGINES = {"small": Hardware(4, 0.012), "large": Hardware(24, 0.02)}
 RISE_SECONDS, PEAK_SECONDS = 120, 20
 OVERLOAD = 1.7
+SEED = int(os.environ.get("SEED", 1))
 
 
 def requests(rate_at, seconds, seed):
@@ -61,7 +62,9 @@ def learned(hardware, peak):
         ns.until_routed()
         load = LoadGenerator(os.environ["GATEWAY_URL"], "test", {"Host": ns.host})
         rise = requests(
-            lambda at: peak * min(1, 0.2 + 0.8 * at / RISE_SECONDS), RISE_SECONDS + PEAK_SECONDS, 1
+            lambda at: peak * min(1, 0.2 + 0.8 * at / RISE_SECONDS),
+            RISE_SECONDS + PEAK_SECONDS,
+            SEED,
         )
         asyncio.run(load.send(rise))
         ns.patch("engine", {"sla": {"window": "21s"}})  # Has the latest figures written.

@@ -134,7 +134,10 @@ def _budget(budget: BudgetStatus) -> RenderableType:
     def role(name: str) -> str:
         return "to blame" if name == budget.blame else "critical" * (name in budget.critical_path)
 
-    rows = [(s.name, _state(s.state), s.observed, s.target, role(s.name)) for s in budget.stages]
+    rows = [
+        (s.name, _state(s.state), s.observed or s.reason, s.target, role(s.name))
+        for s in budget.stages
+    ]
     total = ("in all", _state(budget.state), budget.estimate, budget.target, budget.warning or "")
     return _table(("STAGE", "STATE", "OBSERVED", "TARGET", ""), [*rows, total])
 

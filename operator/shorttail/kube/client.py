@@ -83,7 +83,10 @@ class Client:
 
     async def watch(self, kind: Kind) -> AsyncIterator[tuple[str, Body]]:
         """Every object as ADDED, then each change, until the server ends the stream."""
-        response = await self._send("GET", kind.path(), None, {"watch": "true"}, "", 86400)
+        # With no version, the server waits for its cache to reach etcd's, which on a quiet kind
+        # and an etcd without progress notices it may never do.
+        query = {"watch": "true", "resourceVersion": "0"}
+        response = await self._send("GET", kind.path(), None, query, "", 86400)
         response.response.raise_for_status()
         async for line in response.response.content:
             event = json.loads(line)

@@ -52,6 +52,7 @@ class Engine:
             if not (batcher.running or batcher.waiting):
                 self._work.clear()
                 await self._work.wait()
+                due = time.monotonic()
             # Steps follow a timetable, so that a busy host does not make the simulated GPU slower.
             due = max(due, time.monotonic() - 0.01) + batcher.begin_step() * self._faults.slowdown
             await asyncio.sleep(due - time.monotonic())

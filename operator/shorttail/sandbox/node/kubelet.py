@@ -82,7 +82,9 @@ class Kubelet:
         while True:
             try:
                 async for change, body in self._machine.client.watch(kind):
-                    if change != "ERROR":
+                    if change == "ERROR":
+                        log.info("The watch on %s ended: %s", kind.plural, body.get("message"))
+                    else:
                         await handle(change, body)
             except (aiohttp.ClientError, TimeoutError) as error:
                 log.info("The watch on %s broke: %s", kind.plural, error)
