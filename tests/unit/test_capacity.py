@@ -22,7 +22,8 @@ def learned_from(load):
 
 def test_a_queue_that_comes_and_goes_teaches_the_same_as_one_that_stands():
     standing, passing = (capacity.figure(POLICY, learned_from(x)) for x in (SATURATED, QUEUEING))
-    assert standing == pytest.approx(passing) == pytest.approx(2.07, abs=0.04)
+    # M/M/4 at half of 3.5 a second: 17.4% wait, and e^(-1.75 × 0.75) of those, 4.7%, too long.
+    assert standing == pytest.approx(passing) == pytest.approx(1.75)
 
 
 def test_waiting_for_the_next_step_is_not_a_sign_of_load():
