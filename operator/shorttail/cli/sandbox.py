@@ -69,7 +69,7 @@ def stop(program: Name) -> None:
 
 @app.command()
 def start(program: Name) -> None:
-    """Inside the sandbox: start a program that was stopped."""
+    """Inside the sandbox: start a program that was stopped, or `peer`, a second cluster."""
     _control("start", program)
 
 

@@ -1,5 +1,7 @@
-"""What a platform team would have installed already: Prometheus, Gateway API and a gateway."""
+"""What a platform team would have installed already: Prometheus, DNS, storage and a gateway."""
 
+import signal
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -7,12 +9,11 @@ import yaml
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
 from shorttail.sandbox import SandboxError
-from shorttail.sandbox.controlplane import Files
 from shorttail.sandbox.network import HOST
-from shorttail.sandbox.programs import Program, Programs
+from shorttail.sandbox.programs import Programs
+from shorttail.sandbox.site import Site
 
 PROMETHEUS_URL = f"http://{HOST}:9090"
-GATEWAY_URL = f"http://{HOST}"
 SCRAPE_INTERVAL = "1s"
 
 _GATEWAY_GROUP = kinds.GATEWAY.group
@@ -28,7 +29,8 @@ _GATEWAY_KINDS = {
 }
 
 
-async def start_prometheus(programs: Programs, files: Files) -> None:
+async def start_prometheus(programs: Programs, sites: Sequence[Site]) -> None:
+    """One Prometheus for every cluster. Called again, it takes in those that are new."""
     meta = "__meta_kubernetes_pod"
     annotation = f"{meta}_annotation_prometheus_io"
     relabelling = [
@@ -47,27 +49,36 @@ async def start_prometheus(programs: Programs, files: Files) -> None:
         {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
         {"source_labels": [f"{meta}_name"], "target_label": "pod"},
     ]
-    job = {
-        "job_name": "pods",
-        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(files.kubeconfig)}],
-        "relabel_configs": relabelling,
-    }
-    config = files.state / "prometheus.yaml"
+    jobs = [
+        {
+            "job_name": site.label("pods"),
+            "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(site.kubeconfig)}],
+            "relabel_configs": [
+                *relabelling,
+                {"target_label": "cluster", "replacement": site.name},
+            ],
+        }
+        for site in sites
+    ]
+    home = sites[0]
+    config = home.state / "prometheus.yaml"
     config.write_text(
-        yaml.safe_dump({"global": {"scrape_interval": SCRAPE_INTERVAL}, "scrape_configs": [job]})
+        yaml.safe_dump({"global": {"scrape_interval": SCRAPE_INTERVAL}, "scrape_configs": jobs})
     )
     arguments = (
         f"--config.file={config}",
-        f"--storage.tsdb.path={files.state / 'prometheus'}",
+        f"--storage.tsdb.path={home.state / 'prometheus'}",
+        f"--web.listen-address={HOST}:9090",
         "--web.enable-remote-write-receiver",
     )
-    await programs.start(Program("prometheus", arguments, f"{PROMETHEUS_URL}/-/ready"))
+    programs.signal("prometheus", signal.SIGHUP)
+    await programs.launch(home, "prometheus", arguments, f"{PROMETHEUS_URL}/-/ready")
 
 
-async def start_gateway(programs: Programs, upstream_crds: Path | None) -> None:
+async def start_gateway(programs: Programs, site: Site, upstream_crds: Path | None) -> None:
     definitions = _read_crds(upstream_crds) if upstream_crds else _open_crds()
-    await apply(programs, definitions)
-    await programs.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    await apply(programs, site, definitions)
+    await programs.run(site, "kubectl", "wait", "--for=condition=Established", "crd", "--all")
     version = {"apiVersion": kinds.GATEWAY.api_version}
     listener = {"name": "web", "protocol": "HTTP", "port": 80}
     listener["allowedRoutes"] = {"namespaces": {"from": "All"}}
@@ -81,22 +92,35 @@ async def start_gateway(programs: Programs, upstream_crds: Path | None) -> None:
         "metadata": {"name": "sandbox", "namespace": "default"},
         "spec": {"gatewayClassName": "traefik", "listeners": [listener]},
     }
-    await apply(programs, [version | gateway_class, version | gateway])
+    await apply(programs, site, [version | gateway_class, version | gateway])
     arguments = (
         "--providers.kubernetesgateway",
         "--providers.providersThrottleDuration=100ms",
-        "--entryPoints.web.address=:80",
-        "--entryPoints.traefik.address=127.0.0.1:10280",
+        f"--entryPoints.web.address={site.host}:80",
+        f"--entryPoints.traefik.address={site.loopback}:10280",
         "--ping",
         "--global.checkNewVersion=false",
         "--global.sendAnonymousUsage=false",
     )
-    await programs.start(Program("traefik", arguments, "http://127.0.0.1:10280/ping"))
+    await programs.launch(site, "traefik", arguments, f"http://{site.loopback}:10280/ping")
 
 
-async def apply(programs: Programs, objects: list[Body]) -> None:
+async def start_dns(programs: Programs, site: Site) -> None:
+    config = site.state / "Corefile"
+    config.write_text(
+        f"""cluster.local {{
+            bind {site.host}
+            kubernetes {{
+                kubeconfig {site.kubeconfig} {site.name}
+            }}
+        }}"""
+    )
+    await programs.launch(site, "coredns", (f"-conf={config}",))
+
+
+async def apply(programs: Programs, site: Site, objects: list[Body]) -> None:
     manifest = yaml.dump_all(objects, Dumper=yaml.CSafeDumper)
-    await programs.run("kubectl", "apply", "--server-side", "-f", "-", stdin=manifest)
+    await programs.run(site, "kubectl", "apply", "--server-side", "-f", "-", stdin=manifest)
 
 
 def _read_crds(folder: Path) -> list[Body]:

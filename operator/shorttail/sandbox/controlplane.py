@@ -1,83 +1,65 @@
 """etcd, the API server, the controller manager and the scheduler."""
 
 import secrets
-from dataclasses import dataclass
-from pathlib import Path
 
 import yaml
 
-from shorttail.sandbox.network import HOST
-from shorttail.sandbox.programs import Program, Programs
-
-API_PORT = 6443
-_SERVER = f"https://{HOST}:{API_PORT}"
-_ETCD = "http://127.0.0.1:2379"
+from shorttail.sandbox.programs import Programs
+from shorttail.sandbox.site import API_PORT, Site
 
 
-@dataclass(frozen=True)
-class Files:
-    state: Path
-
-    @property
-    def kubeconfig(self) -> Path:
-        return self.state / "kubeconfig"
-
-    @property
-    def certificate(self) -> Path:
-        return self.state / "certificates" / "apiserver.crt"
-
-    @property
-    def certificate_key(self) -> Path:
-        return self.certificate.with_suffix(".key")
-
-
-async def start(programs: Programs, files: Files) -> None:
-    token, tokens = secrets.token_hex(16), files.state / "tokens.csv"
+async def start(programs: Programs, site: Site) -> None:
+    server, store = f"https://{site.host}:{API_PORT}", f"http://{site.loopback}:2379"
+    token, tokens = secrets.token_hex(16), site.state / "tokens.csv"
     tokens.write_text(f"{token},admin,admin,system:masters\n")
-    _write_kubeconfig(files, token)
-    signing_key = files.state / "service-accounts.key"
-    await programs.run("openssl", "genrsa", "-traditional", "-out", str(signing_key), "2048")
+    _write_kubeconfig(site, server, token)
+    signing_key = site.state / "service-accounts.key"
+    await programs.run(site, "openssl", "genrsa", "-traditional", "-out", str(signing_key), "2048")
 
-    etcd = (f"--data-dir={files.state / 'etcd'}", f"--advertise-client-urls={_ETCD}")
-    await programs.start(
-        Program("etcd", (*etcd, f"--listen-client-urls={_ETCD}"), f"{_ETCD}/health")
+    etcd = (
+        f"--data-dir={site.state / 'etcd'}",
+        f"--advertise-client-urls={store}",
+        f"--listen-client-urls={store}",
+        f"--listen-peer-urls=http://{site.loopback}:2380",
     )
+    await programs.launch(site, "etcd", etcd, f"{store}/health")
     api_server = (
-        f"--etcd-servers={_ETCD}",
-        f"--advertise-address={HOST}",
+        f"--etcd-servers={store}",
+        f"--advertise-address={site.host}",
+        f"--bind-address={site.host}",
         f"--secure-port={API_PORT}",
-        f"--cert-dir={files.certificate.parent}",
+        f"--cert-dir={site.certificate.parent}",
         f"--token-auth-file={tokens}",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={signing_key}",
         f"--service-account-signing-key-file={signing_key}",
-        "--service-cluster-ip-range=10.96.0.0/16",
+        f"--service-cluster-ip-range={site.service_range}",
         "--kubelet-preferred-address-types=InternalIP",
         # The nodes send no heartbeats, so nothing may taint them for it.
         "--disable-admission-plugins=TaintNodesByCondition",
     )
-    await programs.start(Program("kube-apiserver", api_server, f"{_SERVER}/readyz"))
-    alone = (f"--kubeconfig={files.kubeconfig}", "--leader-elect=false", "--secure-port=0")
+    await programs.launch(site, "kube-apiserver", api_server, f"{server}/readyz")
+    alone = (f"--kubeconfig={site.kubeconfig}", "--leader-elect=false", "--secure-port=0")
     controllers = (
         "--controllers=*,-node-lifecycle-controller",
-        f"--root-ca-file={files.certificate}",
+        f"--root-ca-file={site.certificate}",
         "--kube-api-qps=200",
         "--kube-api-burst=400",
     )
-    await programs.start(Program("kube-controller-manager", (*alone, *controllers)))
-    await programs.start(Program("kube-scheduler", alone))
+    await programs.launch(site, "kube-controller-manager", (*alone, *controllers))
+    await programs.launch(site, "kube-scheduler", alone)
 
 
-def _write_kubeconfig(files: Files, token: str) -> None:
-    cluster = {"server": _SERVER, "certificate-authority": str(files.certificate)}
+def _write_kubeconfig(site: Site, server: str, token: str) -> None:
+    cluster = {"server": server, "certificate-authority": str(site.certificate)}
     kubeconfig = {
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": "sandbox",
-        "clusters": [{"name": "sandbox", "cluster": cluster}],
+        "current-context": site.name,
+        "clusters": [{"name": site.name, "cluster": cluster}],
         "users": [{"name": "admin", "user": {"token": token}}],
-        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
+        "contexts": [{"name": site.name, "context": {"cluster": site.name, "user": "admin"}}],
     }
-    files.kubeconfig.touch(0o600)
-    files.kubeconfig.write_text(yaml.safe_dump(kubeconfig))
+    site.kubeconfig.touch(0o600)
+    site.kubeconfig.write_text(yaml.safe_dump(kubeconfig))

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from shorttail.sandbox import SandboxError
+from shorttail.sandbox.site import Site
 
 START_SECONDS = 120
 
@@ -16,8 +17,9 @@ START_SECONDS = 120
 @dataclass(frozen=True)
 class Program:
     name: str
-    arguments: tuple[str, ...]
-    ready_url: str | None = None
+    site: Site
+    command: tuple[str, ...]
+    ready_url: str | None
 
 
 class Programs:
@@ -27,15 +29,19 @@ class Programs:
         self._running: dict[str, asyncio.subprocess.Process] = {}
         logs.mkdir()
 
+    async def launch(
+        self, site: Site, program: str, arguments: tuple[str, ...], ready_url: str | None = None
+    ) -> None:
+        await self.start(Program(site.label(program), site, (program, *arguments), ready_url))
+
     async def start(self, program: Program) -> None:
         self.known[program.name] = program
         if program.name in self._running:
             return
         with (self._logs / f"{program.name}.log").open("ab") as log:
             self._running[program.name] = await asyncio.create_subprocess_exec(
-                program.name,
-                *program.arguments,
-                env=self._environment,
+                *program.command,
+                env=self._environment_at(program.site),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -53,10 +59,14 @@ class Programs:
                 process.kill()
                 await process.wait()
 
-    async def run(self, *command: str, stdin: str = "") -> None:
+    def signal(self, name: str, number: int) -> None:
+        if process := self._running.get(name):
+            process.send_signal(number)
+
+    async def run(self, site: Site, *command: str, stdin: str = "") -> None:
         process = await asyncio.create_subprocess_exec(
             *command,
-            env=self._environment,
+            env=self._environment_at(site),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
@@ -65,6 +75,9 @@ class Programs:
         output, _ = await process.communicate(stdin.encode())
         if process.returncode:
             raise SandboxError(f"{' '.join(command[:2])} failed: {output.decode().strip()}")
+
+    def _environment_at(self, site: Site) -> dict[str, str]:
+        return {**self._environment, "KUBECONFIG": str(site.kubeconfig)}
 
     async def _wait(self, name: str, url: str) -> None:
         # The API server makes its certificate as it starts, so there is nothing to verify against.

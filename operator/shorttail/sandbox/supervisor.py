@@ -15,12 +15,12 @@ from yarl import URL
 
 from shorttail.kube.client import connect
 from shorttail.sandbox import SandboxError, addons, controlplane, isolation
-from shorttail.sandbox.controlplane import Files
-from shorttail.sandbox.network import Network
+from shorttail.sandbox.network import HOSTS, Network
 from shorttail.sandbox.node import kubelet
 from shorttail.sandbox.node.kubelet import Kubelet
 from shorttail.sandbox.options import CONTROL_URL, Options
 from shorttail.sandbox.programs import Programs
+from shorttail.sandbox.site import NAMES, Site
 
 OPERATOR_NAMESPACE = "shorttail-system"
 _SETTINGS_FOR_OTHER_CLUSTERS = ("HELM_", "KUBE")
@@ -34,7 +34,10 @@ def chart() -> Path:
 
 class Supervisor:
     def __init__(self, options: Options, state: Path) -> None:
-        self._options, self._files = options, Files(state)
+        self._options = options
+        self._home, self._peer = Site(0, state), Site(1, state / NAMES[1])
+        self._sites: list[Site] = []
+        self._resources = contextlib.AsyncExitStack()
         tools = state / "bin"
         tools.mkdir()
         for name in ("kubectl", "helm"):
@@ -46,10 +49,12 @@ class Supervisor:
             if not name.startswith(_SETTINGS_FOR_OTHER_CLUSTERS) and not _is_proxy(name)
         } | {
             "PATH": os.pathsep.join(path),
-            "KUBECONFIG": str(self._files.kubeconfig),
+            "KUBECONFIG": str(self._home.kubeconfig),
+            "PEER_KUBECONFIG": str(self._peer.kubeconfig),
             "KUBECACHEDIR": str(state / "kubectl-cache"),
             "PROMETHEUS_URL": addons.PROMETHEUS_URL,
-            "GATEWAY_URL": addons.GATEWAY_URL,
+            "GATEWAY_URL": f"http://{HOSTS[0]}",
+            "PEER_GATEWAY_URL": f"http://{HOSTS[1]}",
         }
         os.environ.clear()
         os.environ.update(self._environment)
@@ -75,63 +80,80 @@ class Supervisor:
         return 128 + interruption.result()
 
     async def _work(self) -> int:
-        started, options, programs = time.monotonic(), self._options, self._programs
+        started, options = time.monotonic(), self._options
         _say("Starting etcd, the API server, Prometheus and Traefik")
-        network = await asyncio.to_thread(Network)
-        await controlplane.start(programs, self._files)
-        async with connect(kubeconfig=str(self._files.kubeconfig)) as client:
-            nodes = Kubelet(client, network, self._files.state, options.programs)
-            await nodes.start()
-            await self._serve(nodes)
-            await asyncio.gather(
-                addons.start_prometheus(programs, self._files),
-                addons.start_gateway(programs, options.upstream_crds),
-            )
-            if options.install:
-                _say("Installing the chart")
-                await self._install()
-            _say(f"The sandbox is up, after {time.monotonic() - started:.0f}s")
-            try:
-                self._command = await asyncio.create_subprocess_exec(*options.command)
-            except OSError as error:
-                _say(f"Cannot run {options.command[0]}: {error.strerror}")
-                return 127
-            return isolation.shell_status(await self._command.wait())
+        self._network = await asyncio.to_thread(Network)
+        await self._serve_controls()
+        await self._boot(self._home)
+        _say(f"The sandbox is up, after {time.monotonic() - started:.0f}s")
+        try:
+            self._command = await asyncio.create_subprocess_exec(*options.command)
+        except OSError as error:
+            _say(f"Cannot run {options.command[0]}: {error.strerror}")
+            return 127
+        return isolation.shell_status(await self._command.wait())
 
-    async def _install(self) -> None:
+    async def _boot(self, site: Site) -> None:
+        options, programs = self._options, self._programs
+        self._sites.append(site)
+        site.state.mkdir(exist_ok=True)
+        await controlplane.start(programs, site)
+        client = await self._resources.enter_async_context(connect(kubeconfig=str(site.kubeconfig)))
+        nodes = Kubelet(client, self._network, site, options.programs)
+        await nodes.start()
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(site.certificate, site.certificate_key)
+        logs = web.get("/containerLogs/{namespace}/{pod}/{container}", nodes.logs)
+        await _listen(logs, site.host, kubelet.PORT, tls)
+        await asyncio.gather(
+            addons.start_prometheus(programs, self._sites),
+            addons.start_dns(programs, site),
+            addons.start_gateway(programs, site, options.upstream_crds),
+        )
+        if options.install:
+            await self._install(site)
+
+    async def _install(self, site: Site) -> None:
         values = (
             f"prometheus.url={addons.PROMETHEUS_URL}",
             f"prometheus.scrapeInterval={addons.SCRAPE_INTERVAL}",
+            f"prometheus.matchers.cluster={site.name}",
             *self._options.values,
         )
         await self._programs.run(
+            site,
             *("helm", "install", "shorttail", str(chart()), "--wait", "--timeout=2m"),
             *(f"--namespace={OPERATOR_NAMESPACE}", "--create-namespace"),
             *(f"--set={value}" for value in values),
         )
 
-    async def _serve(self, nodes: Kubelet) -> None:
+    async def _serve_controls(self) -> None:
         async def control(request: web.Request) -> web.Response:
-            program = self._programs.known.get(request.match_info["name"])
-            if program is None:
-                return web.Response(
-                    status=404, text=f"choose from {', '.join(self._programs.known)}"
-                )
-            if request.match_info["verb"] == "stop":
-                await self._programs.stop(program.name)
+            verb, name = request.match_info["verb"], request.match_info["name"]
+            known = self._programs.known
+            if (verb, name) == ("start", self._peer.name):
+                if self._peer not in self._sites:
+                    await self._boot(self._peer)
+            elif name not in known:
+                return web.Response(status=404, text=f"choose from {', '.join(known)}")
+            elif verb == "stop":
+                await self._programs.stop(name)
             else:
-                await self._programs.start(program)
+                await self._programs.start(known[name])
             return web.Response()
 
-        application = web.Application()
-        application.router.add_post("/{verb:start|stop}/{name}", control)
-        application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", nodes.logs)
-        runner = web.AppRunner(application, access_log=None, handler_cancellation=True)
-        await runner.setup()
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        tls.load_cert_chain(self._files.certificate, self._files.certificate_key)
-        await web.TCPSite(runner, port=kubelet.PORT, ssl_context=tls).start()
-        await web.TCPSite(runner, "127.0.0.1", URL(CONTROL_URL).port).start()
+        address = URL(CONTROL_URL)
+        await _listen(web.post("/{verb:start|stop}/{name}", control), address.host, address.port)
+
+
+async def _listen(
+    route: web.RouteDef, host: str | None, port: int | None, tls: ssl.SSLContext | None = None
+) -> None:
+    application = web.Application()
+    application.add_routes([route])
+    runner = web.AppRunner(application, access_log=None, handler_cancellation=True)
+    await runner.setup()
+    await web.TCPSite(runner, host, port, ssl_context=tls).start()
 
 
 def _is_proxy(variable: str) -> bool:

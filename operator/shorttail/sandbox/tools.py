@@ -12,6 +12,7 @@ from shorttail.api.names import digest
 from shorttail.sandbox import SandboxError
 
 PACKAGES = (
+    "coredns ==1.8.4",
     "etcd ==3.4.16",
     "kubernetes-client ==1.34.3",
     "kubernetes-helm ==3.19.0",
@@ -30,7 +31,7 @@ def ensure() -> Path:
     prefix = cache / f"tools-{digest(' '.join(PACKAGES))}"
     complete = prefix / ".complete"
     if not complete.exists():
-        print(f"Downloading the sandbox's programs (480 MB) to {prefix}", file=sys.stderr)
+        print(f"Downloading the sandbox's programs (500 MB) to {prefix}", file=sys.stderr)
         try:
             cache.mkdir(parents=True, exist_ok=True)
             with (cache / "lock").open("w") as lock:

@@ -60,7 +60,7 @@ class Container:
     def hold(self, reason: str, message: str) -> None:
         self._enter({"waiting": {"reason": reason, "message": message}})
 
-    def prepare(self, environment: dict[str, str], mounts: dict[str, str]) -> None:
+    def prepare(self, environment: dict[str, str], mounts: dict[str, str], user: int) -> None:
         entry_point = self.spec.get("command") or images.entry_point(self.spec["image"])
         words = [*entry_point, *self.spec.get("args", ())] if entry_point else []
         self._command = [inputs.expand(word, environment) for word in words]
@@ -69,6 +69,7 @@ class Container:
             "root": str(self._pod.directory / "root"),
             "directory": self.spec.get("workingDir", str(self._pod.directory)),
             "mounts": mounts,
+            "user": user,
             "environment": environment,
         }
         self._plan.write_text(json.dumps(plan))

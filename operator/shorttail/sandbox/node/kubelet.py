@@ -1,6 +1,7 @@
 """Registers the nodes, and runs every pod that the scheduler puts on one."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -10,14 +11,18 @@ import aiohttp
 import httpx
 from aiohttp import web
 
+from shorttail.api.durations import seconds
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.client import Client
 from shorttail.kube.kinds import Body, Kind
-from shorttail.sandbox.network import HOST, Network
-from shorttail.sandbox.node import images
+from shorttail.sandbox.engine import faults
+from shorttail.sandbox.network import Network
+from shorttail.sandbox.node import images, volumes
 from shorttail.sandbox.node.pod import Machine, Pod
+from shorttail.sandbox.node.services import Services
+from shorttail.sandbox.site import Site
 
 PORT = 10250
 NODES = {"east-1": "east", "east-2": "east", "west-1": "west", "west-2": "west"}
@@ -27,22 +32,27 @@ log = logging.getLogger(__name__)
 
 
 class Kubelet:
-    def __init__(self, client: Client, network: Network, state: Path, programs: Path) -> None:
+    def __init__(self, client: Client, network: Network, site: Site, programs: Path) -> None:
         http = httpx.AsyncClient(
             verify=False,
             trust_env=False,
             timeout=None,
             limits=httpx.Limits(max_keepalive_connections=0),
         )
-        self._machine = Machine(client, http, state, images.search_path(state, programs))
+        self._machine = Machine(client, http, site, images.search_path(site.state, programs))
         self._network = network
         self._pods: dict[str, Pod] = {}
         self._node_annotations: dict[str, dict[str, str]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
+        client, services = self._machine.client, Services(self._round_trip)
         for name, region in NODES.items():
-            await self._machine.client.request("POST", kinds.NODE.path(), _node(name, region))
+            await client.request("POST", kinds.NODE.path(), _node(name, region, self._machine.site))
+        await volumes.offer(client)
+        self._keep(self._follow(volumes.CLAIM, self._on_claim))
+        self._keep(self._follow(kinds.SERVICE, services.on_service))
+        self._keep(self._follow(kinds.ENDPOINT_SLICE, services.on_slice))
         self._keep(self._follow(kinds.NODE, self._on_node))
         self._keep(self._follow(kinds.POD, self._on_pod))
 
@@ -95,13 +105,20 @@ class Kubelet:
         for pod in self._pods.values():
             self._update_faults(pod)
 
+    async def _on_claim(self, change: str, body: Body) -> None:
+        if change != "DELETED":
+            await volumes.provide(self._machine.client, self._machine.site.state, body, NODES)
+
     async def _on_pod(self, change: str, body: Body) -> None:
         metadata = body["metadata"]
         pod = self._pods.get(metadata["uid"])
         if pod is None:
             if change == "DELETED" or "nodeName" not in body["spec"]:
                 return
-            if metadata.get("deletionGracePeriodSeconds") == 0:
+            if (
+                metadata.get("deletionGracePeriodSeconds") == 0
+                or body["spec"]["nodeName"] not in NODES
+            ):
                 return
             network = await asyncio.to_thread(self._network.attach)
             pod = self._pods[metadata["uid"]] = Pod(self._machine, body, network)
@@ -115,12 +132,20 @@ class Kubelet:
         if "deletionTimestamp" in metadata:
             pod.leave(metadata.get("deletionGracePeriodSeconds", 0))
 
+    def _round_trip(self, client: str, server: str) -> float:
+        nodes = {pod.address: pod.body["spec"]["nodeName"] for pod in self._pods.values()}
+        if client in nodes and server in nodes and NODES[nodes[client]] != NODES[nodes[server]]:
+            wanted = faults.from_annotations(self._node_annotations.get(nodes[client], {}))
+            with contextlib.suppress(ValueError):
+                return seconds(wanted.get("round-trip", "0s"))
+        return 0
+
     def _update_faults(self, pod: Pod) -> None:
         of_node = self._node_annotations.get(pod.body["spec"]["nodeName"], {})
         pod.set_faults(of_node | pod.body["metadata"].get("annotations", {}))
 
 
-def _node(name: str, region: str) -> Body:
+def _node(name: str, region: str, site: Site) -> Body:
     resources = {
         "cpu": "64",
         "memory": "512Gi",
@@ -138,7 +163,7 @@ def _node(name: str, region: str) -> Body:
         "status": {
             "capacity": resources,
             "allocatable": resources,
-            "addresses": [{"type": "InternalIP", "address": HOST}],
+            "addresses": [{"type": "InternalIP", "address": site.host}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": PORT}},
             "conditions": [
                 {"type": "Ready", "status": "True", "lastTransitionTime": stamp(time.time())}

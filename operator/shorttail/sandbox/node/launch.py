@@ -45,6 +45,8 @@ def main() -> None:
         linux.bind(source, target)
     linux.change_root(root)
     os.chdir(settings["directory"])
+    if settings["user"]:
+        linux.become(settings["user"])
     try:
         os.execvpe(command[0], command, settings["environment"])
     except OSError as error:

@@ -17,11 +17,12 @@ from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Body
-from shorttail.sandbox.controlplane import API_PORT
 from shorttail.sandbox.engine import faults
-from shorttail.sandbox.network import HOST, PodNetwork
+from shorttail.sandbox.network import PodNetwork
+from shorttail.sandbox.node import volumes
 from shorttail.sandbox.node.container import Container, Surroundings
 from shorttail.sandbox.node.inputs import Inputs
+from shorttail.sandbox.site import API_PORT, Site
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +31,16 @@ log = logging.getLogger(__name__)
 class Machine:
     client: Client
     http: httpx.AsyncClient
-    state: Path
+    site: Site
     search_path: str
 
 
 class Pod:
     def __init__(self, machine: Machine, body: Body, network: PodNetwork) -> None:
-        self.body = body
+        self.body, self.address = body, network.address
         self._machine, self._network = machine, network
         self._path = kinds.POD.path(body["metadata"]["namespace"], body["metadata"]["name"])
-        self._directory: Path = machine.state / "pods" / body["metadata"]["uid"]
+        self._directory: Path = machine.site.state / "pods" / body["metadata"]["uid"]
         (self._directory / "root").mkdir(parents=True)
         self._changed, self._leaving = asyncio.Event(), asyncio.Event()
         shared = Surroundings(self._directory, network, machine.http, self._changed.set)
@@ -113,41 +114,54 @@ class Pod:
             await sidecar.stop(self._deadline)
 
     async def _prepare(self) -> bool:
-        pod: Body = self.body | {"status": {"podIP": self._network.address, "hostIP": HOST}}
-        source, machine = Inputs(self._machine.client, pod), self._machine
+        machine, host = self._machine, self._machine.site.host
+        pod: Body = self.body | {"status": {"podIP": self.address, "hostIP": host}}
+        source, resolver = Inputs(machine.client, pod), self._directory / "resolv.conf"
+        domains = f"{pod['metadata']['namespace']}.svc.cluster.local svc.cluster.local"
+        resolver.write_text(f"nameserver {host}\nsearch {domains} cluster.local\noptions ndots:5\n")
         usual = {
             "PATH": machine.search_path,
             "HOME": str(self._directory),
             "HOSTNAME": pod["metadata"]["name"],
-            "KUBERNETES_SERVICE_HOST": HOST,
+            "KUBERNETES_SERVICE_HOST": host,
             "KUBERNETES_SERVICE_PORT": str(API_PORT),
             "PYTHONUNBUFFERED": "1",
             faults.FILE_VARIABLE: str(self._directory / "faults.json"),
         }
         try:
-            volumes = {v["name"]: self._volume_directory(v) for v in pod["spec"].get("volumes", ())}
+            directories = {}
             for volume in pod["spec"].get("volumes", ()):
-                await source.fill(volume, volumes[volume["name"]])
+                directories[volume["name"]] = await self._volume_directory(volume)
+                await source.fill(volume, directories[volume["name"]])
             for container in self.containers:
                 environment = usual | await source.environment(container.spec)
-                container.prepare(environment, self._mounts(container, volumes))
+                mounts = self._mounts(container, directories) | {"/etc/resolv.conf": str(resolver)}
+                contexts = (
+                    spec.get("securityContext", {}) for spec in (container.spec, pod["spec"])
+                )
+                user = next((c["runAsUser"] for c in contexts if "runAsUser" in c), 0)
+                container.prepare(environment, mounts, user)
         except ApiError as error:
             if self.body["metadata"]["creationTimestamp"] < stamp(time.time() - 5):
                 self._main[0].hold("CreateContainerConfigError", str(error))
             return False
         return True
 
-    def _volume_directory(self, volume: Body) -> Path:
+    async def _volume_directory(self, volume: Body) -> Path:
+        if wanted := volume.get("persistentVolumeClaim"):
+            namespace = self.body["metadata"]["namespace"]
+            claim = await self._machine.client.get(volumes.CLAIM, namespace, wanted["claimName"])
+            return volumes.directory(self._machine.site.state, claim)
         if host_path := volume.get("hostPath"):
             return Path(host_path["path"])
         return self._directory / "volumes" / str(volume["name"])
 
-    def _mounts(self, container: Container, volumes: dict[str, Path]) -> dict[str, str]:
+    def _mounts(self, container: Container, directories: dict[str, Path]) -> dict[str, str]:
         # A volume at /tmp, say, would hide the very programs that stand in for the image.
-        needed = (self._machine.state, Path(sys.prefix), Path(__file__))
+        needed = (self._machine.site.state, Path(sys.prefix), Path(__file__))
         mounts = {}
         for mount in container.spec.get("volumeMounts", ()):
-            source = volumes[mount["name"]] / mount.get("subPath", "")
+            source = directories[mount["name"]] / mount.get("subPath", "")
             if not source.exists():
                 source.mkdir(parents=True)
             if not any(path.is_relative_to(mount["mountPath"]) for path in needed):
@@ -186,9 +200,9 @@ class Pod:
                 }
         return {
             "phase": self._phase,
-            "hostIP": HOST,
-            "podIP": self._network.address,
-            "podIPs": [{"ip": self._network.address}],
+            "hostIP": self._machine.site.host,
+            "podIP": self.address,
+            "podIPs": [{"ip": self.address}],
             "startTime": self._started_at,
             "conditions": list(self._conditions.values()),
             "initContainerStatuses": [container.status for container in self._first],

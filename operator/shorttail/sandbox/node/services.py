@@ -1,0 +1,100 @@
+"""Service addresses: each connection is forwarded to a ready endpoint, as kube-proxy would.
+
+One that crosses regions is delayed by the round trip that its client's node is annotated with.
+"""
+
+import asyncio
+import contextlib
+import logging
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from shorttail.kube.kinds import Body
+
+RoundTrip = Callable[[str, str], float]
+"""Seconds between two addresses."""
+
+_CHUNKS_IN_FLIGHT = 256
+
+log = logging.getLogger(__name__)
+
+
+class Services:
+    def __init__(self, round_trip: RoundTrip) -> None:
+        self._round_trip = round_trip
+        self._servers: defaultdict[str, dict[tuple[int, str], asyncio.Server]] = defaultdict(dict)
+        self._slices: defaultdict[tuple[str, str], dict[str, Body]] = defaultdict(dict)
+
+    async def on_service(self, change: str, body: Body) -> None:
+        metadata, spec = body["metadata"], body["spec"]
+        address, servers = spec.get("clusterIP", "None"), self._servers[metadata["uid"]]
+        ports = () if change == "DELETED" or address == "None" else spec.get("ports", ())
+        wanted = {(port["port"], port.get("name", "")) for port in ports}
+        for key in servers.keys() - wanted:
+            servers.pop(key).close()
+        for number, name in wanted - servers.keys():
+            forward = partial(self._forward, (metadata["namespace"], metadata["name"]), name)
+            try:
+                servers[number, name] = await asyncio.start_server(forward, address, number)
+            except OSError as error:
+                log.warning("Service %s has no address: %s", metadata["name"], error)
+
+    async def on_slice(self, change: str, body: Body) -> None:
+        metadata = body["metadata"]
+        service = metadata.get("labels", {}).get("kubernetes.io/service-name", "")
+        slices = self._slices[metadata["namespace"], service]
+        slices[metadata["name"]] = body
+        if change == "DELETED":
+            del slices[metadata["name"]]
+
+    async def _forward(
+        self,
+        service: tuple[str, str],
+        port_name: str,
+        from_client: asyncio.StreamReader,
+        to_client: asyncio.StreamWriter,
+    ) -> None:
+        targets = [
+            (endpoint["addresses"][0], port["port"])
+            for endpoints in self._slices[service].values()
+            for port in endpoints.get("ports") or ()
+            for endpoint in endpoints.get("endpoints") or ()
+            if port.get("name", "") == port_name and endpoint.get("conditions", {}).get("ready")
+        ]
+        with contextlib.closing(to_client), contextlib.suppress(OSError):
+            if not targets:
+                return
+            address, port = random.choice(targets)
+            round_trip = self._round_trip(to_client.get_extra_info("peername")[0], address)
+            await asyncio.sleep(round_trip)  # The handshake.
+            from_server, to_server = await asyncio.open_connection(address, port)
+            with contextlib.closing(to_server):
+                await asyncio.gather(
+                    _carry(from_client, to_server, round_trip / 2),
+                    _carry(from_server, to_client, round_trip / 2),
+                )
+
+
+async def _carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
+    clock = asyncio.get_running_loop().time
+    wire: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(_CHUNKS_IN_FLIGHT)
+
+    async def send() -> None:
+        with contextlib.suppress(OSError):
+            while chunk := await source.read(1 << 16):
+                await wire.put((clock() + delay, chunk))
+        await wire.put((clock() + delay, b""))
+
+    sending = asyncio.create_task(send())
+    try:
+        while True:
+            due, chunk = await wire.get()
+            await asyncio.sleep(due - clock())
+            if not chunk:
+                return sink.write_eof()
+            sink.write(chunk)
+            await sink.drain()
+    finally:
+        sending.cancel()
