@@ -253,7 +253,8 @@ spec:
                               pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
                               type: string
                               description: The histogram in this namespace that times the stage, without
-                                its _bucket suffix.
+                                its _bucket suffix. A stage named retrieval defaults to the search latency
+                                of spec.retrieval's index.
                             labels:
                               additionalProperties:
                                 maxLength: 256
@@ -892,6 +893,14 @@ spec:
                       minimum: 1
                       type: integer
                       description: The most replicas in this region.
+                    networkLatency:
+                      maxLength: 24
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                        rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                      description: The round trip between this region and the others. It counts against
+                        sla.budget while the region reads its index remotely.
                   required:
                   - name
                   type: object
@@ -917,14 +926,35 @@ spec:
                     type: string
                   colocation:
                     default: Required
-                    description: 'Required: pools run and take traffic only in regions with a ready copy
-                      of the index.'
-                    type: string
+                    description: 'Required: pools run and take traffic only in regions with a usable copy
+                      of the index. Preferred: other regions come after those, if their networkLatency
+                      fits in sla.budget.'
                     enum:
                     - Required
+                    - Preferred
+                    type: string
+                  application:
+                    default: Separate
+                    description: Where the application that retrieves runs. A Separate one sends x-shorttail-region,
+                      and the route keeps its calls in that region. InPod, it is given the read address,
+                      and slow retrieval moves traffic.
+                    enum:
+                    - Separate
+                    - InPod
+                    type: string
+                  port:
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                    description: 'For InPod: where the application takes requests, if it is a container
+                      beside the engine.'
                 required:
                 - index
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .port
+                  message: is only for InPod
+                  rule: '!has(self.port) || self.application == ''InPod'''
               prewarm:
                 description: How replicas are made ready ahead of the traffic.
                 properties:
@@ -1290,6 +1320,10 @@ spec:
                       estimate:
                         type: string
                         description: The sum of the stages' percentiles along the critical path.
+                      network:
+                        type: string
+                        description: The longest networkLatency that traffic pays now, which the estimate
+                          allows for.
                       criticalPath:
                         description: 'The stages that set the total: of parallel ones, the slower.'
                         items:
@@ -1577,6 +1611,34 @@ spec:
                         required: *id007
                         type: object
                       type: array
+                    retrieval:
+                      description: The budget's retrieval stage, in this region.
+                      properties:
+                        name:
+                          description: What is judged.
+                          type: string
+                        state:
+                          enum: *id006
+                          type: string
+                          description: The verdict.
+                        reason:
+                          description: Why, in one word.
+                          type: string
+                        target:
+                          description: The target.
+                          type: string
+                        observed:
+                          type: string
+                          description: The range that the buckets prove the percentile to be in.
+                        samples:
+                          type: integer
+                          description: How many samples the window holds, to two significant figures.
+                      required: *id007
+                      type: object
+                    callersPercent:
+                      type: integer
+                      description: The share of all traffic that is estimated to ask for this region by
+                        name.
                     stalledPods:
                       items:
                         type: string
@@ -1604,6 +1666,10 @@ spec:
                         overloaded:
                           description: Whether load explained the breach, so that more replicas lift the
                             limit.
+                          type: boolean
+                        retrieval:
+                          description: Whether slow retrieval explained it, so that no replicas are ordered
+                            to cover for it.
                           type: boolean
                       required:
                       - limitPercent

@@ -40,6 +40,9 @@ podMonitors:
   # Must match the Prometheus's podMonitorSelector: {release: NAME} for kube-prometheus-stack.
   labels: {}
 
+# For read addresses that lead to a Service with no selector.
+clusterDomain: cluster.local
+
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 512Mi}

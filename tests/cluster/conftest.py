@@ -18,3 +18,7 @@ def ns():
 def shared_ns():
     with namespace() as made:
         yield made
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)

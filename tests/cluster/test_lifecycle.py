@@ -116,29 +116,6 @@ def test_with_no_free_gpu_the_schedulers_reason_is_shown(ns):
     assert "Insufficient nvidia.com/gpu" in status.summary
 
 
-def test_an_index_says_where_it_is_ready_or_what_is_missing(ns):
-    index = {
-        "apiVersion": "shorttail.dev/v1alpha1",
-        "kind": "VectorIndex",
-        "metadata": {"name": "docs"},
-        "spec": {"engine": "Custom", "primary": {"service": "store"}},
-    }
-    ns.apply(resource("chat", regions=TWO_REGIONS, retrieval={"index": "docs"}))
-    ns.until_condition("chat", "Ready", "False IndexNotFound")
-    ns.apply(index)
-    ns.until_condition("chat", "Ready", "False NoRegionHasIndex")
-    eventually(lambda: "ServiceNotFound" in ns.kubectl("get", "vix").stdout)
-
-    store, service = workload(
-        "store", {"image": "python", "command": ["python3", "-m", "http.server"]}
-    )
-    store["spec"]["template"]["spec"]["nodeSelector"] = {"topology.kubernetes.io/region": "west"}
-    ns.apply(store, service)
-    assert condition(ns.until_ready("chat"), "Colocated") == "True BesideIndex"
-    assert [pod["spec"]["nodeName"][:4] for pod in ns.pods("chat")] == ["west"]
-    assert ns.get("vix", "docs")["status"]["primaryRegion"] == "west"
-
-
 @pytest.mark.alone
 def test_a_restart_changes_nothing_and_pods_warm_up_without_the_operator(ns):
     warm_up = {"requests": [{"prompt": "Cost: $(HOME) $$", "maxTokens": 50}]}

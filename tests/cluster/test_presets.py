@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import exporter
-from tests.support.cluster import condition, namespace, resource, workload
+from tests.support.cluster import condition, exporting, namespace, resource
 from tests.support.specs import existing
 
 pytestmark = pytest.mark.xdist_group("presets")
@@ -25,11 +25,6 @@ EXPECTED = {
     "llama_cpp": ("llama.cpp", [NO] * 5),
     "otel": ("OpenTelemetry", ["250-500ms", NO, "20-40tok/s", "2.56-5.12s", "10%"]),
 }
-
-
-def exporting(kind, name=None, **options):
-    container = {"image": "python", "command": ["python3", exporter.__file__, kind]}
-    return workload(name or kind.replace("_", "-"), container, **options)
 
 
 def watching(name, deployment, engine, sla, **model):

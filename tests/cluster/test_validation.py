@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support.cluster import resource, run
+from tests.support.cluster import resource, run, vector_index
 from tests.support.specs import existing
 
 POOL = {"deployment": "a", "service": "a", "port": 8000}
@@ -50,6 +50,7 @@ def apply(changes):
         ({"regions": [{"name": "a"}, {"name": "a"}]}, "regions[1]", "Duplicate"),
         ({"regions": [{"name": "a", "minReplicas": 9}]}, "spec.regions", "add up to more"),
         ({"retrieval": {"index": "docs"}}, "spec.retrieval", "needs spec.regions"),
+        ({"regions": [{"name": "a"}], "retrieval": {"index": "d", "port": 1}}, "port", "InPod"),
         (window(start="8am"), "windows[0].start", "24-hour time"),
         (window(replicas=9), "prewarm.windows", "above model.replicas.max"),
         (window(days=["Mon"], date="2030-01-01"), "windows[0].date", "not both"),
@@ -69,3 +70,20 @@ def test_a_bad_spec_is_refused(changes, field, complaint):
 )
 def test_fractions_and_short_hours_are_accepted(changes):
     assert apply(changes).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("engine", "changes", "complaint"),
+    [
+        ("pgvector", {"readReplicas": {"image": "pg", "storage": "1Gi"}}, "secretName: Invalid"),
+        ("pgvector", {"readReplicas": {"storage": "20GB"}}, "readReplicas.storage"),
+        ("pgvector", {"maxLag": "5"}, "a duration with a unit"),
+        ("pgvector", {"copies": [{"service": "db"}]}, "must not repeat the primary"),
+        ("Qdrant", {"readReplicas": {"image": "qdrant"}}, "take a podTemplate"),
+        ("Qdrant", {"maxLag": "5s"}, "needs metrics.lag"),
+    ],
+)
+def test_a_bad_index_is_refused(engine, changes, complaint):
+    manifest = yaml.safe_dump(vector_index("check", engine, {"service": "db"}, **changes))
+    result = run("kubectl", "apply", "--dry-run=server", "-f", "-", stdin=manifest, check=False)
+    assert complaint in result.stderr

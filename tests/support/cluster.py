@@ -14,8 +14,11 @@ from pathlib import Path
 import httpx
 import yaml
 
+from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.status import AIDeploymentStatus
+from shorttail.kube import kinds
 from shorttail.sandbox.load import LoadGenerator, Request
+from tests.support import exporter
 from tests.support.specs import raw_spec
 
 ROOT = Path(__file__).parents[2]
@@ -77,6 +80,24 @@ def workload(name, container, *, scraped=True):
     ]
 
 
+def exporting(kind, name=None, **options):
+    container = {"image": "python", "command": ["python3", exporter.__file__, kind]}
+    return workload(name or kind.replace("_", "-"), container, **options)
+
+
+def vector_index(name, engine, primary, **spec):
+    kind = {"apiVersion": "shorttail.dev/v1alpha1", "kind": "VectorIndex"}
+    return kind | {
+        "metadata": {"name": name},
+        "spec": {"engine": engine, "primary": primary} | spec,
+    }
+
+
+def in_region(region, objects):
+    objects[0]["spec"]["template"]["spec"]["nodeSelector"] = {NODE_REGION_LABEL: region}
+    return objects
+
+
 class Namespace:
     def __init__(self, name):
         self.name = name
@@ -107,6 +128,14 @@ class Namespace:
         found = json.loads(self.kubectl("get", kind, *filter(None, [name]), "-o", "json").stdout)
         return found if name else found["items"]
 
+    def read(self, plural, name):
+        kind = next(k for k in vars(kinds).values() if getattr(k, "plural", None) == plural)
+        return self._api.get(kind.path(self.name, name)).json()
+
+    def weights(self, route, rule=0):
+        rules = self.read("httproutes", route).get("spec", {}).get("rules", [])
+        return {b["name"]: b["weight"] for each in rules[rule:][:1] for b in each["backendRefs"]}
+
     def pods(self, prefix=""):
         """Those that are not being deleted."""
         pods = self._api.get(f"/api/v1/namespaces/{self.name}/pods").json()["items"]
@@ -115,8 +144,7 @@ class Namespace:
 
     def status(self, name):
         """Empty until it describes the latest edit."""
-        path = f"/apis/shorttail.dev/v1alpha1/namespaces/{self.name}/aideployments/{name}"
-        body = self._api.get(path).json()
+        body = self.read("aideployments", name)
         status = AIDeploymentStatus.model_validate(body.get("status", {}))
         current = status.observed_generation == body["metadata"]["generation"]
         return status if current else AIDeploymentStatus()
@@ -148,7 +176,7 @@ class Namespace:
         return [e["reason"] for e in events if e["involvedObject"]["kind"] == "AIDeployment"]
 
     def until_routed(self):
-        url, headers = f"{os.environ['GATEWAY_URL']}/health", {"Host": self.host}
+        url, headers = f"{os.environ['GATEWAY_URL']}/metrics", {"Host": self.host}
         eventually(lambda: httpx.get(url, headers=headers).is_success)
 
     @contextmanager

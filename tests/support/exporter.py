@@ -96,7 +96,23 @@ def application(n):
     # One edge under both of its spellings, as across an upgrade to Prometheus 3.
     yield from histogram("respelled_seconds", ("1", "2"), 1.5, n, 'shard="a",')
     yield from histogram("respelled_seconds", ("1.0", "2.0"), 1.5, n, 'shard="b",')
-    yield from (f"answers_total {n}", "queue_length NaN")
+    yield from (f"answers_total {n}", "queue_length NaN", "behind_ms 2500")
+
+
+def qdrant(n):
+    for path, seconds in (("query", 0.03), ("scroll", 9)):
+        labels = f'endpoint="/collections/{{collection_name}}/points/{path}",'
+        yield from histogram("rest_responses_duration_seconds", (0.02, 0.05), seconds, n, labels)
+
+
+def milvus(n):
+    for kind, milliseconds in (("search", 30), ("query", 9000)):
+        labels = f'query_type="{kind}",'
+        yield from histogram("milvus_proxy_sq_latency", (16, 32), milliseconds, n, labels)
+
+
+def weaviate(n):
+    yield from histogram("queries_durations_ms", (10, 50), 30, n, 'class_name="Docs",')
 
 
 if __name__ == "__main__":

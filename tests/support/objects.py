@@ -72,4 +72,6 @@ def observed(cluster, figures):
     readings = Readings({query: {"ns": table} for query, table in tables.items()})
     hint = no_target_hint(intent.spec, with_pod_monitors=True)
     inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint)
-    return measure(inquiry, pools.survey(resource, intent.spec, View(cluster, KEY)), NOW)[0]
+    return measure(
+        inquiry, pools.survey(resource, intent.spec, intent.policy, View(cluster, KEY)), NOW
+    )[0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide.callers import Splits
 from shorttail.decide.histogram import Histogram, Samples
 from shorttail.decide.loop import decide
 from shorttail.decide.memory import Memory
@@ -42,6 +43,9 @@ class Region:
     has_index: bool = True
     in_spec: bool = True
     stalled: bool = False
+    slow_retrieval: bool = False
+    callers: float = 0
+    """The share of all requests that name this region."""
 
 
 class World:
@@ -51,6 +55,7 @@ class World:
         self.regions, self.memory, self.status = {}, Memory(), AIDeploymentStatus()
         self.writes, self.notices, self.status_writes, self.written_at = [], [], 0, self.now
         self.sent = self.slow = self.most_replicas = 0
+        self.splits = Splits({})
         self.edit(**changes)
 
     def edit(self, **changes):
@@ -110,7 +115,7 @@ class World:
         outcome = self._act() if self.spec.mode == "Enforce" else Outcome()
         self.most_replicas = max(self.most_replicas, self.ordered())
 
-        background = Background(vantages=(None,), past=(Samples(),))
+        background = Background(vantages=(None,), past=(Samples(),), stages=(Samples(),))
         situation = Situation(
             self.spec,
             self.policy,
@@ -122,13 +127,25 @@ class World:
             route=RouteVerdict(True),
         )
         new, notices = status.describe(situation, self.status)
-        if status.worth_writing(self.status, new, self.now - self.written_at):
+        if status.worth_writing(self.status, new, self.now - self.written_at, status.states):
             self.status, self.written_at = new, self.now
             self.status_writes += 1
             self.notices += notices
 
+    def share(self, name):
+        """Of all requests, by the rules of the route."""
+        if not self.policy.routed:
+            return 1 / len(self.regions)
+        callers = {region.name: region.callers for region in self.regions.values()}
+        callers[None] = 1 - sum(callers.values())
+        rules = self.splits.by_region
+        return sum(
+            share * rules.get(region, self.splits.default).get(name, 0) / 100
+            for region, share in callers.items()
+        )
+
     def _serve(self, region):
-        share = region.weight / 100 if self.policy.routed else 1 / len(self.regions)
+        share = self.share(region.name)
         arrived = self.chance.poisson(self.demand * share * STEP)
         rate = (
             0 if region.stalled else self.ready(region.name) * region.capacity * 200 / self.tokens
@@ -178,6 +195,9 @@ class World:
             blind=DOWN if self.blind else None,
             load=Load() if self.blind else load,
             evidence=(DOWN if self.blind else seen,),
+            retrieval=Samples(
+                (Histogram((0.1, math.inf), (count * (not region.slow_retrieval), count)),)
+            ),
             stalled=("pod",) * ready if region.stalled and full and not self.blind else (),
         )
 
@@ -199,4 +219,5 @@ class World:
             self.writes.append(weights)
             for name, weight in weights.items():
                 self[name].weight = weight
+        self.splits = self.plan.splits or self.splits
         return Outcome(frozenset(scaled), rerouted)

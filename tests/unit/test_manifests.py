@@ -6,11 +6,17 @@ import pytest
 from shorttail.act import manifests
 from shorttail.api import names
 from shorttail.decide.snapshot import Pool
-from shorttail.observe.records import Deployment
+from shorttail.kube import kinds
+from shorttail.observe.records import READERS
+from tests.support.objects import body
 from tests.support.specs import spec
 
 OWNER = manifests.Owner("ns", "chat", "uid")
 WARM_UP = {"requests": [{"prompt": "Hello"}]}
+
+
+def stored(manifest):
+    return READERS[kinds.DEPLOYMENT](body("chat-east", manifest["metadata"], spec=manifest["spec"]))
 
 
 def deployment(live=None, helper="shorttail:1", **changes):
@@ -129,18 +135,7 @@ def test_the_pod_template_merges_by_name_and_cannot_change_the_selector_or_regio
 
 
 def test_a_pool_keeps_its_helper_image_until_its_own_template_changes():
-    notes = deployment(prewarm=WARM_UP)["metadata"]["annotations"]
-    live = Deployment(
-        "",
-        "",
-        None,
-        1,
-        2,
-        "east",
-        None,
-        notes[names.TEMPLATE_ANNOTATION],
-        notes[names.HELPER_ANNOTATION],
-    )
+    live = stored(deployment(prewarm=WARM_UP))
 
     def helper(**changes):
         return pod(live=live, helper="shorttail:2", prewarm=WARM_UP, **changes)["initContainers"][

@@ -139,4 +139,4 @@ def test_only_readers_are_woken_and_an_old_event_does_not_undo_a_new_one():
     for event in (body("other", spec={}), new, old):
         cluster.put(kinds.SERVICE, event)
     assert woken == [KEY]
-    assert view.get(kinds.SERVICE, "mine", Service).ports == (2,)
+    assert view.get(kinds.SERVICE, "mine", Service).ports == {2: 2}

@@ -15,7 +15,11 @@
 - apiGroups: [apps]
   resources: [deployments/scale]
   verbs: [patch]
-# Give each pool an address
+# Run an index's read replicas
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [list, watch, create, patch, delete]
+# Give each pool, replica and region an address
 - apiGroups: ['']
   resources: [services]
   verbs: [list, watch, create, patch, delete]

@@ -35,4 +35,5 @@ data:
       {{- end }}
     {{- end }}
     helperImage: {{ include "shorttail.image" . | toJson }}
+    clusterDomain: {{ toJson .Values.clusterDomain }}
     podMonitors: {{ toJson .Values.podMonitors }}

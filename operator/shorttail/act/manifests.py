@@ -1,17 +1,22 @@
 """The objects that a resource owns. None of its own labels or annotations is copied to them."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+from pydantic import ValidationError
 
 from shorttail.act import pods
 from shorttail.api import API_VERSION, names
-from shorttail.api.aideployment import AIDeploymentSpec, Routing
-from shorttail.api.model import ModelSpec
+from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.durations import seconds
+from shorttail.api.settings import Settings
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
-from shorttail.kube.kinds import Body
+from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.records import Deployment
+from shorttail.observe.retrieval import Source
 
 NODE_AND_IMAGE_SECONDS = 600
 """What a rollout is allowed, beyond the startup timeout, before it counts as stuck."""
@@ -22,6 +27,7 @@ class Owner:
     namespace: str
     name: str
     uid: str
+    kind: Kind = kinds.AI_DEPLOYMENT
 
     @property
     def labels(self) -> dict[str, str]:
@@ -33,7 +39,7 @@ class Owner:
     def metadata(self, name: str, labels: Mapping[str, str]) -> Body:
         reference = {
             "apiVersion": API_VERSION,
-            "kind": kinds.AI_DEPLOYMENT.name,
+            "kind": self.kind.name,
             "name": self.name,
             "uid": self.uid,
             "controller": True,
@@ -46,11 +52,33 @@ class Owner:
         }
 
 
-@dataclass(frozen=True, slots=True)
-class Backend:
-    service: str
-    port: int
-    weight: int
+def with_helper(
+    render: Callable[[str], Body], live: Deployment | None, helper_image: str
+) -> tuple[Body, dict[str, str]]:
+    """A pod template and its annotations. A new operator's image must not restart every pod."""
+    digest = names.digest(json.dumps(render("")))
+    if live and live.template == digest and live.helper_image:
+        helper_image = live.helper_image
+    annotations = {names.TEMPLATE_ANNOTATION: digest, names.HELPER_ANNOTATION: helper_image}
+    return render(helper_image), annotations
+
+
+def index_link(
+    spec: AIDeploymentSpec, region: str | None, source: Source | None, live: Deployment | None
+) -> pods.IndexLink | None:
+    """It stays as it was for as long as it works: a copy that comes or goes restarts no model."""
+    if not (spec.retrieval and region):
+        return None
+    host, port = names.read_service(spec.retrieval.index, region), source and source.index.port
+    with contextlib.suppress(ValidationError):
+        link = pods.IndexLink.model_validate_json((live and live.index_link) or "")
+        if link.host == host and port in (None, link.port):
+            return link
+    return (
+        pods.IndexLink(host=host, port=port, near=source.selectors(region))
+        if source and port
+        else None
+    )
 
 
 def deployment(
@@ -60,15 +88,16 @@ def deployment(
     replicas: int,
     live: Deployment | None,
     helper_image: str,
+    link: pods.IndexLink | None = None,
 ) -> Body:
     labels = owner.pool_labels(pool.name)
     annotations = {names.REGION_ANNOTATION: pool.region} if pool.region else {}
-    if spec.prewarm.requests:
-        # A new operator brings a new helper image, which must not restart every model at once.
-        digest = names.digest(json.dumps(pods.template(spec, labels, pool.region, "")))
-        if live and live.template == digest and live.helper_image:
-            helper_image = live.helper_image
-        annotations |= {names.TEMPLATE_ANNOTATION: digest, names.HELPER_ANNOTATION: helper_image}
+    if link:
+        annotations[names.INDEX_ANNOTATION] = link.model_dump_json()
+    template, helper = with_helper(
+        lambda image: pods.template(spec, labels, pool.region, image, link), live, helper_image
+    )
+    annotations |= helper if spec.prewarm.requests else {}
     # With a surge, an old pod goes only when its successor is ready, so a bad edit serves on.
     surge = int(spec.model.rollout != "ReplaceFirst")
     return {
@@ -81,7 +110,7 @@ def deployment(
                 "rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1 - surge},
             },
             "progressDeadlineSeconds": pods.startup_seconds(spec.model) + NODE_AND_IMAGE_SECONDS,
-            "template": pods.template(spec, labels, pool.region, helper_image),
+            "template": template,
         },
     }
 
@@ -96,36 +125,24 @@ def disruption_budget(owner: Owner, pool: str) -> Body:
     }
 
 
-def service(owner: Owner, model: ModelSpec, pool: str) -> Body:
+def service(owner: Owner, spec: AIDeploymentSpec, pool: str) -> Body:
     labels = owner.pool_labels(pool)
-    port = {"name": "http", "port": pods.port(model), "targetPort": "http"}
+    application = spec.retrieval and spec.retrieval.port
+    port = {"name": "http", "port": pods.port(spec.model), "targetPort": application or "http"}
     return {"metadata": owner.metadata(pool, labels), "spec": {"selector": labels, "ports": [port]}}
 
 
-def route(owner: Owner, routing: Routing, backends: Sequence[Backend]) -> Body:
-    """Every default is written out, so that what is stored is what was sent."""
-    gateway = {"group": kinds.GATEWAY.group, "kind": kinds.GATEWAY.name}
-    rule = {
-        "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
-        # Some gateways cut a response after 15 s by default, and a stream is one response.
-        "timeouts": {"request": "1h"},
-        "backendRefs": [
-            {"group": "", "kind": "Service", "name": b.service, "port": b.port, "weight": b.weight}
-            for b in backends
-        ],
+def pod_monitor(
+    owner: Owner, name: str, pods_with: str, ports: Sequence[str], settings: Settings
+) -> Body:
+    """For the owner's pods that have the label `pods_with`."""
+    interval = f"{round(seconds(settings.prometheus.scrape_interval) * 1000)}ms"
+    selector = {
+        "matchLabels": owner.labels,
+        "matchExpressions": [{"key": pods_with, "operator": "Exists"}],
     }
-    spec: Body = {
-        "parentRefs": [gateway | p.to_json() for p in routing.parent_refs],
-        "rules": [rule],
-    }
-    if routing.hostnames:
-        spec["hostnames"] = routing.hostnames
-    return {"metadata": owner.metadata(owner.name, {}), "spec": spec}
-
-
-def pod_monitor(owner: Owner, model: ModelSpec, labels: Mapping[str, str], interval: float) -> Body:
-    endpoint = {"port": pods.metrics_port_name(model), "interval": f"{round(interval * 1000)}ms"}
+    endpoints = [{"port": port, "interval": interval} for port in dict.fromkeys(ports)]
     return {
-        "metadata": owner.metadata(owner.name, labels),
-        "spec": {"selector": {"matchLabels": owner.labels}, "podMetricsEndpoints": [endpoint]},
+        "metadata": owner.metadata(name, settings.pod_monitors.labels),
+        "spec": {"selector": selector, "podMetricsEndpoints": endpoints},
     }

@@ -1,7 +1,7 @@
 """The pod template of a managed pool.
 
-It depends on `spec.model`, `prewarm.requests` and the region alone, because any change to it
-restarts every replica.
+It depends on `spec.model`, `prewarm.requests`, the region and the link to the index alone, because
+any change to it restarts every replica.
 """
 
 import json
@@ -13,16 +13,34 @@ from shorttail.act.engines import LAUNCHES
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec, WarmUpRequest
 from shorttail.api.durations import seconds
+from shorttail.api.fields import Model
 from shorttail.api.model import ModelSpec
 from shorttail.kube.kinds import Body
 
 ENDPOINT_REMOVAL_SECONDS = 5
 """Gateways take a moment to notice that a pod is leaving, and send it requests meanwhile."""
 
+RESTRICTED = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "readOnlyRootFilesystem": True,
+    "runAsNonRoot": True,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
 _EXIT_SECONDS = 10
 _PROBE_SECONDS = 2
 _CACHE = "/model-cache"
 _CACHE_VARIABLES = {"HF_HOME": "huggingface", "VLLM_CACHE_ROOT": "vllm", "LLAMA_CACHE": "llama.cpp"}
+
+
+class IndexLink(Model):
+    """What a pool's pods know of their index."""
+
+    host: str
+    port: int
+    near: list[dict[str, str]]
+    """Selectors for the copies' pods, whose zone is preferred."""
 
 
 def port(model: ModelSpec) -> int:
@@ -38,7 +56,11 @@ def startup_seconds(model: ModelSpec) -> int:
 
 
 def template(
-    spec: AIDeploymentSpec, labels: dict[str, str], region: str | None, helper_image: str
+    spec: AIDeploymentSpec,
+    labels: dict[str, str],
+    region: str | None,
+    helper_image: str,
+    link: IndexLink | None = None,
 ) -> Body:
     model = spec.model
     drain_seconds = math.ceil(seconds(model.drain or "2m"))
@@ -54,6 +76,15 @@ def template(
     }
     if model.gpus:
         pod["tolerations"] = [{"key": model.gpu_resource_name, "operator": "Exists"}]
+    if link:
+        terms = [
+            {"labelSelector": {"matchLabels": selector}, "topologyKey": names.NODE_ZONE_LABEL}
+            for selector in link.near
+        ]
+        preferences = [{"weight": 100, "podAffinityTerm": term} for term in terms]
+        pod["affinity"] = {
+            "podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferences}
+        }
     if cache := model.cache:
         on_node = {"hostPath": {"path": cache.host_path, "type": "DirectoryOrCreate"}}
         claimed = {"persistentVolumeClaim": {"claimName": cache.claim_name}}
@@ -68,11 +99,29 @@ def template(
     }
 
     generated = {"metadata": {"annotations": annotations}, "spec": pod}
+    told = {}
+    if link and region:
+        told = {"REGION": region, "INDEX_HOST": link.host, "INDEX_PORT": str(link.port)}
+    return finished(generated, model.pod_template, labels, region, told)
+
+
+def finished(
+    generated: Body,
+    changes: Body | None,
+    labels: dict[str, str],
+    region: str | None,
+    variables: dict[str, str],
+) -> Body:
+    """The selector's labels and the region go on after a podTemplate, which cannot undo them."""
     binding: Body = {"metadata": {"labels": labels}}
     if region:
         binding["spec"] = {"nodeSelector": {names.NODE_REGION_LABEL: region}}
-    # The selector's labels and the region go on last, so that podTemplate cannot undo them.
-    merged: Body = overlay(overlay(generated, model.pod_template or {}), binding)
+    merged: Body = overlay(overlay(generated, changes or {}), binding)
+    env = [{"name": f"SHORTTAIL_{name}", "value": value} for name, value in variables.items()]
+    for field in ("initContainers", "containers"):
+        # Whatever is not a list of containers is left for the API server to refuse.
+        if env and isinstance(containers := merged["spec"].get(field), list):
+            merged["spec"][field] = [overlay({"env": env}, each) for each in containers]
     return merged
 
 
@@ -147,13 +196,7 @@ def _warm_up(spec: AIDeploymentSpec, image: str) -> Body:
         # The kubelet would read $(NAME) in a prompt as a variable.
         "args": [str(port(model)), _health_path(model), *(b.replace("$", "$$") for b in bodies)],
         "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "128Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-            "runAsNonRoot": True,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": RESTRICTED,
     }
 
 

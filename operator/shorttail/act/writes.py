@@ -1,12 +1,12 @@
 """The writes that a plan comes to, as data, in the order in which they are safe."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shorttail.act import manifests
-from shorttail.act.manifests import Backend, Owner
+from shorttail.act import manifests, pods, routes
+from shorttail.act.manifests import Owner
+from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
-from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
 from shorttail.decide.plan import Plan
 from shorttail.kube import kinds
@@ -14,6 +14,7 @@ from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cluster import View
 from shorttail.observe.pools import Layout
 from shorttail.observe.records import Deployment, Record
+from shorttail.observe.retrieval import Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,59 +45,62 @@ def needed(
     owner: Owner, spec: AIDeploymentSpec, settings: Settings, layout: Layout, plan: Plan, view: View
 ) -> Iterator[Write]:
     """The route goes first, as it only names what is ready. Deletions go last."""
-
-    def free(kind: Kind, name: str) -> bool:
-        """A team's own budget or monitor of the same name does the job, and is left alone."""
-        other = view.get(kind, name, Record)
-        return other is None or other.owner == owner.uid
-
-    backends = [
-        Backend(site.service, site.port, pool.weight)
+    backends = {
+        pool.pool.name: {"group": "", "kind": "Service", "name": site.service, "port": site.port}
         for site, pool in zip(layout.sites, plan.pools, strict=True)
         # Some gateways fail the whole route for one empty backend, even at weight 0.
-        if site.port
-        and pool.weight is not None
-        and pool.pool.ready
-        and (pool.eligible or pool.weight)
-    ]
-    if spec.routing and backends:
-        yield Apply(kinds.HTTP_ROUTE, owner.name, manifests.route(owner, spec.routing, backends))
+        if site.port and pool.pool.ready and (pool.eligible or pool.weight)
+    }
+    if spec.routing and plan.splits:
+        route = routes.owned(owner, spec.routing, plan.splits, backends)
+        yield Apply(kinds.HTTP_ROUTE, owner.name, route)
 
-    kept = set()
+    kept, index = set(), layout.index if isinstance(layout.index, Source) else None
     for site, pool in zip(layout.sites, plan.pools, strict=True):
         name = pool.pool.name
         if pool.pool.managed and pool.pool.in_spec and pool.eligible:
             live = view.get(kinds.DEPLOYMENT, name, Deployment)
+            link = manifests.index_link(spec, pool.pool.region, index, live)
             body = manifests.deployment(
-                owner, spec, pool.pool, pool.replicas, live, settings.helper_image
+                owner, spec, pool.pool, pool.replicas, live, settings.helper_image, link
             )
-            yield Apply(kinds.SERVICE, name, manifests.service(owner, spec.model, name))
+            yield Apply(kinds.SERVICE, name, manifests.service(owner, spec, name))
             yield Apply(kinds.DEPLOYMENT, name, body)
-            if free(kinds.DISRUPTION_BUDGET, name):
+            if free(owner, kinds.DISRUPTION_BUDGET, name, view):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
         elif site.exists and pool.replicas != pool.pool.replicas:
             yield Scale(name, pool.replicas)
         if pool.eligible or pool.pool.replicas:
             kept.add(name)
 
-    monitored = (
-        settings.pod_monitors.enabled
-        and kinds.POD_MONITOR in view.cluster.served
-        and spec.model.image is not None
-        and free(kinds.POD_MONITOR, owner.name)
-    )
-    if monitored:
-        interval = seconds(settings.prometheus.scrape_interval)
-        body = manifests.pod_monitor(owner, spec.model, settings.pod_monitors.labels, interval)
-        yield Apply(kinds.POD_MONITOR, owner.name, body)
+    ports = [pods.metrics_port_name(spec.model)] if spec.model.image else []
+    # An application beside the engine has its own metrics, on a port of this name.
+    ports += ["metrics"] if ports and spec.retrieval and spec.retrieval.port else []
+    yield from monitoring(owner, owner.name, names.POOL_LABEL, ports, settings, view)
+    wanted = dict.fromkeys((kinds.DEPLOYMENT, kinds.SERVICE, kinds.DISRUPTION_BUDGET), kept)
+    route_names = {owner.name} if spec.routing else set()
+    yield from leftovers(owner, {kinds.HTTP_ROUTE: route_names} | wanted, view)
 
-    for kind, wanted in (
-        (kinds.HTTP_ROUTE, {owner.name} if spec.routing else set()),
-        (kinds.POD_MONITOR, {owner.name} if monitored else set()),
-        (kinds.DEPLOYMENT, kept),
-        (kinds.SERVICE, kept),
-        (kinds.DISRUPTION_BUDGET, kept),
-    ):
+
+def free(owner: Owner, kind: Kind, name: str, view: View) -> bool:
+    other = view.get(kind, name, Record)
+    return other is None or other.owner == owner.uid
+
+
+def monitoring(
+    owner: Owner, name: str, pods_with: str, ports: Sequence[str], settings: Settings, view: View
+) -> Iterator[Write]:
+    """A team's own monitor of the same name does the job, and is left alone."""
+    possible = settings.pod_monitors.enabled and kinds.POD_MONITOR in view.cluster.served
+    if ports and possible and free(owner, kinds.POD_MONITOR, name, view):
+        body = manifests.pod_monitor(owner, name, pods_with, ports, settings)
+        yield Apply(kinds.POD_MONITOR, name, body)
+    else:
+        yield from leftovers(owner, {kinds.POD_MONITOR: ()}, view)
+
+
+def leftovers(owner: Owner, wanted: Mapping[Kind, Collection[str]], view: View) -> Iterator[Write]:
+    for kind, kept in wanted.items():
         for record in view.group(kind, owner.uid, Record):
-            if record.name not in wanted:
+            if record.name not in kept:
                 yield Delete(kind, record.name, record.uid)

@@ -45,15 +45,29 @@ class Region(Model):
     """Replicas kept in this region, whatever the load."""
     max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
     """The most replicas in this region."""
+    network_latency: Duration | None = None
+    """The round trip between this region and the others. It counts against sla.budget while the
+    region reads its index remotely."""
 
 
 class Retrieval(Model):
     """The vector index that requests read."""
 
+    model_config = checked(
+        rule("!has(self.port) || self.application == 'InPod'", "is only for InPod", "port")
+    )
+
     index: ObjectName
     """A VectorIndex in this namespace."""
-    colocation: Literal["Required"] = "Required"
-    """Required: pools run and take traffic only in regions with a ready copy of the index."""
+    colocation: Literal["Required", "Preferred"] = "Required"
+    """Required: pools run and take traffic only in regions with a usable copy of the index.
+    Preferred: other regions come after those, if their networkLatency fits in sla.budget."""
+    application: Literal["Separate", "InPod"] = "Separate"
+    """Where the application that retrieves runs. A Separate one sends x-shorttail-region, and the
+    route keeps its calls in that region. InPod, it is given the read address, and slow retrieval
+    moves traffic."""
+    port: Port | None = None
+    """For InPod: where the application takes requests, if it is a container beside the engine."""
 
 
 class Window(Model):

@@ -14,6 +14,7 @@ class ConditionType(StrEnum):
     CAPACITY_AVAILABLE = "CapacityAvailable"
     COLOCATED = "Colocated"
     ROUTE_ACCEPTED = "RouteAccepted"
+    COPIES_FRESH = "CopiesFresh"
 
 
 class State(StrEnum):
@@ -77,12 +78,21 @@ class Reason(StrEnum):
     INDEX_NOT_FOUND = "IndexNotFound"
     NO_REGION_HAS_INDEX = "NoRegionHasIndex"
     LEAVING_REGION = "LeavingRegion"
+    READING_REMOTELY = "ReadingRemotely"
     REGION_UNKNOWN = "RegionUnknown"
+    # Copies of an index
+    FRESH = "Fresh"
+    SEEDING = "Seeding"
+    COPY_STALE = "CopyStale"
+    LAG_UNKNOWN = "LagUnknown"
+    REGION_NOT_ALLOWED = "RegionNotAllowed"
+    READS_MOVED = "ReadsMoved"
     # Traffic
     ACCEPTED = "Accepted"
     AWAITING_GATEWAY = "AwaitingGateway"
     ROUTE_REFUSED = "RouteRefused"
     TRAFFIC_CUT = "TrafficCut"
+    SLOW_RETRIEVAL = "SlowRetrieval"
     TRAFFIC_RETURNING = "TrafficReturning"
     REBALANCED = "Rebalanced"
 

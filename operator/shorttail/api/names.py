@@ -7,10 +7,14 @@ from shorttail.api import GROUP
 
 OWNER_LABEL = f"{GROUP}/owner"
 POOL_LABEL = f"{GROUP}/pool"
+REPLICA_LABEL = f"{GROUP}/replica"
 REGION_ANNOTATION = f"{GROUP}/region"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 HELPER_ANNOTATION = f"{GROUP}/helper-image"
+INDEX_ANNOTATION = f"{GROUP}/index"
 NODE_REGION_LABEL = "topology.kubernetes.io/region"
+NODE_ZONE_LABEL = "topology.kubernetes.io/zone"
+REGION_HEADER = "x-shorttail-region"
 
 # Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to
 # this length stay whole, which lets history be attributed to pods that no longer exist.
@@ -31,6 +35,14 @@ def pool_name(owner: str, region: str | None) -> str:
     if plain == wanted and len(plain) <= WORKLOAD_NAME_LENGTH:
         return plain
     return f"{plain[: WORKLOAD_NAME_LENGTH - 9].rstrip('-')}-{digest(f'{owner}/{region}')}"
+
+
+def replica_name(index: str, region: str) -> str:
+    return pool_name(f"{index}-replica", region)
+
+
+def read_service(index: str, region: str) -> str:
+    return pool_name(f"{index}-read", region)
 
 
 def owner_label(owner: str) -> str:

@@ -54,4 +54,5 @@ class PodMonitorSettings(_Strict):
 class Settings(_Strict):
     prometheus: PrometheusSettings
     helper_image: str = "shorttail"
+    cluster_domain: str = "cluster.local"
     pod_monitors: PodMonitorSettings = PodMonitorSettings()

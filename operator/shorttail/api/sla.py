@@ -19,6 +19,7 @@ from shorttail.api.fields import (
 )
 
 Unit = Literal["Seconds", "Milliseconds", "Microseconds"]
+RETRIEVAL_STAGE = "retrieval"
 
 
 class Metric(StrEnum):
@@ -97,7 +98,8 @@ class Stage(Model):
     target: Duration
     """The stage's part of the budget."""
     histogram: MetricName | None = None
-    """The histogram in this namespace that times the stage, without its _bucket suffix."""
+    """The histogram in this namespace that times the stage, without its _bucket suffix. A stage
+    named retrieval defaults to the search latency of spec.retrieval's index."""
     labels: Labels | None = None
     """Label values that the histogram's series must have."""
     unit: Unit = "Seconds"

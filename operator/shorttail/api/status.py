@@ -45,6 +45,8 @@ class BudgetStatus(Model):
     """The whole budget."""
     estimate: str | None = None
     """The sum of the stages' percentiles along the critical path."""
+    network: str | None = None
+    """The longest networkLatency that traffic pays now, which the estimate allows for."""
     critical_path: list[str]
     """The stages that set the total: of parallel ones, the slower."""
     blame: str | None = None
@@ -120,6 +122,8 @@ class CutStatus(Model):
     """Whether traffic has begun to return."""
     overloaded: bool = False
     """Whether load explained the breach, so that more replicas lift the limit."""
+    retrieval: bool = False
+    """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
 
 
 class PoolStatus(Model):
@@ -139,6 +143,10 @@ class PoolStatus(Model):
     """The worst of its verdicts."""
     objectives: list[Judgement] = []
     """Each objective, for this pool alone."""
+    retrieval: Judgement | None = None
+    """The budget's retrieval stage, in this region."""
+    callers_percent: int | None = None
+    """The share of all traffic that is estimated to ask for this region by name."""
     stalled_pods: list[str] | None = None
     """Pods that hold requests and make no progress."""
     note: str | None = None

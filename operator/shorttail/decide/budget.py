@@ -8,6 +8,7 @@ from shorttail.api.durations import exact, seconds
 from shorttail.api.sla import Budget, Metric
 from shorttail.decide.policy import Goal
 from shorttail.decide.snapshot import Evidence
+from shorttail.decide.stages import in_steps, planned
 from shorttail.decide.verdict import Verdict, judge, worst
 
 MODEL = "model"
@@ -27,12 +28,16 @@ class Breakdown:
 
 
 def break_down(
-    budget: Budget, goals: Sequence[Goal], stages: Sequence[Evidence], first_token: Evidence
+    budget: Budget,
+    goals: Sequence[Goal],
+    stages: Sequence[Evidence],
+    first_token: Evidence,
+    network: float = 0,
 ) -> Breakdown:
+    """`network` is time that none of the stages' histograms sees."""
     total = seconds(budget.target)
     targets = {stage.name: seconds(stage.target) for stage in budget.stages}
-    steps = _steps(budget)
-    before_model = sum(max(targets[name] for name in step) for step in steps)
+    steps, before_model = in_steps(budget), planned(budget)
     promised = [goal.threshold for goal in goals if goal.metric is Metric.TIME_TO_FIRST_TOKEN]
     targets[MODEL] = promised[0] if promised else max(0.0, exact(total - before_model))
     steps.append([MODEL])
@@ -52,13 +57,13 @@ def break_down(
     estimate = None
     if len(bounds) == len(verdicts):
         lower, upper = (
-            exact(sum(max(bounds[name][side] for name in step) for step in steps))
+            exact(network + sum(max(bounds[name][side] for name in step) for step in steps))
             for side in (0, 1)
         )
         estimate = (lower, upper)
         state = State.MET if upper <= total else State.UNCERTAIN
     else:
-        lower = sum(bounds[name][0] for name in path if name in bounds)
+        lower = network + sum(bounds[name][0] for name in path if name in bounds)
         state = worst(v.state for name, v in verdicts.items() if name not in bounds)
 
     over = [name for name in path if verdicts[name].state is State.BREACHED]
@@ -70,14 +75,3 @@ def break_down(
         state=State.BREACHED if lower >= total else state,
         blame=max(over, key=lambda name: bounds[name][0] - targets[name], default=None),
     )
-
-
-def _steps(budget: Budget) -> list[list[str]]:
-    """Stages in order, with those that run together, directly or through another, as one step."""
-    steps = [[stage.name] for stage in budget.stages]
-    for stage in budget.stages:
-        first, *others = (s for s in steps if stage.name in s or stage.parallel_with in s)
-        for other in others:
-            first += other
-            steps.remove(other)
-    return steps

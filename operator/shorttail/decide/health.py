@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import State
+from shorttail.api.durations import exact
 from shorttail.decide.memory import Cut
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool
@@ -27,6 +28,11 @@ class Health:
     """Every enforced goal is proven to be met."""
     measured: bool
     """The window holds samples of an enforced goal."""
+    retrieval: Verdict | None = None
+
+    @property
+    def slow_retrieval(self) -> bool:
+        return bool(self.retrieval and self.retrieval.goal.enforced and self.retrieval.significant)
 
 
 def assess(policy: Policy, pool: Pool) -> Health:
@@ -35,13 +41,19 @@ def assess(policy: Policy, pool: Pool) -> Health:
         for goal, evidence in zip(policy.goals, pool.evidence, strict=True)
     )
     enforced = [verdict for verdict in verdicts if verdict.goal.enforced]
+    retrieval = None
+    if policy.retrieval and pool.retrieval is not None:
+        left = max(0.0, exact(policy.retrieval.threshold - pool.unseen_network))
+        retrieval = judge(replace(policy.retrieval, threshold=left), pool.retrieval)
+    guarded = [*enforced, retrieval] if retrieval and retrieval.goal.enforced else enforced
     return Health(
         verdicts,
         state=State.STALLED if pool.stalled else worst(verdict.state for verdict in verdicts),
-        failing=bool(pool.stalled) or any(verdict.significant for verdict in enforced),
-        suspect=pool.blind is not None or any(verdict.leans_over for verdict in enforced),
+        failing=bool(pool.stalled) or any(verdict.significant for verdict in guarded),
+        suspect=pool.blind is not None or any(verdict.leans_over for verdict in guarded),
         met=bool(enforced) and all(verdict.state is State.MET for verdict in enforced),
         measured=any(verdict.samples.count for verdict in enforced),
+        retrieval=retrieval,
     )
 
 
@@ -57,6 +69,10 @@ def next_cut(
     """Cut at once, restore in steps. `share` is the traffic that the pool has now."""
     window = policy.window_seconds
     if health.failing:
+        retrieval = health.slow_retrieval
+        overloaded = overloaded and not retrieval
+        if cut and (retrieval or overloaded):
+            cut = replace(cut, retrieval=retrieval, overloaded=cut.overloaded and not retrieval)
         if cut and overloaded and not cut.overloaded and cut.limit < 1:
             # A burst breaches before the load window shows it, and is at first taken for slowness.
             limit = max(cut.limit, round(share / 2, 2))
@@ -69,7 +85,7 @@ def next_cut(
         if cut and limit >= cut.limit:
             return replace(cut, suspect_at=now)
         relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
-        return Cut(limit, since=now, suspect_at=now, relapses=relapses, overloaded=overloaded)
+        return Cut(limit, now, now, relapses, overloaded=overloaded, retrieval=retrieval)
     if cut is None:
         return None
     if cut.limit >= 1:

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 
 from shorttail.api.conditions import State
-from shorttail.decide import capacity, coldstart, health, needs, orders, placement, sizing, traffic
+from shorttail.decide import (
+    callers,
+    capacity,
+    coldstart,
+    health,
+    needs,
+    orders,
+    placement,
+    sizing,
+    traffic,
+)
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Cut, Learned, Memory, PoolMemory
 from shorttail.decide.plan import Plan, PoolPlan
@@ -28,20 +38,23 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
     size = sizing.size(policy, snapshot, memory.for_load, demand, per_replica, window)
     steered = needs.steered(policy, pools)
     for_load = size.for_load if steered else 0
-    home = placement.spread(size.floor, for_load, size.maximum, placement.eligible(pools))
+    local = callers.estimate(policy, pools, memory, now)
+    asking = callers.asking(pools, local) if any(local.values()) else {}
+    home = placement.spread(size.floor, for_load, size.maximum, placement.eligible(pools), asking)
 
     # Share the traffic among what is ready now.
     limits = {name: cut.limit for name, cut in cuts.items() if cut.limit < 1}
     slow = {name for name in limits if not cuts[name].overloaded}
     supply = traffic.Supply(
-        pools, home, limits, slow, demand, per_replica or _assumed(demand, pools)
+        pools, home, limits, slow, demand, per_replica or _assumed(demand, pools), asking
     )
     usual = traffic.usual(supply) if policy.routed else {}
-    weights = _weights(policy, supply, usual, cuts, memory, now)
+    weights = _weights(policy, supply, usual, cuts, local, memory, now)
 
     # Order what each pool needs.
     ahead = snapshot.outlook.rate if snapshot.outlook else demand / sizing.TARGET_UTILISATION
-    needed = needs.assess(supply, weights, steered, demand, max(demand, ahead))
+    covered = {name: limits[name] for name in slow if not cuts[name].retrieval}
+    needed = needs.assess(supply, weights, steered, demand, max(demand, ahead), covered)
     placed = orders.place(policy, snapshot, needed, memory, now)
 
     plans = []
@@ -52,6 +65,7 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
             ordered=order.replicas,
             weight=was.weight if weight is None and policy.routed else weight,
             cut=cuts.get(name),
+            callers=local.get(name, 0.0),
             needed=order.needed,
             failing=healths[name].failing,
             ready=pool.ready,
@@ -74,9 +88,12 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
         )
     verdicts = _whole_verdicts(policy, snapshot)
     stalled = any(pool.stalled for pool in pools)
-    moved = any(plan.after.weight != plan.before.weight for plan in plans)
+    moved = any(
+        (p.after.weight, p.after.callers) != (p.before.weight, p.before.callers) for p in plans
+    )
     return Plan(
         pools=tuple(plans),
+        splits=callers.split(policy, supply, local, weights) if weights else None,
         verdicts=verdicts,
         state=State.STALLED if stalled else worst(verdict.state for verdict in verdicts),
         capacity=per_replica,
@@ -133,7 +150,7 @@ def _learn(
         was, state = memory.of(pool.name), healths[pool.name]
         steady_for = now - was.steady_since(pool.ready, now)
         answered = pool.ready == pool.replicas and steady_for >= policy.window_seconds
-        if steady_for >= policy.load_window_seconds:
+        if steady_for >= policy.load_window_seconds and not state.slow_retrieval:
             new_breach = state.failing and (answered or not was.failing)
             learned = capacity.learn(policy, learned, pool, state, new_breach, step)
     return learned
@@ -141,7 +158,7 @@ def _learn(
 
 def _assumed(demand: float, pools: tuple[Pool, ...]) -> float:
     """Before anything is learned, take the preferred pools to have room for what there is."""
-    preferred: list[Pool] = next(placement.tiers(placement.eligible(pools)), [])
+    preferred = placement.preferred(pools)
     return capacity.STRETCH * demand / max(1, sum(pool.ready for pool in preferred)) or 1.0
 
 
@@ -150,13 +167,15 @@ def _weights(
     supply: traffic.Supply,
     usual: traffic.Weights,
     cuts: Mapping[str, Cut],
+    local: traffic.Shares,
     memory: Memory,
     now: float,
 ) -> traffic.Weights | None:
     if not policy.routed or not (new := traffic.actual(supply)):
         return None
     old = {pool.name: memory.of(pool.name).weight or 0 for pool in supply.pools}
-    if any(cut.since == now for cut in cuts.values()):
+    revised = any(share != memory.of(name).callers for name, share in local.items())
+    if revised or any(cut.since == now for cut in cuts.values()):
         return new
     settled = now - memory.weights_since >= policy.load_window_seconds
     return traffic.steady(supply, old, new, settled, at_home=new == usual)

@@ -15,6 +15,8 @@ class Cut:
     rising: bool = False
     overloaded: bool = False
     """It had too much for its replicas, so more replicas lift the limit."""
+    retrieval: bool = False
+    """Its searches were slow, which neither more replicas nor a smaller model would mend."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class PoolMemory:
     ordered: int | None = None
     weight: int | None = None
     cut: Cut | None = None
+    callers: float = 0.0
+    """The share of all traffic that asks for this pool's region."""
     needed: tuple[Level, ...] = ()
     """The peaks within the release delay, the highest and oldest first."""
     failing: bool = False

@@ -1,5 +1,6 @@
 """What each pool needs: replicas for its own share, and for what it takes from others."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from shorttail.api.conditions import Reason
@@ -22,10 +23,10 @@ def assess(
     is_steered: bool,
     demand: float,
     planned: float,
+    slow: Mapping[str, float],
 ) -> dict[str, Need]:
-    """`planned` is the rate to be ready for: demand with its headroom."""
+    """`planned` is demand with its headroom. `slow` has the limits that others should cover for."""
     stuck = {pool.name: pool.serving for pool in supply.eligible if _stuck(pool)}
-    slow = {name: supply.limits[name] for name in supply.slow}
     cover = (
         traffic.intended(replace(supply, limits=slow), stuck) if weights and (slow or stuck) else {}
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason, State
+from shorttail.decide.callers import Splits
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Level, Memory, PoolMemory
 from shorttail.decide.sizing import Sizing
@@ -30,6 +31,8 @@ class PoolPlan:
 @dataclass(frozen=True, slots=True)
 class Plan:
     pools: tuple[PoolPlan, ...]
+    splits: Splits | None
+    """None when there is no route, or nothing could take any traffic."""
     verdicts: tuple[Verdict, ...]
     state: State
     capacity: float | None

@@ -1,13 +1,15 @@
 """A spec with its defaults and units resolved: what `decide` is asked to hold."""
 
 import datetime
+import math
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import exact, seconds
 from shorttail.api.names import digest
-from shorttail.api.sla import Metric, Objective
+from shorttail.api.sla import RETRIEVAL_STAGE, Metric, Objective
+from shorttail.decide import stages
 from shorttail.decide.windows import Schedule, Span
 
 SCRAPES_PER_WINDOW = 4
@@ -44,6 +46,11 @@ class Policy:
     routed: bool = False
     workload: str = ""
     """Changes when learned capacity no longer holds: another model, other GPUs, other targets."""
+    retrieval: Goal | None = None
+    """The budget's stage. It is enforced only where the pool's own pods retrieve."""
+    regional_callers: bool = False
+    budget_slack: float = math.inf
+    """What the stages' targets leave of the budget, for crossing regions."""
 
 
 def load_window(scrape_seconds: float) -> float:
@@ -59,6 +66,14 @@ def resolve(
     goals = tuple(map(goal, spec.sla.objectives))
     served_by = model.model_dump_json(include={"engine", "image", "source", "args", "gpus"})
     promised = [(g.metric.value, g.percentile, g.threshold) for g in goals if g.enforced]
+    application = spec.retrieval.application if spec.retrieval else None
+    retrieval, slack = None, math.inf
+    if budget := spec.sla.budget:
+        first_token = [g.threshold for g in goals if g.metric is Metric.TIME_TO_FIRST_TOKEN][:1]
+        slack = max(0, exact(seconds(budget.target) - stages.planned(budget) - sum(first_token)))
+        for stage in (s for s in budget.stages if application and s.name == RETRIEVAL_STAGE):
+            target, enforced = seconds(stage.target), application == "InPod"
+            retrieval = Goal(Metric.HISTOGRAM, budget.percentile, target, enforced, stage.name)
     return Policy(
         goals=goals,
         min_replicas=model.replicas.min,
@@ -73,6 +88,9 @@ def resolve(
         scale_down_seconds=seconds(spec.prewarm.scale_down_delay or "0s"),
         routed=spec.routing is not None,
         workload=digest(f"{served_by}{promised}"),
+        retrieval=retrieval,
+        regional_callers=application == "Separate" and spec.routing is not None,
+        budget_slack=slack,
     )
 
 

@@ -51,6 +51,9 @@ class Pool:
     """False for a Deployment that a team already ran."""
     in_spec: bool = True
     has_index: bool = True
+    """Beside it, or near enough to read it remotely."""
+    remote: float | None = None
+    """The round trip to the index, unless the region has a usable copy."""
 
     replicas: int = 0
     """Ordered, whether or not they are ready."""
@@ -67,6 +70,10 @@ class Pool:
     requests: float | None = None
     """Requests finished in the SLA window."""
     stalled: tuple[str, ...] = ()
+    retrieval: Evidence | None = None
+    """The region's searches."""
+    unseen_network: float = 0.0
+    """What they take beyond that: timed at the index, a remote search omits its round trip."""
 
     @property
     def label(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shorttail.decide import placement
 from shorttail.decide.sizing import TARGET_UTILISATION
@@ -27,6 +27,8 @@ class Supply:
     demand: float
     capacity: float
     """Requests a second for one replica."""
+    callers: Shares = field(default_factory=dict)
+    """The traffic that asks for a pool's region, which the pool takes before any other."""
 
     @property
     def share_per_replica(self) -> float:
@@ -44,9 +46,10 @@ def usual(supply: Supply) -> Weights:
     """Where traffic goes once every replica is ready and no pool is cut."""
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
     room = {name: count * supply.share_per_replica for name, count in supply.home.items()}
+    _take_callers(shares, supply, room)
     _fill(shares, supply.eligible, room, supply.home)
     _overflow(shares, supply.home)
-    return _percentages(shares) if any(supply.home.values()) else {}
+    return in_proportion(shares) if any(supply.home.values()) else {}
 
 
 def actual(supply: Supply) -> Weights | None:
@@ -63,13 +66,15 @@ def actual(supply: Supply) -> Weights | None:
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
     for group, utilisation in ((staying, TARGET_UTILISATION), (staying, 1.0), (leaving, 1.0)):
         room = {pool.name: supply.room(pool, size[pool.name] * utilisation) for pool in group}
+        if group is staying:
+            _take_callers(shares, supply, room)
         _fill(shares, group, room, keeps)
     # Nobody has room: a slow answer from a cut pool beats overloading the healthy ones.
     full = {name: count * supply.share_per_replica for name, count in size.items()}
     _fill(shares, [pool for pool in pools if pool.name not in supply.slow], full, size)
     _fill(shares, pools, full, size)
     _overflow(shares, size)
-    return _percentages(shares)
+    return in_proportion(shares)
 
 
 def intended(supply: Supply, stuck: Mapping[str, int]) -> Shares:
@@ -81,15 +86,18 @@ def intended(supply: Supply, stuck: Mapping[str, int]) -> Shares:
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
     most = {pool.name: stuck.get(pool.name, pool.max_replicas) for pool in pools}
     room = {pool.name: supply.room(pool, most[pool.name] * TARGET_UTILISATION) for pool in pools}
+    _take_callers(shares, supply, room)
     _fill(shares, pools, room, {name: max(1, count) for name, count in supply.home.items()})
     return shares
 
 
-def _percentages(shares: Shares) -> Weights:
-    """Whole percentages that add up to 100, by largest remainder."""
-    weights = {name: math.floor(share * 100 + 1e-6) for name, share in shares.items()}
-    behind = sorted(shares, key=lambda name: weights[name] - shares[name] * 100)
-    for name in behind[: 100 - sum(weights.values())]:
+def in_proportion(parts: Mapping[str, float], whole: int = 100) -> Weights:
+    """Whole numbers that add up to `whole`, by largest remainder."""
+    total = sum(parts.values())
+    exact = {name: part * whole / total for name, part in parts.items()}
+    weights = {name: math.floor(share + 1e-6) for name, share in exact.items()}
+    behind = sorted(exact, key=lambda name: weights[name] - exact[name])
+    for name in behind[: whole - sum(weights.values())]:
         weights[name] += 1
     return weights
 
@@ -109,6 +117,12 @@ def steady(supply: Supply, old: Weights, new: Weights, settled: bool, at_home: b
         if change >= DEADBAND_PERCENT and (overloaded or pool.name not in supply.home):
             return new
     return new if settled and (at_home or change >= DEADBAND_PERCENT) else old
+
+
+def _take_callers(shares: Shares, supply: Supply, room: Mapping[str, float]) -> None:
+    for name, share in supply.callers.items():
+        left = max(0.0, 1 - sum(shares.values()))
+        shares[name] += max(0.0, min(min(share, room.get(name, 0)) - shares[name], left))
 
 
 def _fill(

@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import ValidationError
 
 from shorttail.api.conditions import Condition, ConditionType, Problem, Reason, State
+from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import stamp
+from shorttail.api.vectorindex import VectorIndexStatus
+from shorttail.decide.plan import PoolPlan
 from shorttail.explain import sla
+from shorttail.explain.notices import Notice, transitions
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import plural
 
 GATEWAY_GRACE_SECONDS = 30
 """Every change of weights is a new generation, which the gateway needs a moment to judge."""
+
+S = TypeVar("S", AIDeploymentStatus, VectorIndexStatus)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +50,26 @@ def stamped(
         last_transition_time=next(unchanged, None) or stamp(now),
         observed_generation=generation,
     )
+
+
+def invalid_spec(invalid: ValidationError) -> Problem:
+    error = invalid.errors()[0]
+    return Problem(
+        Reason.INVALID_SPEC,
+        f"spec.{'.'.join(map(str, error['loc']))}: {error['msg']}. Correct it, and check with"
+        " shorttail doctor that the CRDs match the operator.",
+    )
+
+
+def refusal(status: S, problem: Problem, generation: int, now: float) -> tuple[S, list[Notice]]:
+    """The status of a resource whose spec cannot be read. What it remembered is kept."""
+    ready = stamped(
+        ConditionType.READY, Finding.against(problem), status.conditions, generation, now
+    )
+    changes = {"observed_generation": generation, "conditions": [ready], "reason": problem.reason}
+    if isinstance(status, AIDeploymentStatus):
+        changes["summary"] = problem.message
+    return status.model_copy(update=changes), list(transitions(status.conditions, [ready]))
 
 
 def derive(situation: Situation, previous: Sequence[Condition]) -> list[Condition]:
@@ -150,11 +179,12 @@ def _colocated(situation: Situation) -> Finding | None:
         return Finding.against(situation.index_problem)
     beside = [p.pool.label for p in pools if p.pool.in_spec and p.pool.has_index]
     if not beside:
+        elsewhere = f"See where it is with kubectl describe vix {retrieval.index}."
         return Finding(
             False,
             Reason.NO_REGION_HAS_INDEX,
-            f"No region of this resource has a ready copy of {retrieval.index}, so whatever is"
-            f" serving stays. See kubectl describe vix {retrieval.index}.",
+            f"No region of this resource has a usable copy of {retrieval.index}, so whatever is"
+            f" serving stays. {situation.index_trouble or elsewhere}",
         )
     if away := [p.pool.label for p in pools if not p.pool.has_index and p.weight]:
         return Finding(
@@ -162,7 +192,18 @@ def _colocated(situation: Situation) -> Finding | None:
             Reason.LEAVING_REGION,
             f"{', '.join(away)} serves without the index until {', '.join(beside)} has room.",
         )
+    if remote := [p.pool.label for p in pools if p.pool.remote is not None and _serves(p)]:
+        return Finding(
+            False,
+            Reason.READING_REMOTELY,
+            f"{', '.join(remote)} reads the index from another region.",
+        )
+    beside = [p.pool.label for p in pools if p.pool.label in beside and p.pool.remote is None]
     return Finding(True, Reason.BESIDE_INDEX, f"{retrieval.index} is in {', '.join(beside)}.")
+
+
+def _serves(plan: PoolPlan) -> bool:
+    return plan.eligible and bool(plan.replicas if plan.weight is None else plan.weight)
 
 
 def _route_accepted(situation: Situation, previous: Condition | None) -> Finding | None:

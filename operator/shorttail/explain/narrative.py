@@ -40,11 +40,13 @@ def note(plan: PoolPlan) -> str | None:
     if not pool.in_spec:
         return "No longer in the spec."
     if not pool.has_index:
-        return "The region has no ready copy of the index."
+        return "The region has no usable copy of the index."
     if problem := pool.obstacle or pool.blind:
         return problem.message
     if cut and cut.limit < 1:
         return f"Limited to {cut.limit:.0%} of traffic while others have room."
+    if pool.remote is not None:
+        return "It reads the index from another region."
     return None
 
 

@@ -8,7 +8,8 @@ from shorttail.decide.plan import PoolPlan
 from shorttail.explain import narrative, wording
 from shorttail.explain.situation import Situation
 
-_PASSING = (Reason.STARTING, Reason.AWAITING_GATEWAY, Reason.WITHIN_CHANCE)
+_PASSING = (Reason.STARTING, Reason.AWAITING_GATEWAY, Reason.WITHIN_CHANCE, Reason.SEEDING)
+_CUTS = (Reason.TRAFFIC_CUT, Reason.SLOW_RETRIEVAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,7 @@ def decisions(situation: Situation) -> Iterator[Notice]:
         split = ", ".join(f"{p.pool.label} {p.weight}%" for p in plan.pools)
         reason, why = _why_moved(plan.pools)
         verb = "Would set" if observing else "Set"
-        yield Notice(reason, f"{verb} traffic to {split}. {why}", reason is Reason.TRAFFIC_CUT)
+        yield Notice(reason, f"{verb} traffic to {split}. {why}", reason in _CUTS)
 
 
 def transitions(previous: Sequence[Condition], current: Sequence[Condition]) -> Iterator[Notice]:
@@ -75,6 +76,8 @@ def _why_moved(pools: Sequence[PoolPlan]) -> tuple[Reason, str]:
             return Reason.TRAFFIC_CUT, f"In {pool.label}, {pool.stalled[0]} is stalled."
         if not pool.ready:
             return Reason.TRAFFIC_CUT, f"{pool.label} has no ready endpoint."
+        if plan.health.slow_retrieval and (searches := plan.health.retrieval):
+            return Reason.SLOW_RETRIEVAL, f"In {pool.label}, {wording.sentence(searches)}"
         for verdict in plan.health.verdicts:
             if verdict.significant and verdict.goal.enforced:
                 return Reason.TRAFFIC_CUT, f"In {pool.label}, {wording.sentence(verdict)}"

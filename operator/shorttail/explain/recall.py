@@ -21,7 +21,9 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
         starts = ColdStarts(tuple(cold.recent_seconds), moment(cold.measured_until))
     return Memory(
         pools={
-            pool.name: PoolMemory(pool.replicas, pool.weight, _cut(pool.cut, now))
+            pool.name: PoolMemory(
+                pool.replicas, pool.weight, _cut(pool.cut, now), (pool.callers_percent or 0) / 100
+            )
             for pool in status.pools
         },
         demand=status.requests_per_second or 0.0,
@@ -36,5 +38,11 @@ def _cut(cut: CutStatus | None, now: float) -> Cut | None:
     if cut is None:
         return None
     return Cut(
-        cut.limit_percent / 100, moment(cut.since), now, cut.relapses, cut.rising, cut.overloaded
+        cut.limit_percent / 100,
+        moment(cut.since),
+        now,
+        cut.relapses,
+        cut.rising,
+        cut.overloaded,
+        cut.retrieval,
     )

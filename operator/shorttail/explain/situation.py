@@ -38,6 +38,8 @@ class Situation:
     """Why nothing may be written until the spec or the cluster is mended."""
     missing: Problem | None = None
     index_problem: Problem | None = None
+    index_trouble: str | None = None
+    """What the index's own status complains of."""
     route: RouteVerdict | None = None
     scrape_interval: str = "15s"
     matchers: dict[str, str] = field(default_factory=dict)

@@ -89,8 +89,11 @@ def _budget(situation: Situation) -> BudgetStatus | None:
     spec, background = situation.spec.sla.budget, situation.background
     if spec is None:
         return None
+    serving = [p.pool for p in situation.plan.pools if p.pool.ready and p.weight != 0]
+    network = max((pool.remote or 0 for pool in serving), default=0)
+    unseen = max((pool.unseen_network for pool in serving), default=0)
     parts = budget.break_down(
-        spec, situation.policy.goals, background.stages, background.first_token
+        spec, situation.policy.goals, background.stages, background.first_token, unseen
     )
     warning = None
     if (
@@ -105,6 +108,7 @@ def _budget(situation: Situation) -> BudgetStatus | None:
         state=parts.state,
         target=spell(seconds(spec.target)),
         estimate=wording.between(*parts.estimate) if parts.estimate else None,
+        network=spell(network) if network else None,
         critical_path=parts.critical_path,
         blame=parts.blame,
         warning=warning,

@@ -1,9 +1,11 @@
 """The whole status, and when a new one is worth writing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from shorttail.api.conditions import Condition, ConditionType, Reason, State
 from shorttail.api.durations import spell
+from shorttail.api.sla import RETRIEVAL_STAGE
 from shorttail.api.status import (
     AIDeploymentStatus,
     CapacityStatus,
@@ -23,6 +25,8 @@ from shorttail.explain.situation import Situation
 REMEMBERED_DECISIONS = 10
 FIGURES_SECONDS = 60
 """Figures alone are written at most this often: each write wakes every GitOps tool."""
+
+S = TypeVar("S")
 
 
 def describe(
@@ -72,17 +76,19 @@ def describe(
     return status, [*decided, *notices.transitions(previous.conditions, current)]
 
 
-def worth_writing(old: AIDeploymentStatus, new: AIDeploymentStatus, seconds_since: float) -> bool:
-    return _states(old) != _states(new) or (seconds_since >= FIGURES_SECONDS and old != new)
+def worth_writing(old: S, new: S, seconds_since: float, states: Callable[[S], object]) -> bool:
+    return states(old) != states(new) or (seconds_since >= FIGURES_SECONDS and old != new)
 
 
-def _states(status: AIDeploymentStatus) -> object:
+def states(status: AIDeploymentStatus) -> object:
+    """What is written at once when it changes, as opposed to figures."""
     sla_status = status.sla
     budget = sla_status.budget if sla_status else None
     return (
         status.observed_generation,
         status.applied_generation,
         status.reason,
+        [c.message for c in status.conditions[:1] if c.status == "False"],
         status.decisions,
         [(c.type, c.status, c.reason) for c in status.conditions],
         sla_status and (sla_status.state, [o.state for o in sla_status.objectives]),
@@ -91,6 +97,10 @@ def _states(status: AIDeploymentStatus) -> object:
         [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
         # A pool on a trickle of traffic passes in and out of Idle, which is no news.
         [p.state for p in status.pools if p.state not in (State.IDLE, State.MET)],
+        [
+            (p.callers_percent, p.retrieval and p.retrieval.state is State.BREACHED)
+            for p in status.pools
+        ],
     )
 
 
@@ -102,7 +112,8 @@ def _headline(situation: Situation, current: Sequence[Condition]) -> str:
         return next(iter(failed.values()))
     for plan in situation.plan.pools:
         if (cut := plan.after.cut) and 100 * cut.limit < plan.usual_weight:
-            return Reason.TRAFFIC_RETURNING if cut.rising else Reason.TRAFFIC_CUT
+            cause = Reason.SLOW_RETRIEVAL if cut.retrieval else Reason.TRAFFIC_CUT
+            return Reason.TRAFFIC_RETURNING if cut.rising else cause
     return situation.plan.sizing.reason
 
 
@@ -131,7 +142,7 @@ def _capacity(situation: Situation) -> CapacityStatus:
 
 
 def _pool(plan: PoolPlan) -> PoolStatus:
-    pool, cut = plan.pool, plan.after.cut
+    pool, cut, searches = plan.pool, plan.after.cut, plan.health.retrieval
     arriving = None if pool.blind else pool.load.arriving
     return PoolStatus(
         name=pool.name,
@@ -142,6 +153,8 @@ def _pool(plan: PoolPlan) -> PoolStatus:
         requests_per_second=arriving and wording.rounded(arriving),
         state=plan.health.state,
         objectives=[wording.judgement(wording.subject(v.goal), v) for v in plan.health.verdicts],
+        retrieval=searches and wording.judgement(RETRIEVAL_STAGE, searches),
+        callers_percent=round(100 * plan.after.callers) or None,
         stalled_pods=list(pool.stalled) or None,
         note=narrative.note(plan),
         cut=cut
@@ -151,5 +164,6 @@ def _pool(plan: PoolPlan) -> PoolStatus:
             relapses=cut.relapses,
             rising=cut.rising,
             overloaded=cut.overloaded,
+            retrieval=cut.retrieval,
         ),
     )

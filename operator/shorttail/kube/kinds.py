@@ -28,6 +28,7 @@ class Kind:
 AI_DEPLOYMENT = Kind(GROUP, VERSION, "aideployments", "AIDeployment")
 VECTOR_INDEX = Kind(GROUP, VERSION, "vectorindexes", "VectorIndex")
 DEPLOYMENT = Kind("apps", "v1", "deployments", "Deployment")
+STATEFUL_SET = Kind("apps", "v1", "statefulsets", "StatefulSet")
 SERVICE = Kind("", "v1", "services", "Service")
 POD = Kind("", "v1", "pods", "Pod")
 NODE = Kind("", "v1", "nodes", "Node")

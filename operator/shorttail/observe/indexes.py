@@ -1,68 +1,142 @@
-"""Where the copies of a vector index are ready."""
+"""An index's copies as the cluster shows them, and the regions that want to read it."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
+from shorttail.api import names
 from shorttail.api.conditions import Problem, Reason
-from shorttail.api.names import NODE_REGION_LABEL
-from shorttail.api.vectorindex import Copy, VectorIndexSpec
+from shorttail.api.durations import seconds
+from shorttail.api.vectorindex import Copy, Store, VectorIndexSpec
+from shorttail.decide.reads import Demand, IndexCopy
 from shorttail.kube import kinds
+from shorttail.observe import promql, services, stores
+from shorttail.observe.answers import Readings
 from shorttail.observe.cluster import View
-from shorttail.observe.records import Endpoints, Node, Service
+from shorttail.observe.records import Deployment, Pod, Resource, Service, replica_pods
 
-USUAL_PORTS = {"pgvector": 5432, "Qdrant": 6333, "Milvus": 19530, "Weaviate": 8080}
+REPLICA_MAX_LAG = "30s"
 
 
 @dataclass(frozen=True, slots=True)
-class LocatedCopy:
-    service: str
-    ready: bool
-    regions: tuple[str, ...] = ()
-    problem: Problem | None = None
+class LagQuestions:
+    metric: str
+    value: str
+    age: str
+    unit_seconds: float
+    oldest_sample_seconds: float
 
 
-def locate(spec: VectorIndexSpec, view: View) -> list[LocatedCopy]:
-    """Every copy, the primary first."""
-    return [_locate(copy, spec.engine, view) for copy in (spec.primary, *spec.copies)]
+def lag_questions(spec: VectorIndexSpec, load_window_seconds: float) -> LagQuestions | None:
+    lag = stores.preset_for(spec).lag
+    if not lag or not (spec.copies or spec.read_replicas):
+        return None
+    value, age = promql.highest(lag.names), promql.age(lag.names)
+    metric = " or ".join(name.name for name in lag.names)
+    return LagQuestions(metric, value, age, lag.unit_seconds, 0.75 * load_window_seconds)
 
 
-def service_problem(view: View, name: str, port: int | None) -> Problem | None:
-    service = view.get(kinds.SERVICE, name, Service)
-    if service is None:
-        return Problem(
-            Reason.SERVICE_NOT_FOUND,
-            f"There is no Service {name} in this namespace. Create it, or correct the name.",
+def yours(spec: VectorIndexSpec, view: View) -> list[IndexCopy]:
+    """The copies that the spec names, the primary first."""
+    max_lag = seconds(spec.max_lag) if spec.max_lag else None
+    primary = _locate(spec.primary, spec, view)
+    return [primary, *(replace(_locate(c, spec, view), max_lag=max_lag) for c in spec.copies)]
+
+
+def replica(index: str, region: str, spec: VectorIndexSpec, view: View) -> IndexCopy:
+    name = names.replica_name(index, region)
+    port = replica_port(spec, view)
+    copy = _locate(Copy(service=name, port=port, region=region), spec, view)
+    if not copy.ready:
+        pods = (pod for pod in view.group(kinds.POD, replica_pods(name), Pod) if not pod.leaving)
+        starting = Problem(
+            Reason.SEEDING, f"It is starting, or being seeded. See the log of {name}-0."
         )
-    if port and port not in service.ports:
-        ports = ", ".join(map(str, service.ports)) or "none"
-        return Problem(
-            Reason.PORT_NOT_FOUND,
-            f"Service {name} has no port {port}. Set port to one that it has: {ports}.",
-        )
-    return None
+        copy = replace(copy, problem=next((p.obstacle for p in pods if p.obstacle), starting))
+    max_lag = spec.max_lag or (REPLICA_MAX_LAG if spec.engine is Store.PGVECTOR else None)
+    return replace(copy, max_lag=seconds(max_lag) if max_lag else None)
 
 
-def ready_endpoints(view: View, service: str) -> list[str | None]:
-    """The node of each."""
-    slices = view.group(kinds.ENDPOINT_SLICE, service, Endpoints)
-    return [node for endpoints in slices for node in endpoints.ready_on]
+def port_of(copy: Copy, spec: VectorIndexSpec, view: View) -> int | None:
+    service = view.get(kinds.SERVICE, copy.service, Service)
+    first = next(iter(service.ports), None) if service else None
+    return copy.port or stores.STORES[spec.engine].port or first
 
 
-def _locate(copy: Copy, engine: str, view: View) -> LocatedCopy:
-    if problem := service_problem(view, copy.service, copy.port or USUAL_PORTS.get(engine)):
-        return LocatedCopy(copy.service, ready=False, problem=problem)
-    hosts = ready_endpoints(view, copy.service)
-    if not hosts:
+def replica_port(spec: VectorIndexSpec, view: View) -> int | None:
+    chosen = spec.read_replicas and spec.read_replicas.port
+    return chosen or stores.STORES[spec.engine].port or port_of(spec.primary, spec, view)
+
+
+def demand(index: Resource, view: View) -> Demand:
+    """A region keeps its copy until the pool that is leaving it has gone."""
+    wanted, kept = set(), set()
+    for reader in view.group(kinds.AI_DEPLOYMENT, index.name, Resource):
+        spec = reader.spec
+        regions = {r["name"] for r in spec.get("regions", ()) if "peer" not in r}
+        regions |= {e["region"] for e in spec["model"].get("existing", ()) if "region" in e}
+        pools = view.group(kinds.DEPLOYMENT, reader.uid, Deployment)
+        kept |= regions | {pool.region for pool in pools if pool.region}
+        if spec.get("mode") != "Observe" and not reader.deleting:
+            wanted |= regions
+    running = view.group(kinds.STATEFUL_SET, index.uid, Deployment)
+    return Demand(wanted, kept, {each.region for each in running if each.region})
+
+
+def with_lag(
+    copy: IndexCopy, questions: LagQuestions | None, readings: Readings, namespace: str
+) -> IndexCopy:
+    """The worst of its pods'. Every one of them must have reported lately."""
+    if questions is None or not copy.ready:
+        return copy
+    values, ages = (readings.table(query, namespace) for query in (questions.value, questions.age))
+    if isinstance(values, Problem) or isinstance(ages, Problem):
+        return replace(copy, blind=True)
+    recent = (
+        pod in values.numbers and ages.numbers.get(pod, 1e9) <= questions.oldest_sample_seconds
+        for pod in copy.pods
+    )
+    if not (copy.pods and all(recent)):
+        return copy
+    return replace(copy, lag=max(values.numbers[pod] for pod in copy.pods) * questions.unit_seconds)
+
+
+def searchers(
+    exporters: Collection[str],
+    region: str,
+    copy: Collection[str],
+    copies: Collection[str],
+    view: View,
+) -> list[str]:
+    """Who times a region's searches: its clients or, failing those, the copy that it reads."""
+    pods = (view.get(kinds.POD, name, Pod) for name in exporters if name not in copies)
+    clients = [pod.name for pod in pods if pod and services.region_of(view, pod.node) == region]
+    return clients or [pod for pod in copy if pod in exporters]
+
+
+def _locate(copy: Copy, spec: VectorIndexSpec, view: View) -> IndexCopy:
+    name, port = copy.service, port_of(copy, spec, view)
+    service, endpoints = (
+        view.get(kinds.SERVICE, name, Service),
+        services.ready_endpoints(view, name),
+    )
+    reporting = services.ready_endpoints(view, copy.metrics_service or name)
+    found = {services.region_of(view, endpoint.node) for endpoint in endpoints}
+    regions = (copy.region,) if copy.region else tuple(sorted(filter(None, found)))
+
+    problem = services.problem(view, name, port)
+    if not problem and port is None:
+        problem = Problem(Reason.PORT_NOT_FOUND, f"Service {name} lists no port. Set port.")
+    if not (problem or endpoints or (service and service.external_name)):
         problem = Problem(
             Reason.NO_ENDPOINTS,
-            f"Service {copy.service} has no ready endpoint. Check its selector and its pods.",
+            f"Service {name} has no ready endpoint. Check its selector and its pods.",
         )
-        return LocatedCopy(copy.service, ready=False, problem=problem)
-    nodes = (view.get(kinds.NODE, host, Node) for host in hosts if host)
-    regions = tuple(sorted({node.region for node in nodes if node and node.region}))
-    if not regions:
+    ready = problem is None
+    if ready and not regions:
         problem = Problem(
             Reason.REGION_UNKNOWN,
-            f"The nodes behind Service {copy.service} have no region. Label them with"
-            f" {NODE_REGION_LABEL}.",
+            f"The region of Service {name} is unknown. Label its pods' nodes with"
+            f" {names.NODE_REGION_LABEL} or, for a store outside the cluster, set its region.",
         )
-    return LocatedCopy(copy.service, True, regions, problem)
+    pods = tuple(endpoint.pod for endpoint in reporting if endpoint.pod)
+    return IndexCopy(name, port, ready, regions, pods, problem)

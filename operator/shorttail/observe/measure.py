@@ -8,7 +8,7 @@ from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.decide.histogram import Samples
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Background, Evidence, Load, Pool, Snapshot
-from shorttail.observe import coverage, evidence
+from shorttail.observe import coverage, evidence, retrieval
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.coverage import Coverage
 from shorttail.observe.pools import Layout, Site
@@ -52,6 +52,7 @@ class _Join:
         self._coverage = Coverage(
             self._questions, self._figures, self._span, inquiry.no_target_hint, now
         )
+        self._index = layout.index
         self._pods = [pod for site in layout.sites for pod in site.pods]
         self._fresh = [pod.name for pod in self._pods if self._coverage.fresh(pod)]
         self._any_measured = any(map(self._coverage.measured, self._pods))
@@ -69,8 +70,11 @@ class _Join:
         requests = self._sum(Figure.REQUESTS, fresh) if counts_requests else None
         settled = (pod for pod in ready if self._now - (pod.ready_at or 0) >= self._span)
         watched = (pod.name for pod in settled if self._coverage.measured(pod))
+        searches, at_index = self._searches(site.pool.region, fresh)
         return replace(
             site.pool,
+            retrieval=searches,
+            unseen_network=(site.pool.remote or 0.0) if at_index else 0.0,
             blind=blind,
             load=self._load(everyone, alive),
             evidence=tuple(
@@ -108,6 +112,19 @@ class _Join:
             usual_prompt_tokens=_mean(self._past_sum(Figure.PAST_PROMPT), past_requests),
             usual_output_tokens=_mean(self._past_sum(Figure.PAST_OUTPUT), past_requests),
         )
+
+    def _searches(self, region: str | None, own: list[str]) -> tuple[Evidence | None, bool]:
+        """A region's searches, and whether they were timed at the index."""
+        source, index = self._questions.retrieval, self._index
+        if not (region and isinstance(source, Buckets) and isinstance(index, retrieval.Source)):
+            return None, True
+        table = self._inquiry.recent.table(source.recent, self._inquiry.namespace)
+        if isinstance(table, Problem):
+            return table, True
+        if found := self._gather(source, evidence.these(own)):
+            return found, False
+        pods, at_index = index.searchers(table.histograms, region)
+        return self._gather(source, evidence.these(pods)) or Samples(), at_index
 
     def _sum(self, figure: Figure, pods: list[str]) -> float:
         by_pod = self._figures[figure]

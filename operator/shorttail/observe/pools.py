@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec, Region
 from shorttail.api.conditions import Problem, Reason
-from shorttail.api.vectorindex import VectorIndexSpec
+from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Kind
-from shorttail.observe import indexes
+from shorttail.observe import retrieval, services
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
 
@@ -37,10 +37,10 @@ class Layout:
     """Why the spec cannot be carried out at all."""
     missing: Problem | None
     """An object that the spec names and the cluster lacks."""
-    index_problem: Problem | None
+    index: retrieval.Source | Problem | None
 
 
-def survey(resource: Resource, spec: AIDeploymentSpec, view: View) -> Layout:
+def survey(resource: Resource, spec: AIDeploymentSpec, policy: Policy, view: View) -> Layout:
     regions = {region.name: region for region in spec.regions or ()}
     sites = []
     if spec.model.existing:
@@ -62,18 +62,16 @@ def survey(resource: Resource, spec: AIDeploymentSpec, view: View) -> Layout:
         if old.name not in wanted:
             sites.append(_site(Pool(old.name, old.region, in_spec=False), old.name, None, view))
 
-    index_problem = None
-    if spec.retrieval:
-        with_index, index_problem = _index_regions(spec.retrieval.index, view)
+    if index := retrieval.find(spec, view):
         sites = [
-            replace(site, pool=replace(site.pool, has_index=site.pool.region in with_index))
+            replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
             if site.pool.in_spec
             else site
             for site in sites
         ]
     absent = (*(site.missing for site in sites), _missing_gateway(spec, view))
     missing = next(filter(None, absent), None)
-    return Layout(tuple(sites), blocker, missing, index_problem)
+    return Layout(tuple(sites), blocker, missing, index)
 
 
 def _pool(name: str, region: Region) -> Pool:
@@ -85,8 +83,8 @@ def _site(pool: Pool, service_name: str, port: int | None, view: View) -> Site:
     deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
     pods = view.group(kinds.POD, pool.name, Pod)
     ready = sum(pod.ready for pod in pods)
-    missing = indexes.service_problem(view, service_name, port)
-    endpoints = 0 if missing else len(indexes.ready_endpoints(view, service_name))
+    missing = services.problem(view, service_name, port)
+    endpoints = 0 if missing else len(services.ready_endpoints(view, service_name))
     if pool.managed:
         service = view.get(kinds.SERVICE, service_name, Service)
         port, missing = next(iter(service.ports), None) if service else None, None
@@ -138,6 +136,10 @@ def _blocker(
                 " Install its CRDs and a gateway, or remove spec.routing.",
             )
         claimed.append((kinds.HTTP_ROUTE, resource.name))
+    return name_taken(resource, claimed, view)
+
+
+def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) -> Problem | None:
     for kind, name in claimed:
         if (other := view.get(kind, name, Record)) and other.owner != resource.uid:
             return Problem(
@@ -158,15 +160,3 @@ def _missing_gateway(spec: AIDeploymentSpec, view: View) -> Problem | None:
                 " Create it, or correct spec.routing.parentRefs.",
             )
     return None
-
-
-def _index_regions(name: str, view: View) -> tuple[set[str], Problem | None]:
-    index = view.get(kinds.VECTOR_INDEX, name, Resource)
-    if index is None:
-        return set(), Problem(
-            Reason.INDEX_NOT_FOUND,
-            f"There is no VectorIndex {name} in this namespace."
-            " Create it, or correct spec.retrieval.index.",
-        )
-    copies = indexes.locate(VectorIndexSpec.model_validate(index.spec), view)
-    return {region for copy in copies for region in copy.regions}, None

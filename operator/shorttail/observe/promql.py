@@ -60,6 +60,10 @@ def current(names: Names) -> str:
     return _per_pod(names, str)
 
 
+def highest(names: Names) -> str:
+    return _either([_most(str(name)) for name in names])
+
+
 def over(function: str, names: Names, seconds: float) -> str:
     return _per_pod(names, lambda series: f"{function}({series}[{_range(seconds)}])")
 

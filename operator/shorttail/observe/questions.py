@@ -9,7 +9,7 @@ from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.model import Engine
-from shorttail.api.sla import Metric, Objective, Stage
+from shorttail.api.sla import RETRIEVAL_STAGE, Metric, Objective, Stage
 from shorttail.decide.policy import Policy
 from shorttail.observe import promql
 from shorttail.observe.presets import Preset, Signal, named, preset_for
@@ -87,6 +87,8 @@ class Questions:
     past_figures: dict[Figure, str]
     objectives: tuple[Source, ...]
     stages: tuple[Source, ...]
+    retrieval: Source | None
+    """The stage that is also judged for each region."""
     first_token: Source | None
     """For the budget's last stage."""
     end_to_end: Source
@@ -113,7 +115,8 @@ def queries(source: Source | None, *, past: bool) -> tuple[str, ...]:
     return ()
 
 
-def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
+def ask(spec: AIDeploymentSpec, policy: Policy, searches: Signal | None = None) -> Questions:
+    """`searches` is the search latency of the resource's index."""
     preset, engine = preset_for(spec.model), spec.model.engine
     window, period = policy.window_seconds, seconds(spec.sla.compliance_period)
 
@@ -124,6 +127,8 @@ def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
 
     def own_histogram(holder: Objective | Stage) -> Source:
         if holder.histogram is None:
+            if searches and isinstance(holder, Stage) and holder.name == RETRIEVAL_STAGE:
+                return buckets(searches, anywhere=True)
             return Problem(Reason.NOT_MEASURABLE, "The stage names no histogram.")
         name = holder.histogram.removesuffix("_bucket")
         where = promql.equalities(holder.labels)
@@ -149,6 +154,7 @@ def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
 
     heartbeat = _heartbeat(preset)
     budget = spec.sla.budget
+    stages = {stage.name: own_histogram(stage) for stage in (budget.stages if budget else ())}
     past = {
         Figure.PAST_REQUESTS: preset.requests,
         Figure.PAST_PROMPT: preset.prompt_tokens,
@@ -167,7 +173,8 @@ def ask(spec: AIDeploymentSpec, policy: Policy) -> Questions:
             own_histogram(o) if o.metric is Metric.HISTOGRAM else from_engine(o.metric)
             for o in spec.sla.objectives
         ),
-        stages=tuple(map(own_histogram, budget.stages)) if budget else (),
+        stages=tuple(stages.values()),
+        retrieval=stages.get(RETRIEVAL_STAGE) if spec.retrieval else None,
         first_token=from_engine(Metric.TIME_TO_FIRST_TOKEN) if budget else None,
         end_to_end=from_engine(Metric.END_TO_END),
         arrivals=_arrivals(preset, max(60, policy.load_window_seconds)),

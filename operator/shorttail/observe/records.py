@@ -1,7 +1,9 @@
 """The little that the operator keeps of each object that it watches."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from shorttail.api import names
 from shorttail.api.conditions import Problem, Reason
@@ -33,25 +35,52 @@ class Resource(Record):
     deleting: bool
     status: Body = field(compare=False)
 
+    @property
+    def group(self) -> str | None:
+        """The index that it reads."""
+        index: str | None = self.spec.get("retrieval", {}).get("index")
+        return index
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Resource):
+    """A VectorIndex, with the part of its status that inference follows."""
+
+    usable_in: frozenset[str]
+    reads: dict[str, str]
+    """The Service of the copy that each region reads."""
+    port: int | None
+    trouble: str | None
+
 
 @dataclass(frozen=True, slots=True)
 class Deployment(Record):
+    """A Deployment, or a StatefulSet."""
+
     replicas: int
     region: str | None
     failure: Problem | None
     template: str | None
     """A digest of the pod template that the operator last wrote, without the helper's image."""
     helper_image: str | None
+    index_link: str | None
+    claims: list[Body]
+    """A StatefulSet's volume claim templates, which cannot be changed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Service(Record):
-    ports: tuple[int, ...]
+    ports: dict[int, int | str]
+    """Each port, and the pods' port that it leads to."""
+    selector: dict[str, str]
+    external_name: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Pod(Record):
-    deployment: str
+    workload: str
+    """Its Deployment or, as `replica_pods` spells it, its StatefulSet."""
+    node: str | None
     created_at: float
     ready_at: float | None
     """None unless it is ready now."""
@@ -72,18 +101,22 @@ class Pod(Record):
 
     @property
     def group(self) -> str:
-        return self.deployment
+        return self.workload
 
     @property
     def ready(self) -> bool:
         return self.ready_at is not None and not self.leaving
 
 
+class Endpoint(NamedTuple):
+    pod: str | None
+    node: str | None
+
+
 @dataclass(frozen=True, slots=True)
 class Endpoints(Record):
     service: str
-    ready_on: tuple[str | None, ...]
-    """The node of each ready endpoint."""
+    ready: tuple[Endpoint, ...]
 
     @property
     def group(self) -> str:
@@ -107,6 +140,11 @@ def condition(body: Body, kind: str) -> Body:
     return next((c for c in conditions if c["type"] == kind), {})
 
 
+def replica_pods(stateful_set: str) -> str:
+    """The group of a StatefulSet's pods, which a Deployment of the same name does not share."""
+    return f"statefulset/{stateful_set}"
+
+
 def _controller(body: Body) -> Body:
     return next((o for o in body["metadata"].get("ownerReferences", ()) if o.get("controller")), {})
 
@@ -120,6 +158,22 @@ def _identity(body: Body, *, edits: bool = True) -> tuple[str, str, str | None, 
 def _resource(body: Body) -> Resource:
     deleting = "deletionTimestamp" in body["metadata"]
     return Resource(*_identity(body), body["spec"], deleting, body.get("status", {}))
+
+
+def _index(body: Body) -> Index:
+    status = body.get("status", {})
+    addresses = status.get("readAddresses", ())
+    failed = (c["message"] for c in status.get("conditions", ()) if c["status"] == "False")
+    return Index(
+        *_identity(body),
+        spec=body["spec"],
+        deleting="deletionTimestamp" in body["metadata"],
+        status=status,
+        usable_in=frozenset(status.get("regions", ())),
+        reads={address["region"]: address["leadsTo"] for address in addresses},
+        port=next((address["port"] for address in addresses), None),
+        trouble=next(failed, None),
+    )
 
 
 def _deployment(body: Body) -> Deployment:
@@ -137,23 +191,32 @@ def _deployment(body: Body) -> Deployment:
         failure=failure,
         template=annotations.get(names.TEMPLATE_ANNOTATION),
         helper_image=annotations.get(names.HELPER_ANNOTATION),
+        index_link=annotations.get(names.INDEX_ANNOTATION),
+        claims=body["spec"].get("volumeClaimTemplates", []),
     )
 
 
 def _service(body: Body) -> Service:
-    return Service(*_identity(body), tuple(p["port"] for p in body["spec"].get("ports", ())))
+    spec = body["spec"]
+    ports = {port["port"]: port.get("targetPort", port["port"]) for port in spec.get("ports", ())}
+    return Service(*_identity(body), ports, spec.get("selector", {}), spec.get("externalName"))
 
 
 def _pod(body: Body) -> Pod | None:
     metadata, status, controller = body["metadata"], body.get("status", {}), _controller(body)
-    template_hash = metadata.get("labels", {}).get("pod-template-hash")
-    if controller.get("kind") != "ReplicaSet" or not template_hash:
+    labels = metadata.get("labels", {})
+    if controller.get("kind") == "ReplicaSet" and "pod-template-hash" in labels:
+        workload = controller["name"].removesuffix(f"-{labels['pod-template-hash']}")
+    elif controller.get("kind") == kinds.STATEFUL_SET.name:
+        workload = replica_pods(controller["name"])
+    else:
         return None
     ready = condition(body, "Ready")
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     return Pod(
         *_identity(body, edits=False),
-        deployment=controller["name"].removesuffix(f"-{template_hash}"),
+        workload=workload,
+        node=body["spec"].get("nodeName"),
         created_at=moment(metadata["creationTimestamp"]),
         ready_at=moment(ready["lastTransitionTime"]) if ready.get("status") == "True" else None,
         restarts=sum(container["restartCount"] for container in containers),
@@ -169,6 +232,9 @@ def _obstacle(pod: Body, containers: list[Body]) -> Problem | None:
         limits = (c.get("resources", {}).get("limits", {}) for c in pod["spec"]["containers"])
         no_gpu = any(f"Insufficient {r}" in said for limit in limits for r in limit if "/" in r)
         reason = Reason.GPU_UNAVAILABLE if no_gpu else Reason.UNSCHEDULABLE
+        region = pod["spec"].get("nodeSelector", {}).get(names.NODE_REGION_LABEL)
+        if region and re.match(r"0/(\d+) nodes are available: \1 node\(s\) didn't match", said):
+            said += f" Check that some node is labelled {names.NODE_REGION_LABEL}={region}."
         return Problem(reason, f"The scheduler says: {said}")
     for container in containers:
         waiting = container.get("state", {}).get("waiting", {}).get("reason")
@@ -183,8 +249,8 @@ def _obstacle(pod: Body, containers: list[Body]) -> Problem | None:
 def _endpoints(body: Body) -> Endpoints | None:
     service = body["metadata"].get("labels", {}).get("kubernetes.io/service-name")
     ready = (e for e in body.get("endpoints") or () if e.get("conditions", {}).get("ready"))
-    nodes = tuple(endpoint.get("nodeName") for endpoint in ready)
-    return Endpoints(*_identity(body, edits=False), service, nodes) if service else None
+    found = tuple(Endpoint(e.get("targetRef", {}).get("name"), e.get("nodeName")) for e in ready)
+    return Endpoints(*_identity(body, edits=False), service, found) if service else None
 
 
 def _node(body: Body) -> Node:
@@ -210,10 +276,11 @@ READERS: dict[Kind, Callable[[Body], Record | None]] = {
     kinds.ENDPOINT_SLICE: _endpoints,
     kinds.SERVICE: _service,
     kinds.DEPLOYMENT: _deployment,
+    kinds.STATEFUL_SET: _deployment,
     kinds.DISRUPTION_BUDGET: lambda body: Record(*_identity(body)),
     kinds.HTTP_ROUTE: _route,
     kinds.GATEWAY: lambda body: Record(*_identity(body, edits=False)),
     kinds.POD_MONITOR: lambda body: Record(*_identity(body)),
-    kinds.VECTOR_INDEX: _resource,
+    kinds.VECTOR_INDEX: _index,
     kinds.AI_DEPLOYMENT: _resource,
 }

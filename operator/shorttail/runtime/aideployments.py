@@ -11,7 +11,7 @@ from shorttail.act import writes
 from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
 from shorttail.api.aideployment import AIDeploymentSpec
-from shorttail.api.conditions import ConditionType, Problem, Reason
+from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.api.settings import Settings
@@ -20,16 +20,18 @@ from shorttail.decide.forecast.forecaster import Terms
 from shorttail.decide.loop import decide
 from shorttail.decide.policy import Policy, resolve
 from shorttail.decide.snapshot import Snapshot
-from shorttail.explain import conditions, notices, status
-from shorttail.explain.notices import Notice
+from shorttail.explain import conditions, status
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.kube import kinds
-from shorttail.observe import coverage, pools, questions
+from shorttail.observe import coverage, pools, questions, retrieval
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.measure import Inquiry, measure
+from shorttail.observe.presets import Signal
 from shorttail.observe.questions import Questions
 from shorttail.observe.records import Resource, Route
+from shorttail.observe.retrieval import Source
+from shorttail.runtime.publishing import Publisher
 from shorttail.runtime.shared import Shared
 
 
@@ -43,16 +45,13 @@ class Intent:
     blocker: Problem | None
 
 
-def interpret(raw: dict[str, object], settings: Settings) -> Intent | Problem:
+def interpret(
+    raw: dict[str, object], settings: Settings, searches: Signal | None = None
+) -> Intent | Problem:
     try:
         spec = AIDeploymentSpec.model_validate(raw)
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        return Problem(
-            Reason.INVALID_SPEC,
-            f"spec.{'.'.join(map(str, error['loc']))}: {error['msg']}. Correct it, and check with"
-            " shorttail doctor that the CRDs match the operator.",
-        )
+        return conditions.invalid_spec(invalid)
     scrape_seconds, blocker = seconds(settings.prometheus.scrape_interval), None
     try:
         policy = resolve(spec, scrape_seconds)
@@ -63,7 +62,7 @@ def interpret(raw: dict[str, object], settings: Settings) -> Intent | Problem:
             f"spec.prewarm.timeZone: {spec.prewarm.time_zone!r} is not a time zone."
             " Use an IANA name, such as Europe/Dublin.",
         )
-    return Intent(spec, policy, questions.ask(spec, policy), blocker)
+    return Intent(spec, policy, questions.ask(spec, policy, searches), blocker)
 
 
 class AIDeploymentController:
@@ -72,22 +71,22 @@ class AIDeploymentController:
         self._shared, self._key = shared, key
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
-        self._status = AIDeploymentStatus.readable(resource.status)
-        self._unwritten: AIDeploymentStatus | None = None
-        self._written_at = time.monotonic()
-        self._memory = recall(self._status, time.time())
+        stored = AIDeploymentStatus.readable(resource.status)
+        self._publisher = Publisher(self._writer, stored, status.states)
+        self._memory = recall(stored, time.time())
         self._adopt(resource)
 
     async def reconcile(self, resource: Resource, now: float) -> None:
-        if resource.revision != self._generation:
+        if resource.revision != self._generation or self._index_searches() != self._searches:
             self._adopt(resource)
-        intent = self._intent
+        intent, shared, previous = self._intent, self._shared, self._publisher.latest
         if isinstance(intent, Problem):
-            await self._refuse(intent, now)
+            await self._publisher.publish(
+                *conditions.refusal(previous, intent, self._generation, now), now
+            )
             return
-        shared, previous = self._shared, self._unwritten or self._status
 
-        layout = pools.survey(resource, intent.spec, self._view)
+        layout = pools.survey(resource, intent.spec, intent.policy, self._view)
         monitored = (
             shared.settings.pod_monitors.enabled and kinds.POD_MONITOR in shared.cluster.served
         )
@@ -127,19 +126,29 @@ class AIDeploymentController:
             outcome=outcome,
             blocker=blocker,
             missing=layout.missing,
-            index_problem=layout.index_problem,
+            index_problem=layout.index if isinstance(layout.index, Problem) else None,
+            index_trouble=layout.index.index.trouble if isinstance(layout.index, Source) else None,
             route=RouteVerdict(owned.answered, owned.refusal) if owned else None,
             scrape_interval=shared.settings.prometheus.scrape_interval,
             matchers=shared.settings.prometheus.matchers,
         )
-        await self._publish(*status.describe(situation, previous), now)
+        await self._publisher.publish(*status.describe(situation, previous), now)
 
     def _adopt(self, resource: Resource) -> None:
         self._generation = resource.revision
         self._intent = interpret(resource.spec, self._shared.settings)
+        if searches := self._index_searches():
+            self._intent = interpret(resource.spec, self._shared.settings, searches)
+        self._searches = searches
         if isinstance(self._intent, Intent):
             self._shared.recent.want(self._key, self._intent.questions.recent)
             self._shared.past.want(self._key, self._intent.questions.past)
+
+    def _index_searches(self) -> Signal | None:
+        """What the retrieval stage asks Prometheus depends on another resource."""
+        intent = self._intent
+        source = retrieval.find(intent.spec, self._view) if isinstance(intent, Intent) else None
+        return source.search_latency if isinstance(source, Source) else None
 
     def _with_outlook(self, snapshot: Snapshot, intent: Intent, now: float) -> Snapshot:
         forecasts, query = self._shared.forecasts, intent.questions.arrivals
@@ -152,25 +161,3 @@ class AIDeploymentController:
         if forecast is None:
             return replace(snapshot, history_pending=True)
         return replace(snapshot, outlook=forecast.outlook(now))
-
-    async def _refuse(self, problem: Problem, now: float) -> None:
-        old = self._status.conditions
-        finding = conditions.Finding.against(problem)
-        ready = conditions.stamped(ConditionType.READY, finding, old, self._generation, now)
-        changes = {
-            "observed_generation": self._generation,
-            "conditions": [ready],
-            "summary": problem.message,
-            "reason": problem.reason,
-        }
-        news = list(notices.transitions(old, [ready]))
-        await self._publish(self._status.model_copy(update=changes), news, now)
-
-    async def _publish(self, new: AIDeploymentStatus, news: list[Notice], now: float) -> None:
-        if status.worth_writing(self._status, new, time.monotonic() - self._written_at):
-            # Kept until it is stored, so that a failed write loses no decision.
-            self._unwritten = new
-            await self._writer.announce(news, now)
-            await self._writer.status(new)
-            self._status, self._written_at = new, time.monotonic()
-        self._unwritten = None

@@ -1,44 +1,130 @@
-"""Reports where a VectorIndex can be read."""
+"""Observe, decide and act for one VectorIndex."""
 
+from collections.abc import Mapping, Sequence
+
+from pydantic import ValidationError
+
+from shorttail.act import replicas, writes
+from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
-from shorttail.api.conditions import ConditionType, Reason
-from shorttail.api.vectorindex import CopyStatus, VectorIndexSpec, VectorIndexStatus
-from shorttail.explain import conditions, notices
-from shorttail.explain.conditions import Finding
-from shorttail.observe import indexes
+from shorttail.api.conditions import Problem
+from shorttail.api.durations import seconds
+from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
+from shorttail.decide import reads
+from shorttail.decide.histogram import Samples
+from shorttail.decide.policy import load_window
+from shorttail.decide.reads import IndexCopy, Standing
+from shorttail.explain import conditions, index
+from shorttail.kube import kinds
+from shorttail.observe import evidence, indexes, pools, promql, stores
 from shorttail.observe.cluster import Key, View
+from shorttail.observe.questions import Buckets
 from shorttail.observe.records import Resource
+from shorttail.runtime.publishing import Publisher
 from shorttail.runtime.shared import Shared
 
 
 class VectorIndexController:
     def __init__(self, shared: Shared, key: Key, resource: Resource) -> None:
         self.uid = resource.uid
+        self._shared, self._key = shared, key
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
-        self._status = VectorIndexStatus.readable(resource.status)
+        stored = VectorIndexStatus.readable(resource.status)
+        self._publisher = Publisher(self._writer, stored, index.states)
+        self._standings: dict[str, Standing] | None = None
+        self._span = load_window(seconds(shared.settings.prometheus.scrape_interval))
+        self._adopt(resource)
 
     async def reconcile(self, resource: Resource, now: float) -> None:
-        copies = indexes.locate(VectorIndexSpec.model_validate(resource.spec), self._view)
-        primary, old = copies[0], self._status.conditions
-        regions = sorted({region for copy in copies for region in copy.regions})
-        finding = (
-            Finding.against(primary.problem)
-            if primary.problem
-            else Finding(True, Reason.SERVING, f"The index is ready in {', '.join(regions)}.")
+        if resource.revision != self._generation:
+            self._adopt(resource)
+        spec, view, previous = self._spec, self._view, self._publisher.latest
+        if isinstance(spec, Problem):
+            await self._publisher.publish(
+                *conditions.refusal(previous, spec, self._generation, now), now
+            )
+            return
+        was = index.recall(previous, now) if self._standings is None else self._standings
+
+        copies, standings = self._judge(indexes.yours(spec, view), was, now)
+        demand, regions, refused = indexes.demand(resource, view), [], set()
+        if spec.read_replicas:
+            yours = list(standings.values())
+            regions = reads.replica_regions(demand, spec.allowed_regions, yours)
+            refused = set(reads.replica_regions(demand, None, yours)) - set(regions)
+        ours = [indexes.replica(resource.name, region, spec, view) for region in regions]
+        ours, their_standings = self._judge(ours, was, now)
+        copies, standings = copies + ours, standings | their_standings
+        readers = {*demand.kept, *(r for standing in standings.values() for r in standing.regions)}
+        targets = {region: reads.target(region, copies, standings) for region in sorted(readers)}
+
+        owner = Owner(self._key.namespace, resource.name, resource.uid, kinds.VECTOR_INDEX)
+        settings = self._shared.settings
+        due = list(replicas.needed(owner, spec, settings, copies[0], regions, targets, view))
+        claimed = [(write.kind, write.name) for write in due if isinstance(write, writes.Apply)]
+        failure = (
+            pools.name_taken(resource, claimed, view) or (await self._writer.send(due, now)).failure
         )
-        ready = conditions.stamped(ConditionType.READY, finding, old, resource.revision, now)
-        status = VectorIndexStatus(
-            observed_generation=resource.revision,
-            conditions=[ready],
-            primary_region=",".join(primary.regions) or None,
-            ready_copies=f"{sum(copy.ready for copy in copies)}/{len(copies)}",
-            regions=regions,
-            copies=[
-                CopyStatus(service=c.service, ready=c.ready, regions=c.regions) for c in copies
-            ],
+        self._standings = standings
+
+        situation = index.IndexSituation(
+            namespace=self._key.namespace,
+            name=resource.name,
+            generation=self._generation,
+            copies=copies,
+            standings=standings,
+            targets=targets,
+            refused_regions=refused,
+            searches=self._searches(copies, targets),
+            lag_metric=self._lag.metric if self._lag else "",
+            failure=failure,
+            now=now,
         )
-        if status != self._status:
-            await self._writer.status(status)
-            self._status = status
-            await self._writer.announce(notices.transitions(old, [ready]), now)
+        await self._publisher.publish(*index.describe(situation, previous), now)
+
+    def _adopt(self, resource: Resource) -> None:
+        self._generation = resource.revision
+        self._spec: VectorIndexSpec | Problem
+        try:
+            self._spec = spec = VectorIndexSpec.model_validate(resource.spec)
+        except ValidationError as invalid:
+            self._spec = conditions.invalid_spec(invalid)
+            return
+        self._lag, self._latency = indexes.lag_questions(spec, self._span), None
+        queries = [self._lag.value, self._lag.age] if self._lag else []
+        if signal := stores.preset_for(spec).search_latency:
+            queries.append(recent := promql.bucketed(signal.names, 2 * self._span))
+            self._latency = Buckets(signal.names[0].name, recent, "", signal.unit_seconds)
+        self._shared.recent.want(self._key, queries)
+
+    def _judge(
+        self, copies: Sequence[IndexCopy], was: Mapping[str, Standing], now: float
+    ) -> tuple[list[IndexCopy], dict[str, Standing]]:
+        readings, namespace = self._shared.recent.readings, self._key.namespace
+        measured = [indexes.with_lag(copy, self._lag, readings, namespace) for copy in copies]
+        return measured, {
+            copy.service: reads.standing(copy, was.get(copy.service, Standing()), self._span, now)
+            for copy in measured
+        }
+
+    def _searches(
+        self, copies: Sequence[IndexCopy], targets: Mapping[str, IndexCopy]
+    ) -> dict[str | None, Samples]:
+        readings, namespace = self._shared.recent.readings, self._key.namespace
+        if (source := self._latency) is None:
+            return {}
+        table = readings.table(source.recent, namespace)
+        if isinstance(table, Problem):
+            return {}
+        own = {pod for copy in copies for pod in copy.pods}
+        pods: dict[str | None, list[str]] = {
+            region: indexes.searchers(table.histograms, region, target.pods, own, self._view)
+            for region, target in targets.items()
+        }
+        pods[None] = sorted({pod for each in pods.values() for pod in each})
+        found = {
+            region: evidence.gather(source, readings, namespace, evidence.these(names))
+            for region, names in pods.items()
+        }
+        return {region: each for region, each in found.items() if isinstance(each, Samples)}

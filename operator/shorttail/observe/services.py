@@ -1,0 +1,34 @@
+"""What stands behind a Service."""
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.kube import kinds
+from shorttail.observe.cluster import View
+from shorttail.observe.records import Endpoint, Endpoints, Node, Service
+
+
+def problem(view: View, name: str, port: int | None) -> Problem | None:
+    service = view.get(kinds.SERVICE, name, Service)
+    if service is None:
+        return Problem(
+            Reason.SERVICE_NOT_FOUND,
+            f"There is no Service {name} in this namespace. Create it, or correct the name.",
+        )
+    if port and port not in service.ports and not service.external_name:
+        ports = ", ".join(map(str, service.ports)) or "none"
+        return Problem(
+            Reason.PORT_NOT_FOUND,
+            f"Service {name} has no port {port}. Set port to one that it has: {ports}.",
+        )
+    return None
+
+
+def ready_endpoints(view: View, service: str) -> list[Endpoint]:
+    """A pod of a dual-stack Service is in two slices, and is counted once."""
+    slices = view.group(kinds.ENDPOINT_SLICE, service, Endpoints)
+    found = [endpoint for endpoints in slices for endpoint in endpoints.ready]
+    return [*dict.fromkeys(e for e in found if e.pod), *(e for e in found if not e.pod)]
+
+
+def region_of(view: View, node_name: str | None) -> str | None:
+    node = view.get(kinds.NODE, node_name, Node) if node_name else None
+    return node.region if node else None

@@ -1,0 +1,77 @@
+"""What each vector store listens on and exports. Supporting another is an entry here."""
+
+from dataclasses import dataclass, replace
+
+from shorttail.api.model import TimedSeries
+from shorttail.api.vectorindex import Store, VectorIndexSpec
+from shorttail.observe.presets import Signal, named
+from shorttail.observe.promql import Matcher, equalities
+
+
+@dataclass(frozen=True, slots=True)
+class StorePreset:
+    port: int | None = None
+    readiness_path: str | None = None
+    readiness_port: int | None = None
+    """Where that is not `port`."""
+    search_latency: Signal = Signal()
+    lag: Signal = Signal()
+
+
+_QDRANT_SEARCH = Matcher("endpoint", "(?i).*points/(query|search).*", "=~")
+
+STORES = {
+    Store.PGVECTOR: StorePreset(
+        port=5432,
+        # PostgreSQL keeps no histogram of queries, so this is OpenTelemetry's, at the client.
+        search_latency=named(
+            "db_client_operation_duration_seconds", where=(Matcher("db_system_name", "postgresql"),)
+        ),
+        lag=named(
+            "shorttail_index_lag_seconds", "pg_replication_lag_seconds", "cnpg_pg_replication_lag"
+        ),
+    ),
+    Store.QDRANT: StorePreset(
+        port=6333,
+        readiness_path="/readyz",
+        search_latency=named(
+            "rest_responses_duration_seconds",
+            "grpc_responses_duration_seconds",
+            where=(_QDRANT_SEARCH,),
+        ),
+    ),
+    Store.MILVUS: StorePreset(
+        port=19530,
+        readiness_path="/healthz",
+        readiness_port=9091,
+        search_latency=named(
+            "milvus_proxy_sq_latency",
+            where=(Matcher("query_type", ".*search", "=~"),),
+            unit="Milliseconds",
+        ),
+    ),
+    Store.WEAVIATE: StorePreset(
+        port=8080,
+        readiness_path="/v1/.well-known/ready",
+        search_latency=named("queries_durations_ms", unit="Milliseconds"),
+    ),
+    Store.CUSTOM: StorePreset(),
+}
+
+
+def preset_for(spec: VectorIndexSpec) -> StorePreset:
+    """The engine's preset, with the resource's own metric names in place."""
+    preset = STORES[spec.engine]
+    if spec.metrics is None:
+        return preset
+    return replace(
+        preset,
+        search_latency=_signal(spec.metrics.search_latency) or preset.search_latency,
+        lag=_signal(spec.metrics.lag) or preset.lag,
+    )
+
+
+def _signal(series: TimedSeries | None) -> Signal:
+    if series is None:
+        return Signal()
+    return named(series.name, where=equalities(series.labels), unit=series.unit)
