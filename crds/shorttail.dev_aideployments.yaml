@@ -321,7 +321,7 @@ spec:
                   `existing`.'
                 properties:
                   engine:
-                    enum:
+                    enum: &id006
                     - vLLM
                     - SGLang
                     - TGI
@@ -421,7 +421,7 @@ spec:
                         type: string
                         description: A directory on each node, which also suits pools in several regions.
                     type: object
-                    x-kubernetes-validations:
+                    x-kubernetes-validations: &id007
                     - fieldPath: .claimName
                       message: give claimName or hostPath
                       rule: has(self.claimName) != has(self.hostPath)
@@ -438,7 +438,7 @@ spec:
                         maxLength: 512
                         minLength: 1
                         type: string
-                    required:
+                    required: &id008
                     - name
                     type: object
                     description: For gated and private models.
@@ -457,25 +457,68 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         service:
-                          description: The Service in front of its pods.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                          description: The Service in front of its pods.
                         port:
-                          description: The Service's port.
                           maximum: 65535
                           minimum: 1
                           type: integer
+                          description: The Service's port.
                         region:
                           maxLength: 63
                           pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
                           type: string
                           description: The region in which its pods run.
-                      required:
+                        backendRef:
+                          description: What the route names in place of a Service, such as an InferencePool.
+                          properties:
+                            group:
+                              default: ''
+                              description: Its API group. Empty for a Service.
+                              maxLength: 253
+                              pattern: ^[-a-z0-9.]*$
+                              type: string
+                            kind:
+                              default: Service
+                              description: Its kind.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: Its namespace, which then needs a ReferenceGrant. Defaults
+                                to this one.
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              description: Its port.
+                          required: &id009
+                          - name
+                          type: object
+                          x-kubernetes-validations: &id010
+                          - fieldPath: .port
+                            message: is required for a Service
+                            rule: has(self.port) || self.kind != 'Service'
+                      required: &id011
                       - deployment
-                      - service
-                      - port
                       type: object
+                      x-kubernetes-validations: &id012
+                      - fieldPath: .service
+                        message: give service or backendRef
+                        rule: has(self.service) || has(self.backendRef)
+                      - fieldPath: .port
+                        message: goes together with service
+                        rule: has(self.service) == has(self.port)
                     maxItems: 16
                     minItems: 1
                     type: array
@@ -498,10 +541,10 @@ spec:
                         maximum: 1000
                         minimum: 0
                         type: integer
-                    required:
+                    required: &id013
                     - max
                     type: object
-                    x-kubernetes-validations:
+                    x-kubernetes-validations: &id014
                     - fieldPath: .min
                       message: must not be above max
                       rule: self.min <= self.max
@@ -513,7 +556,7 @@ spec:
                         exclusiveMinimum: true
                         type: number
                         minimum: 0
-                    required:
+                    required: &id015
                     - requestsPerSecond
                     type: object
                   metrics:
@@ -774,7 +817,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations:
+                          x-kubernetes-validations: &id016
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                         maxItems: 40
@@ -785,7 +828,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations:
+                          x-kubernetes-validations: &id017
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                         maxItems: 40
@@ -796,7 +839,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations:
+                          x-kubernetes-validations: &id018
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                         maxItems: 40
@@ -804,6 +847,563 @@ spec:
                         type: array
                         description: Edges for end-to-end time.
                     type: object
+                required:
+                - engine
+                - replicas
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .image
+                  message: give exactly one of image and existing
+                  rule: has(self.image) != has(self.existing)
+                - fieldPath: .source
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.source))'
+                - fieldPath: .command
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.command))'
+                - fieldPath: .args
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.args))'
+                - fieldPath: .port
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.port))'
+                - fieldPath: .healthPath
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.healthPath))'
+                - fieldPath: .gpus
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.gpus))'
+                - fieldPath: .bucketEdges
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.bucketEdges))'
+                - fieldPath: .startupTimeout
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.startupTimeout))'
+                - fieldPath: .drain
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.drain))'
+                - fieldPath: .rollout
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.rollout))'
+                - fieldPath: .cache
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.cache))'
+                - fieldPath: .huggingFaceToken
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.huggingFaceToken))'
+                - fieldPath: .podTemplate
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.podTemplate))'
+                - fieldPath: .source
+                  message: is required for vLLM, SGLang and llama.cpp; other engines take command and
+                    args
+                  rule: '!has(self.image) || has(self.source) == (self.engine in [''vLLM'', ''SGLang'',
+                    ''llama.cpp''])'
+                - fieldPath: .bucketEdges
+                  message: only vLLM and SGLang take bucket edges
+                  rule: '!has(self.bucketEdges) || self.engine in [''vLLM'', ''SGLang'']'
+                - fieldPath: .metrics
+                  message: is required for the Custom engine
+                  rule: self.engine != 'Custom' || has(self.metrics)
+                - fieldPath: .existing
+                  message: a region has one Deployment
+                  rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
+                    has(b.region) && b.region == a.region))'
+              fallback:
+                description: A smaller model, for what the primary has no room for. It must serve the
+                  primary's name.
+                properties:
+                  engine:
+                    enum: *id006
+                    type: string
+                    description: The model server, which selects the metrics to read and how its pods
+                      are started.
+                  name:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: What clients send as "model". Defaults to source.
+                  image:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: The engine's container image.
+                  source:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: 'The model to load: a Hugging Face repository, or a path in the container.'
+                  command:
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    description: Replaces the command that starts the engine.
+                  args:
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 128
+                    type: array
+                    description: More arguments for the engine.
+                  port:
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                    description: The port of the engine and of each pool's Service. Defaults to the engine's
+                      usual one.
+                  healthPath:
+                    maxLength: 256
+                    pattern: ^/\S*$
+                    type: string
+                    description: The path that answers 200 once the model is loaded. Defaults to the engine's
+                      usual one.
+                  gpus:
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                    description: GPUs for each replica. None when left out.
+                  gpuResourceName:
+                    default: nvidia.com/gpu
+                    description: The extended resource that gpus counts.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  startupTimeout:
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                    description: How long a pod may take to load and warm up before it is restarted. 30m
+                      when left out.
+                  drain:
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                    description: How long a leaving pod may take to finish its streams. 2m when left out.
+                  rollout:
+                    enum:
+                    - Surge
+                    - ReplaceFirst
+                    type: string
+                    description: Surge, the default, starts a new pod before an old one goes, and needs
+                      spare GPUs. ReplaceFirst needs none, and is downtime for a pool of one.
+                  cache:
+                    description: A volume that keeps downloaded weights and compiled kernels between starts.
+                    properties:
+                      claimName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        description: A PersistentVolumeClaim that every replica can mount.
+                      hostPath:
+                        maxLength: 256
+                        pattern: ^/\S*$
+                        type: string
+                        description: A directory on each node, which also suits pools in several regions.
+                    type: object
+                    x-kubernetes-validations: *id007
+                  huggingFaceToken:
+                    properties:
+                      name:
+                        description: A Secret in this namespace. The pods read it; the operator does not.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      key:
+                        default: token
+                        description: The key in the Secret.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required: *id008
+                    type: object
+                    description: For gated and private models.
+                  podTemplate:
+                    type: object
+                    description: Merged over the generated pod template. Entries of lists merge by name,
+                      and the engine's container is named engine.
+                    x-kubernetes-preserve-unknown-fields: true
+                  existing:
+                    items:
+                      description: 'A Deployment that stays yours: only its scale is written.'
+                      properties:
+                        deployment:
+                          description: The Deployment, in this namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        service:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: The Service in front of its pods.
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                          description: The Service's port.
+                        region:
+                          maxLength: 63
+                          pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
+                          type: string
+                          description: The region in which its pods run.
+                        backendRef:
+                          description: What the route names in place of a Service, such as an InferencePool.
+                          properties:
+                            group:
+                              default: ''
+                              description: Its API group. Empty for a Service.
+                              maxLength: 253
+                              pattern: ^[-a-z0-9.]*$
+                              type: string
+                            kind:
+                              default: Service
+                              description: Its kind.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: Its namespace, which then needs a ReferenceGrant. Defaults
+                                to this one.
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              description: Its port.
+                          required: *id009
+                          type: object
+                          x-kubernetes-validations: *id010
+                      required: *id011
+                      type: object
+                      x-kubernetes-validations: *id012
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Deployments that you already run, one for each region.
+                    x-kubernetes-list-map-keys:
+                    - deployment
+                    x-kubernetes-list-type: map
+                  replicas:
+                    description: Replicas in total, over all regions.
+                    properties:
+                      min:
+                        default: 1
+                        description: The fewest replicas. 0 needs a window, as nothing else wakes an empty
+                          pool.
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                      max:
+                        description: The most replicas.
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                    required: *id013
+                    type: object
+                    x-kubernetes-validations: *id014
+                  capacity:
+                    description: What one replica can serve within the SLA. It is learned when left out.
+                    properties:
+                      requestsPerSecond:
+                        description: Requests a second, per replica.
+                        exclusiveMinimum: true
+                        type: number
+                        minimum: 0
+                    required: *id015
+                    type: object
+                  metrics:
+                    description: Metrics to read in place of the engine's preset. Custom has no others.
+                    properties:
+                      timeToFirstToken:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of the wait for the first token.
+                      interTokenLatency:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of each gap between tokens.
+                      timePerOutputToken:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of each request's mean time per output token.
+                      endToEnd:
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id001
+                            description: Label values that its series must have.
+                          unit:
+                            default: Seconds
+                            description: The unit of the histogram's edges.
+                            enum: *id002
+                            type: string
+                        required: *id003
+                        type: object
+                        description: Histogram of whole requests.
+                      requests:
+                        description: Counter of finished requests, whatever their outcome.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      errors:
+                        description: Counter of failed requests.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      cancelled:
+                        description: Counter of requests that the client gave up on.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      running:
+                        description: Gauge of requests being served.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      waiting:
+                        description: Gauge of queued requests.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      progress:
+                        description: Counter that rises whenever the engine does work. A stall is requests
+                          with no progress.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      promptTokens:
+                        description: Counter of prompt tokens.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                      outputTokens:
+                        description: Counter of output tokens.
+                        properties:
+                          name:
+                            description: The metric's name; for a histogram, without _bucket.
+                            maxLength: 200
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            maxProperties: 8
+                            type: object
+                            x-kubernetes-validations: *id004
+                            description: Label values that its series must have.
+                        required: *id005
+                        type: object
+                    type: object
+                  bucketEdges:
+                    description: Histogram edges that replace the engine's own. Changing them restarts
+                      the pods.
+                    properties:
+                      timeToFirstToken:
+                        items:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations: *id016
+                        maxItems: 40
+                        minItems: 1
+                        type: array
+                        description: Edges for time to first token.
+                      interTokenLatency:
+                        items:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations: *id017
+                        maxItems: 40
+                        minItems: 1
+                        type: array
+                        description: Edges for inter-token latency and time per output token.
+                      endToEnd:
+                        items:
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations: *id018
+                        maxItems: 40
+                        minItems: 1
+                        type: array
+                        description: Edges for end-to-end time.
+                    type: object
+                  maxTrafficPercent:
+                    default: 100
+                    description: The most traffic that it takes while any primary replica is ready.
+                    maximum: 100
+                    minimum: 0
+                    type: number
                 required:
                 - engine
                 - replicas
@@ -900,7 +1500,96 @@ spec:
                       - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                         rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                       description: The round trip between this region and the others. It counts against
-                        sla.budget while the region reads its index remotely.
+                        sla.budget while the region reads its index remotely, or is a peer that takes
+                        traffic.
+                    backendRef:
+                      description: What the route names in place of the primary pool's Service, such as
+                        an InferencePool.
+                      properties:
+                        group:
+                          default: ''
+                          description: Its API group. Empty for a Service.
+                          maxLength: 253
+                          pattern: ^[-a-z0-9.]*$
+                          type: string
+                        kind:
+                          default: Service
+                          description: Its kind.
+                          maxLength: 63
+                          pattern: ^[A-Za-z][A-Za-z0-9]*$
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        namespace:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: Its namespace, which then needs a ReferenceGrant. Defaults to this
+                            one.
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                          description: Its port.
+                      required: *id009
+                      type: object
+                      x-kubernetes-validations: *id010
+                    peer:
+                      description: Another cluster, whose own operator runs this region. Its figures come
+                        from Prometheus.
+                      properties:
+                        backendRef:
+                          description: What leads to that cluster's gateway.
+                          properties:
+                            group:
+                              default: ''
+                              description: Its API group. Empty for a Service.
+                              maxLength: 253
+                              pattern: ^[-a-z0-9.]*$
+                              type: string
+                            kind:
+                              default: Service
+                              description: Its kind.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: Its namespace, which then needs a ReferenceGrant. Defaults
+                                to this one.
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              description: Its port.
+                          required: *id009
+                          type: object
+                          x-kubernetes-validations: *id010
+                        maxTrafficPercent:
+                          default: 100
+                          description: The most traffic that it is sent.
+                          maximum: 100
+                          minimum: 0
+                          type: number
+                        resource:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                          description: The AIDeployment's name there, if it differs. Its namespace must
+                            not.
+                      required:
+                      - backendRef
+                      type: object
                   required:
                   - name
                   type: object
@@ -908,6 +1597,9 @@ spec:
                   - fieldPath: .minReplicas
                     message: must not be above maxReplicas
                     rule: '!has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
+                  - fieldPath: .peer
+                    message: a peer's replicas and backends are set in its own cluster
+                    rule: '!has(self.peer) || !has(self.maxReplicas) && !has(self.backendRef)'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -1097,11 +1789,10 @@ spec:
                 type: object
                 default: {}
               routing:
-                description: An HTTPRoute, named like this resource, whose weights share traffic among
-                  the pools.
+                description: 'The HTTPRoute whose weights share the traffic: one named like this resource,
+                  or your own.'
                 properties:
                   parentRefs:
-                    description: The Gateways that serve the route.
                     items:
                       description: A Gateway that the route attaches to.
                       properties:
@@ -1131,6 +1822,7 @@ spec:
                     maxItems: 32
                     minItems: 1
                     type: array
+                    description: The Gateways that serve the route.
                   hostnames:
                     default: []
                     description: The host names that the route answers to. All of the Gateway's when left
@@ -1141,9 +1833,93 @@ spec:
                       type: string
                     maxItems: 16
                     type: array
-                required:
-                - parentRefs
+                  timeout:
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                      rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                    description: The longest that a whole response may take, a stream included. 1h when
+                      left out.
+                  primaryHeaders:
+                    items:
+                      properties:
+                        name:
+                          description: The header's name.
+                          maxLength: 256
+                          pattern: ^[-A-Za-z0-9_.]+$
+                          type: string
+                        value:
+                          description: Its exact value.
+                          maxLength: 1024
+                          pattern: ^[!-~]([ -~]*[!-~])?$
+                          type: string
+                      required: &id019
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: A request with any of these stays on this cluster's primary model.
+                  fallbackHeaders:
+                    items:
+                      properties:
+                        name:
+                          description: The header's name.
+                          maxLength: 256
+                          pattern: ^[-A-Za-z0-9_.]+$
+                          type: string
+                        value:
+                          description: Its exact value.
+                          maxLength: 1024
+                          pattern: ^[!-~]([ -~]*[!-~])?$
+                          type: string
+                      required: *id019
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: A request with any of these goes to the fallback, whatever its cap.
+                  existing:
+                    description: An HTTPRoute that stays yours. Only the weights of the pools' backends
+                      are written.
+                    properties:
+                      name:
+                        description: The HTTPRoute, in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      rule:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        description: The name of the rule that lists the pools' backends. Not needed if
+                          it is the only one.
+                    required:
+                    - name
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .parentRefs
+                  message: give exactly one of parentRefs and existing
+                  rule: has(self.parentRefs) != has(self.existing)
+                - fieldPath: .timeout
+                  message: belongs in the existing route
+                  rule: '!(has(self.existing) && has(self.timeout))'
+                - fieldPath: .primaryHeaders
+                  message: belongs in the existing route
+                  rule: '!(has(self.existing) && has(self.primaryHeaders))'
+                - fieldPath: .fallbackHeaders
+                  message: belongs in the existing route
+                  rule: '!(has(self.existing) && has(self.fallbackHeaders))'
+                - fieldPath: .hostnames
+                  message: belongs in the existing route
+                  rule: '!has(self.existing) || size(self.hostnames) == 0'
+                - fieldPath: .timeout
+                  message: must be between 1s and 24h
+                  rule: '!has(self.timeout) || !self.timeout.matches(''[a-z]$'') || duration(self.timeout)
+                    >= duration(''1s'') && duration(self.timeout) <= duration(''24h'')'
             required:
             - sla
             - model
@@ -1151,8 +1927,8 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .regions
               message: the regions' minReplicas (1 each by default) add up to more than model.replicas.max
-              rule: '!has(self.regions) || has(self.model.existing) || self.regions.map(r, r.minReplicas).sum()
-                <= self.model.replicas.max'
+              rule: '!has(self.regions) || has(self.model.existing) || self.regions.filter(r, !has(r.peer)).map(r,
+                r.minReplicas).sum() <= self.model.replicas.max'
             - fieldPath: .model.replicas.max
               message: must cover each existing Deployment's minReplicas (1 by default)
               rule: '!has(self.model.existing) || (has(self.regions) ? self.regions.filter(r, self.model.existing.exists(e,
@@ -1160,12 +1936,47 @@ spec:
                 <= self.model.replicas.max'
             - fieldPath: .model.existing
               message: each entry must have a region from spec.regions
-              rule: '!has(self.regions) || !has(self.model.existing) || self.model.existing.all(e, has(e.region)
-                && self.regions.exists(r, r.name == e.region))'
+              rule: '!has(self.regions) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(e,
+                has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))'
             - fieldPath: .retrieval
               message: needs spec.regions, to know where inference may run
-              rule: '!has(self.retrieval) || has(self.regions) || has(self.model.existing) && self.model.existing.all(e,
-                has(e.region))'
+              rule: '!has(self.retrieval) || has(self.regions) || !has(self.model) || has(self.model.existing)
+                && self.model.existing.all(e, has(e.region))'
+            - fieldPath: .fallback.existing
+              message: each entry must have a region from spec.regions
+              rule: '!has(self.regions) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
+                has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))'
+            - fieldPath: .retrieval
+              message: needs spec.regions, to know where inference may run
+              rule: '!has(self.retrieval) || has(self.regions) || !has(self.fallback) || has(self.fallback.existing)
+                && self.fallback.existing.all(e, has(e.region))'
+            - fieldPath: .regions
+              message: at least one must be in this cluster
+              rule: '!has(self.regions) || self.regions.exists(r, !has(r.peer))'
+            - fieldPath: .regions
+              message: a peer needs routing.parentRefs, as only an owned route can stop requests looping
+              rule: '!has(self.regions) || self.regions.all(r, !has(r.peer)) || has(self.routing) && has(self.routing.parentRefs)'
+            - fieldPath: .fallback
+              message: needs spec.routing
+              rule: '!has(self.fallback) || has(self.routing)'
+            - fieldPath: .model.name
+              message: is required with a fallback, which must serve the same name
+              rule: '!has(self.fallback) || has(self.model.name) || has(self.model.source)'
+            - fieldPath: .fallback.name
+              message: must be the name that clients send, as a route cannot rewrite it
+              rule: '!has(self.fallback) || !has(self.fallback.name) || self.fallback.name == (has(self.model.name)
+                ? self.model.name : has(self.model.source) ? self.model.source : self.fallback.name)'
+            - fieldPath: .fallback.replicas.min
+              message: must be at least 1, as a fallback is of use only while it is warm
+              rule: '!has(self.fallback) || self.fallback.replicas.min > 0'
+            - fieldPath: .routing.fallbackHeaders
+              message: needs spec.fallback
+              rule: has(self.fallback) || !has(self.routing) || !has(self.routing.fallbackHeaders)
+            - fieldPath: .regions
+              message: at most 8 with a route and a fallback or retrieval
+              rule: '!has(self.routing) || !(has(self.fallback) || has(self.retrieval)) || (has(self.regions)
+                ? size(self.regions) <= 8 : !has(self.model.existing) || size(self.model.existing) <=
+                8)'
             - fieldPath: .prewarm.windows
               message: a window's replicas must not be above model.replicas.max
               rule: self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)
@@ -1237,7 +2048,7 @@ spec:
                 description: The verdict for the whole resource.
                 properties:
                   state:
-                    enum: &id006
+                    enum: &id020
                     - Met
                     - Breached
                     - Uncertain
@@ -1266,7 +2077,7 @@ spec:
                           description: What is judged.
                           type: string
                         state:
-                          enum: *id006
+                          enum: *id020
                           type: string
                           description: The verdict.
                         reason:
@@ -1311,7 +2122,7 @@ spec:
                     description: The latency budget.
                     properties:
                       state:
-                        enum: *id006
+                        enum: *id020
                         type: string
                         description: The estimate against the target. It moves nothing.
                       target:
@@ -1344,7 +2155,7 @@ spec:
                               description: What is judged.
                               type: string
                             state:
-                              enum: *id006
+                              enum: *id020
                               type: string
                               description: The verdict.
                             reason:
@@ -1359,7 +2170,7 @@ spec:
                             samples:
                               type: integer
                               description: How many samples the window holds, to two significant figures.
-                          required: &id007
+                          required: &id021
                           - name
                           - state
                           - reason
@@ -1380,7 +2191,7 @@ spec:
                           description: When the first objective's reading changed.
                           type: string
                         state:
-                          enum: *id006
+                          enum: *id020
                           type: string
                           description: Its verdict from then on.
                         level:
@@ -1446,7 +2257,7 @@ spec:
                   learnedFor:
                     type: string
                     description: A digest of the model and objectives that the learned figures hold for.
-                required:
+                required: &id022
                 - source
                 type: object
               forecast:
@@ -1504,7 +2315,7 @@ spec:
                   measuredUntil:
                     type: string
                     description: When the last measured pod became ready.
-                required:
+                required: &id023
                 - leadTime
                 type: object
               signals:
@@ -1568,6 +2379,9 @@ spec:
                     region:
                       type: string
                       description: Its region.
+                    fallback:
+                      type: boolean
+                      description: Whether it runs the fallback model.
                     replicas:
                       description: Replicas ordered.
                       type: integer
@@ -1581,7 +2395,7 @@ spec:
                       type: number
                       description: Requests arriving at it.
                     state:
-                      enum: *id006
+                      enum: *id020
                       type: string
                       description: The worst of its verdicts.
                     objectives:
@@ -1593,7 +2407,7 @@ spec:
                             description: What is judged.
                             type: string
                           state:
-                            enum: *id006
+                            enum: *id020
                             type: string
                             description: The verdict.
                           reason:
@@ -1608,7 +2422,7 @@ spec:
                           samples:
                             type: integer
                             description: How many samples the window holds, to two significant figures.
-                        required: *id007
+                        required: *id021
                         type: object
                       type: array
                     retrieval:
@@ -1618,7 +2432,7 @@ spec:
                           description: What is judged.
                           type: string
                         state:
-                          enum: *id006
+                          enum: *id020
                           type: string
                           description: The verdict.
                         reason:
@@ -1633,7 +2447,7 @@ spec:
                         samples:
                           type: integer
                           description: How many samples the window holds, to two significant figures.
-                      required: *id007
+                      required: *id021
                       type: object
                     callersPercent:
                       type: integer
@@ -1647,6 +2461,10 @@ spec:
                     note:
                       type: string
                       description: What is unusual about the pool.
+                    overCapacity:
+                      type: boolean
+                      description: It was lately sent more than it can serve, so a breach earns it no
+                        cut.
                     cut:
                       description: A limit on the pool's share of traffic, after a breach.
                       properties:
@@ -1677,6 +2495,27 @@ spec:
                       - relapses
                       - rising
                       type: object
+                    shortage:
+                      description: The scheduler has found room for only some replicas here.
+                      properties:
+                        fits:
+                          description: How many.
+                          type: integer
+                        since:
+                          description: When it first refused one.
+                          type: string
+                        reason:
+                          description: Why, in one word.
+                          type: string
+                        message:
+                          description: What it said.
+                          type: string
+                      required:
+                      - fits
+                      - since
+                      - reason
+                      - message
+                      type: object
                   required:
                   - name
                   - replicas
@@ -1684,6 +2523,85 @@ spec:
                   - state
                   type: object
                 type: array
+              fallback:
+                description: The fallback model. Its pools are listed with the others.
+                properties:
+                  trafficPercent:
+                    description: The share of traffic that overflows to it.
+                    type: integer
+                  since:
+                    type: string
+                    description: Since when it has had some.
+                  servesName:
+                    description: Whether it is known to serve the public model name. If not, it gets no
+                      traffic.
+                    type: boolean
+                  capacity:
+                    description: What one replica can serve within the SLA.
+                    properties:
+                      requestsPerSecond:
+                        type: number
+                        description: The figure in use.
+                      source:
+                        description: Spec; Learned; or Learning, while no limit has been met and the figure
+                          is a guess.
+                        type: string
+                      tokensPerRequest:
+                        type: number
+                        description: Output tokens, plus prompt tokens at a twenty-fifth.
+                      bestTokensPerSecond:
+                        type: number
+                        description: The most that a replica has served within the SLA.
+                      tokensPerSecond:
+                        type: number
+                        description: The figure in use, in the unit in which it is learned.
+                      learnedFor:
+                        type: string
+                        description: A digest of the model and objectives that the learned figures hold
+                          for.
+                    required: *id022
+                    type: object
+                  coldStart:
+                    description: The time from a pod's creation until it takes traffic.
+                    properties:
+                      leadTime:
+                        description: How far ahead replicas are ordered.
+                        type: string
+                      recentSeconds:
+                        description: The last measured cold starts.
+                        items:
+                          type: integer
+                        type: array
+                      measuredUntil:
+                        type: string
+                        description: When the last measured pod became ready.
+                    required: *id023
+                    type: object
+                required:
+                - trafficPercent
+                - servesName
+                type: object
+              peers:
+                items:
+                  properties:
+                    region:
+                      description: The peer's region.
+                      type: string
+                    weight:
+                      description: Its share of traffic, in percent.
+                      type: integer
+                    spareRequestsPerSecond:
+                      type: number
+                      description: What its operator says that it can take beyond that.
+                    note:
+                      type: string
+                      description: Why it is sent no more.
+                  required:
+                  - region
+                  - weight
+                  type: object
+                type: array
+                description: Each region that is another cluster.
               decisions:
                 description: The last ten decisions, oldest first.
                 items:

@@ -31,8 +31,8 @@ def requests(rate_at, seconds, seed):
         )
 
 
-def p95_at(hardware, rate):
-    coming = deque(requests(lambda _: rate, 12_000 / rate, seed=0))
+def p95_of(hardware, coming):
+    coming = deque(coming)
     batcher, now, waits = Batcher(hardware), 0.0, []
     while coming:
         if not (batcher.running or batcher.waiting):
@@ -45,11 +45,13 @@ def p95_at(hardware, rate):
     return sorted(waits)[math.ceil(0.95 * len(waits)) - 1]
 
 
-def swept(hardware):
+def swept(hardware, at_rate=lambda rate: requests(lambda _: rate, 12_000 / rate, seed=0)):
     low, high = 0.5, 32
     while high / low > 1.01:
         middle = math.sqrt(low * high)
-        low, high = (middle, high) if p95_at(hardware, middle) <= TARGET_SECONDS else (low, middle)
+        low, high = (
+            (middle, high) if p95_of(hardware, at_rate(middle)) <= TARGET_SECONDS else (low, middle)
+        )
     return low
 
 

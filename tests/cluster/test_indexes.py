@@ -1,8 +1,5 @@
 """Stores that a team already runs, played by exporters of their metrics."""
 
-import os
-
-import httpx
 import pytest
 
 from tests.support.cluster import (
@@ -10,7 +7,6 @@ from tests.support.cluster import (
     eventually,
     exporting,
     in_region,
-    query,
     resource,
     vector_index,
 )
@@ -86,13 +82,5 @@ def test_another_engines_replica_comes_from_a_template_and_reports_its_lag(ns):
     ns.apply(vector_index("docs", "Custom", STORE, maxLag="3s", **spec))
     assert until_reading(ns, "west", "docs-replica-west").reason == "Serving"
     ns.until_ready("chat", 2)
-
-    def served_in_west():
-        headers = {"Host": ns.host, "x-shorttail-region": "west"}
-        httpx.post(
-            f"{os.environ['GATEWAY_URL']}/v1/completions", json={"prompt": "a"}, headers=headers
-        )
-        return query(f'vllm:request_success_total{{namespace="{ns.name}",pod=~"chat-west.*"}} > 0')
-
-    eventually(served_in_west)
+    eventually(lambda: ns.served_by({"x-shorttail-region": "west"}) == {"chat-west"})
     assert ns.weights("chat", rule=0) == {"chat-east": 100, "chat-west": 0}

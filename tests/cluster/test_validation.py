@@ -4,9 +4,11 @@ import pytest
 import yaml
 
 from tests.support.cluster import resource, run, vector_index
-from tests.support.specs import existing
+from tests.support.specs import FALLBACK, GATEWAY, existing
 
 POOL = {"deployment": "a", "service": "a", "port": 8000}
+HEADER = {"name": "x-task", "value": "easy"}
+PEER = {"name": "b", "peer": {"backendRef": {"name": "b", "port": 80}}}
 
 
 def objective(**fields):
@@ -51,6 +53,18 @@ def apply(changes):
         ({"regions": [{"name": "a", "minReplicas": 9}]}, "spec.regions", "add up to more"),
         ({"retrieval": {"index": "docs"}}, "spec.retrieval", "needs spec.regions"),
         ({"regions": [{"name": "a"}], "retrieval": {"index": "d", "port": 1}}, "port", "InPod"),
+        ({"fallback": FALLBACK}, "spec.fallback", "needs spec.routing"),
+        (
+            {"fallback": FALLBACK | {"name": "x"}, "routing": GATEWAY},
+            "fallback.name",
+            "clients send",
+        ),
+        ({"routing": GATEWAY | {"existing": {"name": "r"}}}, "parentRefs", "exactly one"),
+        ({"routing": {"existing": {"name": "r"}, "timeout": "1m"}}, "timeout", "existing route"),
+        ({"routing": GATEWAY | {"fallbackHeaders": [HEADER]}}, "fallbackHeaders", "needs spec.f"),
+        ({"regions": [{"name": "a"}, PEER]}, "spec.regions", "needs routing.parentRefs"),
+        ({"regions": [PEER], "routing": GATEWAY}, "spec.regions", "in this cluster"),
+        ({"model": existing({"deployment": "a"})}, "service", "give service or backendRef"),
         (window(start="8am"), "windows[0].start", "24-hour time"),
         (window(replicas=9), "prewarm.windows", "above model.replicas.max"),
         (window(days=["Mon"], date="2030-01-01"), "windows[0].date", "not both"),

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import httpx
 import yaml
+from yarl import URL
 
-from shorttail.api.names import NODE_REGION_LABEL
+from shorttail.api.names import NODE_REGION_LABEL, workload_of_pod
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.kube import kinds
 from shorttail.sandbox.load import LoadGenerator, Request
@@ -93,22 +94,55 @@ def vector_index(name, engine, primary, **spec):
     }
 
 
+def service_at(name, url):
+    """A Service that leads to something that is no pod."""
+    ports = [{"name": "web", "port": URL(url).port}]
+    addresses = {
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
+        "addressType": "IPv4",
+        "ports": ports,
+        "endpoints": [{"addresses": [URL(url).host], "conditions": {"ready": True}}],
+    }
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}}
+    return [service | {"spec": {"ports": ports}}, addresses]
+
+
+def route(ns, name, weights):
+    """A team's own HTTPRoute, with every default written out."""
+    rule = {
+        "name": "chat",
+        "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
+        "backendRefs": [
+            {"group": "", "kind": "Service", "name": service, "port": 8000, "weight": weight}
+            for service, weight in weights.items()
+        ],
+    }
+    parents = [{"group": kinds.GATEWAY.group, "kind": "Gateway"} | ns.routing["parentRefs"][0]]
+    kind = {"apiVersion": kinds.HTTP_ROUTE.api_version, "kind": "HTTPRoute"}
+    spec = {"parentRefs": parents, "hostnames": [ns.host], "rules": [rule]}
+    return kind | {"metadata": {"name": name}, "spec": spec}
+
+
 def in_region(region, objects):
     objects[0]["spec"]["template"]["spec"]["nodeSelector"] = {NODE_REGION_LABEL: region}
     return objects
 
 
 class Namespace:
-    def __init__(self, name):
-        self.name = name
+    def __init__(self, name, cluster=""):
+        """`cluster` is PEER_ for the second one."""
+        self.name, self.gateway = name, os.environ[f"{cluster}GATEWAY_URL"]
+        self._kubeconfig = os.environ[f"{cluster}KUBECONFIG"]
         self.host = f"{name}.example.com"
         self.routing = {
             "parentRefs": [{"name": "sandbox", "namespace": "default"}],
             "hostnames": [self.host],
         }
-        config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+        config = yaml.safe_load(Path(self._kubeconfig).read_text())
         # kubectl takes a tenth of a second to start, which is too much for polling.
-        self._api = httpx.Client(
+        self.api = httpx.Client(
             base_url=config["clusters"][0]["cluster"]["server"],
             headers={"Authorization": f"Bearer {config['users'][0]['user']['token']}"},
             verify=False,
@@ -116,7 +150,13 @@ class Namespace:
         )
 
     def kubectl(self, *arguments, **options):
-        return run("kubectl", f"--namespace={self.name}", *arguments, **options)
+        return run(
+            "kubectl",
+            f"--kubeconfig={self._kubeconfig}",
+            f"--namespace={self.name}",
+            *arguments,
+            **options,
+        )
 
     def apply(self, *objects):
         self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects))
@@ -130,7 +170,7 @@ class Namespace:
 
     def read(self, plural, name):
         kind = next(k for k in vars(kinds).values() if getattr(k, "plural", None) == plural)
-        return self._api.get(kind.path(self.name, name)).json()
+        return self.api.get(kind.path(self.name, name)).json()
 
     def weights(self, route, rule=0):
         rules = self.read("httproutes", route).get("spec", {}).get("rules", [])
@@ -138,7 +178,7 @@ class Namespace:
 
     def pods(self, prefix=""):
         """Those that are not being deleted."""
-        pods = self._api.get(f"/api/v1/namespaces/{self.name}/pods").json()["items"]
+        pods = self.api.get(f"/api/v1/namespaces/{self.name}/pods").json()["items"]
         named = (pod for pod in pods if pod["metadata"]["name"].startswith(prefix))
         return [pod for pod in named if "deletionTimestamp" not in pod["metadata"]]
 
@@ -175,8 +215,29 @@ class Namespace:
         events = self.get("events")
         return [e["reason"] for e in events if e["involvedObject"]["kind"] == "AIDeployment"]
 
+    def annotate(self, name, annotations):
+        pairs = (
+            f"{key}-" if value is None else f"{key}={value}" for key, value in annotations.items()
+        )
+        self.kubectl("annotate", "--overwrite", "aid", name, *pairs)
+
+    def served_by(self, headers, requests=10):
+        """The Deployments that answer, or the statuses with which they do not."""
+        options = {
+            "json": {"prompt": "a", "max_tokens": 1},
+            "headers": headers | {"Host": self.host},
+        }
+        with httpx.Client(timeout=30) as client:
+            answers = [
+                client.post(f"{self.gateway}/v1/completions", **options) for _ in range(requests)
+            ]
+        return {
+            workload_of_pod(a.headers["X-Served-By"]) if a.is_success else a.status_code
+            for a in answers
+        }
+
     def until_routed(self):
-        url, headers = f"{os.environ['GATEWAY_URL']}/metrics", {"Host": self.host}
+        url, headers = f"{self.gateway}/metrics", {"Host": self.host}
         eventually(lambda: httpx.get(url, headers=headers).is_success)
 
     @contextmanager
@@ -184,7 +245,7 @@ class Namespace:
         """Poisson arrivals, through the gateway unless a URL is given, until the block ends."""
         if url is None:
             self.until_routed()
-        load = LoadGenerator(url or os.environ["GATEWAY_URL"], "test", {"Host": self.host})
+        load = LoadGenerator(url or self.gateway, "test", {"Host": self.host})
         chance, over = random.Random(0), threading.Event()
         offsets = itertools.accumulate(chance.expovariate(rate) for _ in range(most))
 

@@ -11,7 +11,7 @@ from shorttail.observe.cluster import Cluster, Key, View
 from shorttail.observe.coverage import no_target_hint
 from shorttail.observe.measure import Inquiry, measure
 from shorttail.observe.questions import Figure
-from shorttail.runtime.aideployments import interpret
+from shorttail.runtime.intent import interpret
 from tests.support.specs import histogram, raw_spec
 
 NOW = 1_750_000_000
@@ -72,6 +72,5 @@ def observed(cluster, figures):
     readings = Readings({query: {"ns": table} for query, table in tables.items()})
     hint = no_target_hint(intent.spec, with_pod_monitors=True)
     inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint)
-    return measure(
-        inquiry, pools.survey(resource, intent.spec, intent.policy, View(cluster, KEY)), NOW
-    )[0]
+    layout = pools.survey(resource, intent.spec, None, intent.policy, View(cluster, KEY))
+    return measure(inquiry, layout.sites, layout.index, NOW)[0]

@@ -8,6 +8,12 @@ from shorttail.sandbox.engine.metrics import EDGES
 
 VLLM_EDGES = EDGES["time_to_first_token"]
 GATEWAY = {"parentRefs": [{"name": "sandbox", "namespace": "default"}]}
+FALLBACK = {
+    "engine": "vLLM",
+    "image": "vllm/vllm-openai:v0.33.0",
+    "source": "org/small",
+    "replicas": {"min": 1, "max": 2},
+}
 TWO_REGIONS = [{"name": "east"}, {"name": "west", "priority": 1}]
 
 

@@ -7,14 +7,17 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from shorttail.api import overrides
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.status import AIDeploymentStatus
-from shorttail.decide.callers import Splits
+from shorttail.decide import pins
 from shorttail.decide.histogram import Histogram, Samples
 from shorttail.decide.loop import decide
 from shorttail.decide.memory import Memory
+from shorttail.decide.outlets import peer_key
 from shorttail.decide.policy import resolve
-from shorttail.decide.snapshot import Background, Load, Pool, Snapshot, Start
+from shorttail.decide.snapshot import Background, Load, Peer, Pool, Snapshot, Start
+from shorttail.decide.splits import Splits
 from shorttail.explain import status
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
@@ -24,6 +27,8 @@ STEP = 10
 MONDAY = datetime(2025, 6, 2, tzinfo=UTC).timestamp()
 EDGES = (0.25, 0.75, 2.5, math.inf)
 DOWN = Problem(Reason.PROMETHEUS_UNREACHABLE, "Prometheus is down.")
+NO_GPUS = Problem(Reason.GPU_UNAVAILABLE, "No GPUs.")
+LOST = Problem(Reason.NODE_LOST, "Its nodes are gone.")
 PATIENCE_SECONDS = 30
 
 
@@ -43,19 +48,22 @@ class Region:
     has_index: bool = True
     in_spec: bool = True
     stalled: bool = False
+    lost: bool = False
+    failing_share: float = 0
     slow_retrieval: bool = False
     callers: float = 0
     """The share of all requests that name this region."""
 
 
 class World:
-    def __init__(self, *, demand=0.0, cold_start=300, seed=0, **changes):
+    def __init__(self, *, demand=0.0, cold_start=300, seed=0, noise=0.0, **changes):
         self.demand, self.cold_start, self.blind, self.tokens = demand, cold_start, False, 200
-        self.now, self.chance = MONDAY, np.random.default_rng(seed)
+        self.now, self.chance, self.noise = MONDAY, np.random.default_rng(seed), noise
         self.regions, self.memory, self.status = {}, Memory(), AIDeploymentStatus()
         self.writes, self.notices, self.status_writes, self.written_at = [], [], 0, self.now
         self.sent = self.slow = self.most_replicas = 0
-        self.splits = Splits({})
+        self.splits, self.annotations = Splits({}), {}
+        self.peers, self.spilled_in, self.offers = {}, {}, deque([None] * 3, maxlen=3)
         self.edit(**changes)
 
     def edit(self, **changes):
@@ -63,14 +71,15 @@ class World:
         self.policy = resolve(self.spec, scrape_seconds=15)
         for region in self.regions.values():
             region.in_spec = False
-        for wanted in self.spec.regions or [None]:
-            name = wanted.name if wanted else "only"
-            settings = {}
-            if wanted:
-                settings = {"priority": wanted.priority, "min_replicas": wanted.min_replicas}
-                settings["max_replicas"] = wanted.max_replicas or 1000
-            region = self.regions.setdefault(name, Region(name, settings))
-            region.in_spec, region.settings = True, settings
+        for tier, prefix in ((self.spec, ""), (self.spec.for_fallback(), "small-")):
+            for wanted in (tier.local_regions or [None]) if tier else ():
+                place = wanted.name if wanted else "only"
+                settings = {"region": place, "fallback": bool(prefix)}
+                if wanted:
+                    settings |= {"priority": wanted.priority, "min_replicas": wanted.min_replicas}
+                    settings["max_replicas"] = wanted.max_replicas or 1000
+                region = self.regions.setdefault(prefix + place, Region(prefix + place, settings))
+                region.in_spec, region.settings = True, settings
 
     def __getitem__(self, name):
         return self.regions[name]
@@ -80,7 +89,7 @@ class World:
         self.memory = recall(stored, self.now)
 
     def ready(self, name=None):
-        regions = [self[name]] if name else self.regions.values()
+        regions = [r for r in self.regions.values() if name in (None, r.name) and not r.lost]
         return sum(at <= self.now for region in regions for at in region.ready_at[: region.gpus])
 
     def ordered(self, name=None):
@@ -108,22 +117,31 @@ class World:
         self.now += STEP
         for region in self.regions.values():
             self._serve(region)
-        pools = tuple(self._observe(region) for region in self.regions.values())
+        pools = [self._observe(region) for region in self.regions.values()]
         whole = DOWN if self.blind else Samples.of(h for p in pools for h in p.evidence[0].layouts)
-        self.plan = decide(self.policy, Snapshot(pools, (whole,)), self.memory, self.now)
+        primary, small = (tuple(p for p in pools if p.fallback == is_small) for is_small in (0, 1))
+        peers = tuple(self._peer(region) for region in self.spec.regions or () if region.peer)
+        below = Snapshot(small, (whole,)) if small else None
+        snapshot = Snapshot(primary, (whole,), fallback=below, peers=peers)
+        names = pins.scalable(snapshot), pins.routable(self.policy, snapshot)
+        given = overrides.read(self.annotations, *names, self.now)
+        policy, snapshot = pins.apply(given, self.policy, snapshot)
+        self.plan = decide(policy, snapshot, self.memory, self.now)
         self.memory = self.plan.memory
-        outcome = self._act() if self.spec.mode == "Enforce" else Outcome()
+        self.offers.append(self.plan.pools[0].spare)
+        outcome = self._act() if policy.acting else Outcome()
         self.most_replicas = max(self.most_replicas, self.ordered())
 
         background = Background(vantages=(None,), past=(Samples(),), stages=(Samples(),))
         situation = Situation(
             self.spec,
-            self.policy,
+            policy,
             self.plan,
             background,
             self.now,
             1,
             outcome,
+            overrides=given,
             route=RouteVerdict(True),
         )
         new, notices = status.describe(situation, self.status)
@@ -146,7 +164,8 @@ class World:
 
     def _serve(self, region):
         share = self.share(region.name)
-        arrived = self.chance.poisson(self.demand * share * STEP)
+        spilled = sum(self.spilled_in.values()) * self.splits.local.get(region.name, 0) / 100
+        arrived = self.chance.poisson((self.demand * share + spilled) * STEP)
         rate = (
             0 if region.stalled else self.ready(region.name) * region.capacity * 200 / self.tokens
         )
@@ -163,6 +182,14 @@ class World:
         self.sent += arrived
         self.slow += slow + left - region.queue
 
+    def _peer(self, region):
+        """Its figure takes a scrape and a pass to arrive."""
+        other, cap = self.peers[region.name], region.peer.max_traffic_percent / 100
+        other.spilled_in[id(self)] = self.demand * self.share(peer_key(region.name))
+        refuses = other.offers[0] == -math.inf
+        spare, problem = (None, DOWN) if refuses else (other.offers[0], None)
+        return Peer(region.name, region.priority, cap, 0, spare, problem)
+
     def _observe(self, region):
         def last(seconds):
             return np.array(list(region.steps)[-round(seconds / STEP) :])
@@ -171,26 +198,33 @@ class World:
         arrived, finished, _, queue = last(span).T
         _, count, slow, _ = last(self.policy.window_seconds).sum(0).tolist()
         full = queue.min() > 0
+        blur = self.chance.lognormal(0, self.noise) if self.noise else 1
         load = Load(
-            arriving=float(arrived.sum()) / span if ready else 0,
+            arriving=float(arrived.sum()) / span * blur if ready else 0,
+            latest=float(arrived[-2:].mean()) / STEP * blur if ready else 0,
             finishing=float(finished.sum()) / span,
             running=16.0 * ready if full else float(finished.sum()) / span * 16 / region.capacity,
             waiting=float(queue[-1]),
+            queue_growth=float(queue[-1] - queue[0]) / span,
+            mean_waiting=float(queue.mean()),
+            batch_limit=16 if queue.max() >= 2 else None,
             standing_queue=bool(full),
             output_tokens=self.tokens,
         )
         seen = Samples((Histogram(EDGES, (count - slow, count - slow, count, count)),))
-        stuck = len(region.ready_at) > region.gpus
+        stuck = len(region.ready_at[region.gpus :])
         started = (at for at in region.ready_at[: region.gpus] if at <= self.now)
         return Pool(
-            region.name,
             region.name,
             **region.settings,
             in_spec=region.in_spec,
             has_index=region.has_index,
             replicas=len(region.ready_at),
             ready=ready,
-            obstacle=Problem(Reason.GPU_UNAVAILABLE, "No GPUs.") if stuck else None,
+            scheduled=len(region.ready_at) - stuck,
+            unschedulable=stuck,
+            obstacle=NO_GPUS if stuck else LOST if region.lost else None,
+            errors=Samples.outcomes(count, round(count * region.failing_share)),
             starts=tuple(Start(at, self.cold_start) for at in started),
             blind=DOWN if self.blind else None,
             load=Load() if self.blind else load,
@@ -203,7 +237,7 @@ class World:
 
     def _act(self):
         scaled = set()
-        for plan in self.plan.pools:
+        for plan in self.plan.all_pools:
             region = self[plan.pool.name]
             if plan.replicas != len(region.ready_at):
                 more = [self.now + self.cold_start] * plan.replicas
@@ -213,7 +247,7 @@ class World:
             # A pod that waits for a GPU has its whole cold start still to come.
             waiting = len(region.ready_at[region.gpus :])
             region.ready_at[region.gpus :] = [self.now + self.cold_start] * waiting
-        weights = {p.pool.name: p.weight for p in self.plan.pools if p.weight is not None}
+        weights = {p.pool.name: p.weight for p in self.plan.all_pools if p.weight is not None}
         rerouted = any(self[name].weight != weight for name, weight in weights.items())
         if rerouted:
             self.writes.append(weights)

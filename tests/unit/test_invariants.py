@@ -1,6 +1,7 @@
 """What holds for any snapshot and any memory."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -8,8 +9,10 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.sla import Metric
 from shorttail.decide.loop import decide
 from shorttail.decide.memory import Cut, Level, Memory, PoolMemory
+from shorttail.decide.outlets import peer_key
 from shorttail.decide.policy import Goal, Policy
-from shorttail.decide.snapshot import Load, Outlook, Pool, Snapshot
+from shorttail.decide.snapshot import Load, Outlook, Peer, Pool, Snapshot
+from shorttail.decide.traffic import FALLBACK
 from tests.support.specs import samples
 
 TROUBLE = Problem(Reason.NOT_SCRAPED, "")
@@ -100,3 +103,89 @@ def test_caps_residency_and_weights(seed):
         if policy.routed and plan.ready:
             assert sum(each.weight for each in plan.pools) == 100
             assert min(each.weight for each in plan.pools) >= 0
+
+
+def with_outlets(chance, policy, snapshot, memory):
+    small = tuple(replace(any_pool(chance, name), fallback=True) for name in ("x", "y"))
+    withheld = TROUBLE if chance.random() < 0.2 else None
+    peers = tuple(
+        Peer(
+            name,
+            chance.randint(0, 2),
+            chance.choice([0, 0.125, 0.5, 1]),
+            spare=chance.choice([None, chance.uniform(-5, 20)]),
+            problem=TROUBLE if chance.random() < 0.2 else None,
+        )
+        for name in "pq"[: chance.randint(0, 2)]
+    )
+    # Some of the first pool's weight was elsewhere, whatever the caps now say.
+    first = memory.pools["a"]
+    outlet, moved = (
+        chance.choice([FALLBACK, *(peer_key(p.region) for p in peers)]),
+        first.weight // 2,
+    )
+    pools = memory.pools | {"a": replace(first, weight=first.weight - moved)}
+    short = [
+        replace(p, scheduled=p.ready, unschedulable=(p.replicas - p.ready) * bool(p.obstacle))
+        for p in snapshot.pools
+    ]
+    policy = replace(policy, routed=True, has_outlets=True, regional_callers=chance.random() < 0.5)
+    return (
+        replace(
+            policy,
+            fallback=replace(policy, min_replicas=1, max_replicas=4),
+            max_fallback_share=chance.choice([0, 0.125, 0.3, 1]),
+        ),
+        replace(
+            snapshot,
+            pools=tuple(short),
+            peers=peers,
+            fallback=Snapshot(small, snapshot.evidence, withheld=withheld),
+        ),
+        replace(memory, pools=pools, outlets={outlet: moved}),
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_caps_hold_for_peers_and_the_fallback_in_every_rule(seed):
+    chance = random.Random(seed)
+    for _ in range(300):
+        policy, snapshot, memory = with_outlets(chance, *any_case(chance))
+        plan = decide(policy, snapshot, memory, NOW)
+        if plan.splits is None:
+            assert not plan.ready
+            continue
+        splits, small = plan.splits, snapshot.fallback
+        peers = {peer_key(peer.region): peer for peer in snapshot.peers}
+        ready = {
+            pool.name
+            for pool in snapshot.pools + (() if small.withheld else small.pools)
+            if pool.ready
+        }
+        for weights in (splits.default, *splits.by_region.values()):
+            assert sum(weights.values()) == 100
+            assert all(name in ready or not peers[name].problem for name, w in weights.items() if w)
+        for weights in (splits.local, splits.primary, splits.fallback):
+            assert {name for name, weight in weights.items() if weight} <= ready
+        assert not splits.primary.keys() & {"x", "y"}
+
+        for each in plan.all_pools:
+            assert each.pool.in_spec or each.replicas <= each.pool.replicas
+            if each.pool.unschedulable:
+                assert each.replicas <= each.pool.replicas
+        if any(pool.serving for pool in snapshot.pools):
+            assert plan.memory.outlets[FALLBACK] <= 100 * policy.max_fallback_share
+            for name, peer in peers.items():
+                assert splits.default[name] <= 100 * peer.max_share
+                assert peer.spare is not None or splits.default[name] <= memory.outlets.get(name, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_pool_is_sent_more_than_it_can_serve_while_another_has_room(seed):
+    chance = random.Random(seed)
+    for _ in range(300):
+        policy, snapshot, _ = any_case(chance)
+        plan = decide(replace(policy, routed=True, capacity=4), snapshot, Memory(), NOW)
+        if plan.splits and (demand := plan.memory.demand):
+            excess = [p.weight - 100 * 4 * p.pool.serving / demand for p in plan.pools]
+            assert max(excess) <= 1 or min(excess) >= -1

@@ -15,6 +15,8 @@ spec:
     metadata:
       labels: {{- include "shorttail.labels" . | nindent 8 }}
       annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
         checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
     spec:
       serviceAccountName: {{ include "shorttail.name" . }}

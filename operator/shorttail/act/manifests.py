@@ -92,6 +92,8 @@ def deployment(
 ) -> Body:
     labels = owner.pool_labels(pool.name)
     annotations = {names.REGION_ANNOTATION: pool.region} if pool.region else {}
+    if pool.fallback:
+        annotations[names.TIER_ANNOTATION] = "fallback"
     if link:
         annotations[names.INDEX_ANNOTATION] = link.model_dump_json()
     template, helper = with_helper(

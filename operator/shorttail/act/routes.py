@@ -1,43 +1,147 @@
-"""The HTTPRoute that a resource owns. Defaults are written out, so it is stored as it was sent."""
+"""The HTTPRoute: one that the resource owns, or the weights in a team's own."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
+
+from pydantic import TypeAdapter, ValidationError
 
 from shorttail.act.manifests import Owner
 from shorttail.api import names
-from shorttail.api.aideployment import Routing
-from shorttail.decide.callers import Splits
-from shorttail.decide.traffic import Weights
+from shorttail.api.durations import seconds, spell
+from shorttail.api.routing import Header, Routing
+from shorttail.decide.splits import Splits
+from shorttail.decide.traffic import Weights, in_proportion
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
+from shorttail.observe import routes
+from shorttail.observe.records import Route
 
 Backends = Mapping[str, Body]
-"""The backendRef of each pool that the route may name."""
+"""The backendRef of each pool and peer that the route may name."""
+
+_LOCAL_ONLY = Header(name=names.LOCAL_ONLY_HEADER, value="true")
+_ORIGINALS = TypeAdapter(dict[str, dict[str, int]])
+_ORIGINALS_PATH = "/metadata/annotations/" + names.ORIGINAL_WEIGHTS_ANNOTATION.replace("/", "~1")
 
 
-def owned(owner: Owner, routing: Routing, splits: Splits, backends: Backends) -> Body:
+def owned(
+    owner: Owner,
+    routing: Routing,
+    splits: Splits,
+    pools: Backends,
+    peers: Backends,
+    has_peers: bool,
+) -> Body:
+    """Defaults are written out, so that the route is stored as it was sent."""
+    # Some gateways cut a response after 15 s by default, and a stream is one response.
+    timeout = spell(round(seconds(routing.timeout or "1h")))
+
+    def rule(headers: Sequence[Header | None], weights: Weights, *, crossing: bool) -> Body:
+        backends = {**pools, **peers} if crossing else {k: pools[k] for k in weights if k in pools}
+        made: Body = {
+            "matches": [_match(header) for header in headers],
+            "timeouts": {"request": timeout},
+            "backendRefs": [ref | {"weight": weights.get(k, 0)} for k, ref in backends.items()],
+        }
+        if crossing and has_peers:
+            # On the rule, because a filter on one backend is not something every gateway has.
+            changes = {"set": [_LOCAL_ONLY.to_json()], "remove": [names.REGION_HEADER]}
+            made["filters"] = [{"type": "RequestHeaderModifier", "requestHeaderModifier": changes}]
+        return made
+
+    # Of the rules that match one header, the first wins. Those that never cross come first.
+    rules = [rule([None], splits.default, crossing=True)]
+    for headers, weights in (
+        (routing.primary_headers, splits.primary),
+        (routing.fallback_headers, splits.fallback),
+        ([_LOCAL_ONLY] if has_peers else None, splits.local),
+    ):
+        rules += [rule(headers, weights, crossing=False)] if headers else []
+    for region, weights in splits.by_region.items():
+        rules.append(rule([Header(name=names.REGION_HEADER, value=region)], weights, crossing=True))
+
     gateway = {"group": kinds.GATEWAY.group, "kind": kinds.GATEWAY.name}
-    regional = (
-        _rule([{names.REGION_HEADER: region}], weights, backends)
-        for region, weights in splits.by_region.items()
-    )
-    spec: Body = {
-        "parentRefs": [gateway | parent.to_json() for parent in routing.parent_refs],
-        "rules": [_rule([{}], splits.default, backends), *regional],
-    }
-    if routing.hostnames:
-        spec["hostnames"] = routing.hostnames
-    return {"metadata": owner.metadata(owner.name, {}), "spec": spec}
-
-
-def _rule(alternatives: list[dict[str, str]], weights: Weights, backends: Backends) -> Body:
+    parents = [gateway | parent.to_json() for parent in routing.parent_refs or ()]
+    hostnames = {"hostnames": routing.hostnames} if routing.hostnames else {}
     return {
-        "matches": [_match(headers) for headers in alternatives],
-        # Some gateways cut a response after 15 s by default, and a stream is one response.
-        "timeouts": {"request": "1h"},
-        "backendRefs": [ref | {"weight": weights.get(name, 0)} for name, ref in backends.items()],
+        "metadata": owner.metadata(owner.name, {}),
+        "spec": {"parentRefs": parents, "rules": rules} | hostnames,
     }
 
 
-def _match(headers: Mapping[str, str]) -> Body:
-    exact = [{"type": "Exact", "name": name, "value": value} for name, value in headers.items()]
-    return {"path": {"type": "PathPrefix", "value": "/"}} | ({"headers": exact} if exact else {})
+def reweighed(
+    route: Route, at: int, weights: Weights, pools: Backends, namespace: str
+) -> list[Body]:
+    """A JSON patch for a team's rule. The pools share what they had, so others keep their share."""
+    listed = route.rules[at]["backendRefs"]
+    ours = {
+        name: position
+        for name, backend in pools.items()
+        for position, ref in enumerate(listed)
+        if routes.same(ref, backend, namespace)
+    }
+    had = {name: listed[position].get("weight", 1) for name, position in ours.items()}
+    wanted = {name: weights.get(name, 0) for name in ours}
+    if not any(wanted.values()):
+        return []
+    new = in_proportion(wanted, 100 if len(ours) == len(listed) else sum(had.values()))
+    if new == had:
+        return []
+    originals = _originals(route)
+    rule = originals.setdefault(_rule_key(route, at), {})
+    for name, position in ours.items():
+        rule.setdefault(_backend_key(listed[position]), had[name])
+    notes = route.annotations | {names.ORIGINAL_WEIGHTS_ANNOTATION: json.dumps(originals)}
+    return [
+        _unchanged_since(route),
+        {"op": "add", "path": "/metadata/annotations", "value": notes},
+        *(_set_weight(at, ours[name], weight) for name, weight in new.items()),
+    ]
+
+
+def restored(route: Route) -> list[Body]:
+    """A JSON patch that undoes `reweighed`."""
+    if not (originals := _originals(route)):
+        return []
+    changes = (
+        _set_weight(at, position, weight)
+        for at, rule in enumerate(route.rules)
+        for position, ref in enumerate(rule["backendRefs"])
+        if (weight := originals.get(_rule_key(route, at), {}).get(_backend_key(ref))) is not None
+    )
+    return [_unchanged_since(route), *changes, {"op": "remove", "path": _ORIGINALS_PATH}]
+
+
+def _match(header: Header | None) -> Body:
+    headers = {"headers": [{"type": "Exact"} | header.to_json()]} if header else {}
+    return {"path": {"type": "PathPrefix", "value": "/"}} | headers
+
+
+def _originals(route: Route) -> dict[str, dict[str, int]]:
+    try:
+        return _ORIGINALS.validate_json(
+            route.annotations.get(names.ORIGINAL_WEIGHTS_ANNOTATION, "")
+        )
+    except ValidationError:
+        return {}
+
+
+def _rule_key(route: Route, at: int) -> str:
+    return route.rules[at]["name"] or str(at)
+
+
+def _backend_key(ref: Body) -> str:
+    return ":".join(str(ref[key]) for key in ("name", "port") if key in ref)
+
+
+def _unchanged_since(route: Route) -> Body:
+    """Positions in a list mean nothing after someone else's edit, which makes this a conflict."""
+    return {"op": "replace", "path": "/metadata/resourceVersion", "value": route.version}
+
+
+def _set_weight(rule: int, backend: int, weight: int) -> Body:
+    return {
+        "op": "add",
+        "path": f"/spec/rules/{rule}/backendRefs/{backend}/weight",
+        "value": weight,
+    }

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable
 
-from shorttail.act.writes import Apply, Delete, Scale, Write
+from shorttail.act.writes import Apply, Delete, Patch, Scale, Write
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.fields import Model
 from shorttail.api.times import stamp
@@ -90,6 +90,8 @@ class Writer:
             case Scale(replicas=replicas):
                 await self._client.merge(f"{path}/scale", {"spec": {"replicas": replicas}})
                 self._cluster.assume_scaled(key, replicas)
+            case Patch(operations=operations):
+                self._cluster.put(key.kind, await self._client.patch(path, operations))
             case Delete(uid=uid):
                 await self._client.request("DELETE", path, {"preconditions": {"uid": uid}})
                 self._cluster.remove(key, now)

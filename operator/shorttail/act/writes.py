@@ -7,14 +7,18 @@ from shorttail.act import manifests, pods, routes
 from shorttail.act.manifests import Owner
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.conditions import Problem
 from shorttail.api.settings import Settings
+from shorttail.decide.outlets import peer_key
 from shorttail.decide.plan import Plan
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cluster import View
+from shorttail.observe.peers import unreachable
 from shorttail.observe.pools import Layout
 from shorttail.observe.records import Deployment, Record
 from shorttail.observe.retrieval import Source
+from shorttail.observe.routes import rule_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,33 +42,38 @@ class Delete:
     uid: str
 
 
-Write = Apply | Scale | Delete
+@dataclass(frozen=True, slots=True)
+class Patch:
+    name: str
+    operations: list[Body]
+    kind: Kind = kinds.HTTP_ROUTE
+
+
+Write = Apply | Scale | Patch | Delete
 
 
 def needed(
-    owner: Owner, spec: AIDeploymentSpec, settings: Settings, layout: Layout, plan: Plan, view: View
+    owner: Owner,
+    spec: AIDeploymentSpec,
+    small: AIDeploymentSpec | None,
+    settings: Settings,
+    layout: Layout,
+    plan: Plan,
+    view: View,
 ) -> Iterator[Write]:
     """The route goes first, as it only names what is ready. Deletions go last."""
-    backends = {
-        pool.pool.name: {"group": "", "kind": "Service", "name": site.service, "port": site.port}
-        for site, pool in zip(layout.sites, plan.pools, strict=True)
-        # Some gateways fail the whole route for one empty backend, even at weight 0.
-        if site.port and pool.pool.ready and (pool.eligible or pool.weight)
-    }
-    if spec.routing and plan.splits:
-        route = routes.owned(owner, spec.routing, plan.splits, backends)
-        yield Apply(kinds.HTTP_ROUTE, owner.name, route)
+    yield from _route(owner, spec, layout, plan, view)
 
     kept, index = set(), layout.index if isinstance(layout.index, Source) else None
-    for site, pool in zip(layout.sites, plan.pools, strict=True):
-        name = pool.pool.name
+    for site, pool in zip(layout.all_sites, plan.all_pools, strict=True):
+        name, tier = pool.pool.name, small if small and pool.pool.fallback else spec
         if pool.pool.managed and pool.pool.in_spec and pool.eligible:
             live = view.get(kinds.DEPLOYMENT, name, Deployment)
-            link = manifests.index_link(spec, pool.pool.region, index, live)
+            link = manifests.index_link(tier, pool.pool.region, index, live)
             body = manifests.deployment(
-                owner, spec, pool.pool, pool.replicas, live, settings.helper_image, link
+                owner, tier, pool.pool, pool.replicas, live, settings.helper_image, link
             )
-            yield Apply(kinds.SERVICE, name, manifests.service(owner, spec, name))
+            yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if free(owner, kinds.DISRUPTION_BUDGET, name, view):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
@@ -73,13 +82,37 @@ def needed(
         if pool.eligible or pool.pool.replicas:
             kept.add(name)
 
-    ports = [pods.metrics_port_name(spec.model)] if spec.model.image else []
+    ports = [pods.metrics_port_name(t.model) for t in (spec, small) if t and t.model.image]
     # An application beside the engine has its own metrics, on a port of this name.
     ports += ["metrics"] if ports and spec.retrieval and spec.retrieval.port else []
     yield from monitoring(owner, owner.name, names.POOL_LABEL, ports, settings, view)
     wanted = dict.fromkeys((kinds.DEPLOYMENT, kinds.SERVICE, kinds.DISRUPTION_BUDGET), kept)
-    route_names = {owner.name} if spec.routing else set()
+    route_names = {owner.name} if spec.routing and not spec.routing.existing else set()
     yield from leftovers(owner, {kinds.HTTP_ROUTE: route_names} | wanted, view)
+
+
+def _route(
+    owner: Owner, spec: AIDeploymentSpec, layout: Layout, plan: Plan, view: View
+) -> Iterator[Write]:
+    if not (spec.routing and plan.splits):
+        return
+    if theirs := spec.routing.existing:
+        backends = {site.pool.name: site.backend for site in layout.all_sites}
+        if not isinstance(found := rule_of(theirs, view), Problem) and (
+            operations := routes.reweighed(*found, plan.splits.default, backends, owner.namespace)
+        ):
+            yield Patch(theirs.name, operations)
+        return
+    # Some gateways fail the whole route for one empty backend, even at weight 0.
+    pools = {
+        pool.pool.name: site.backend
+        for site, pool in zip(layout.all_sites, plan.all_pools, strict=True)
+        if pool.pool.ready and (pool.eligible or pool.weight)
+    }
+    named = {region.name: region.peer.backend_ref for region in spec.regions or () if region.peer}
+    peers = {peer_key(r): ref.to_json() for r, ref in named.items() if not unreachable(ref, view)}
+    route = routes.owned(owner, spec.routing, plan.splits, pools, peers, has_peers=bool(named))
+    yield Apply(kinds.HTTP_ROUTE, owner.name, route)
 
 
 def free(owner: Owner, kind: Kind, name: str, view: View) -> bool:

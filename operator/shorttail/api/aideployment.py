@@ -7,7 +7,6 @@ from pydantic import Field
 
 from shorttail.api.fields import (
     Duration,
-    Hostname,
     Model,
     Name,
     ObjectName,
@@ -20,7 +19,8 @@ from shorttail.api.fields import (
     keyed_by,
     rule,
 )
-from shorttail.api.model import ModelSpec
+from shorttail.api.model import FallbackSpec, ModelSpec
+from shorttail.api.routing import BackendRef, Peer, Routing
 from shorttail.api.sla import Sla
 
 Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
@@ -34,7 +34,12 @@ class Region(Model):
             "!has(self.maxReplicas) || self.minReplicas <= self.maxReplicas",
             "must not be above maxReplicas",
             "minReplicas",
-        )
+        ),
+        rule(
+            "!has(self.peer) || !has(self.maxReplicas) && !has(self.backendRef)",
+            "a peer's replicas and backends are set in its own cluster",
+            "peer",
+        ),
     )
 
     name: RegionName
@@ -47,7 +52,10 @@ class Region(Model):
     """The most replicas in this region."""
     network_latency: Duration | None = None
     """The round trip between this region and the others. It counts against sla.budget while the
-    region reads its index remotely."""
+    region reads its index remotely, or is a peer that takes traffic."""
+    backend_ref: BackendRef | None = None
+    """What the route names in place of the primary pool's Service, such as an InferencePool."""
+    peer: Peer | None = None
 
 
 class Retrieval(Model):
@@ -130,26 +138,22 @@ class Prewarm(Model):
     """Keeps spare replicas this long, for GPUs that are hard to get back."""
 
 
-class ParentRef(Model):
-    """A Gateway that the route attaches to."""
-
-    name: ObjectName
-    """The Gateway's name."""
-    namespace: Name | None = None
-    """The Gateway's namespace. Defaults to this one."""
-    section_name: ObjectName | None = None
-    """One listener of the Gateway, by name."""
-    port: Port | None = None
-    """The Gateway's listeners on this port."""
-
-
-class Routing(Model):
-    """An HTTPRoute, named like this resource, whose weights share traffic among the pools."""
-
-    parent_refs: list[ParentRef] = Field(min_length=1, max_length=32)
-    """The Gateways that serve the route."""
-    hostnames: list[Hostname] = Field([], max_length=16)
-    """The host names that the route answers to. All of the Gateway's when left out."""
+def _placement_rules(tier: str) -> tuple[dict[str, str], ...]:
+    existing = f"self.{tier}.existing"
+    return (
+        rule(
+            f"!has(self.regions) || !has(self.{tier}) || !has({existing}) || {existing}.all(e,"
+            " has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))",
+            "each entry must have a region from spec.regions",
+            f"{tier}.existing",
+        ),
+        rule(
+            f"!has(self.retrieval) || has(self.regions) || !has(self.{tier})"
+            f" || has({existing}) && {existing}.all(e, has(e.region))",
+            "needs spec.regions, to know where inference may run",
+            "retrieval",
+        ),
+    )
 
 
 class AIDeploymentSpec(Model):
@@ -158,7 +162,8 @@ class AIDeploymentSpec(Model):
     model_config = checked(
         rule(
             "!has(self.regions) || has(self.model.existing)"
-            " || self.regions.map(r, r.minReplicas).sum() <= self.model.replicas.max",
+            " || self.regions.filter(r, !has(r.peer)).map(r, r.minReplicas).sum()"
+            " <= self.model.replicas.max",
             "the regions' minReplicas (1 each by default) add up to more than model.replicas.max",
             "regions",
         ),
@@ -169,17 +174,48 @@ class AIDeploymentSpec(Model):
             "must cover each existing Deployment's minReplicas (1 by default)",
             "model.replicas.max",
         ),
+        *(check for tier in ("model", "fallback") for check in _placement_rules(tier)),
         rule(
-            "!has(self.regions) || !has(self.model.existing) || self.model.existing.all(e,"
-            " has(e.region) && self.regions.exists(r, r.name == e.region))",
-            "each entry must have a region from spec.regions",
-            "model.existing",
+            "!has(self.regions) || self.regions.exists(r, !has(r.peer))",
+            "at least one must be in this cluster",
+            "regions",
         ),
         rule(
-            "!has(self.retrieval) || has(self.regions)"
-            " || has(self.model.existing) && self.model.existing.all(e, has(e.region))",
-            "needs spec.regions, to know where inference may run",
-            "retrieval",
+            "!has(self.regions) || self.regions.all(r, !has(r.peer))"
+            " || has(self.routing) && has(self.routing.parentRefs)",
+            "a peer needs routing.parentRefs, as only an owned route can stop requests looping",
+            "regions",
+        ),
+        rule("!has(self.fallback) || has(self.routing)", "needs spec.routing", "fallback"),
+        rule(
+            "!has(self.fallback) || has(self.model.name) || has(self.model.source)",
+            "is required with a fallback, which must serve the same name",
+            "model.name",
+        ),
+        rule(
+            "!has(self.fallback) || !has(self.fallback.name) || self.fallback.name"
+            " == (has(self.model.name) ? self.model.name"
+            " : has(self.model.source) ? self.model.source : self.fallback.name)",
+            "must be the name that clients send, as a route cannot rewrite it",
+            "fallback.name",
+        ),
+        rule(
+            "!has(self.fallback) || self.fallback.replicas.min > 0",
+            "must be at least 1, as a fallback is of use only while it is warm",
+            "fallback.replicas.min",
+        ),
+        rule(
+            "has(self.fallback) || !has(self.routing) || !has(self.routing.fallbackHeaders)",
+            "needs spec.fallback",
+            "routing.fallbackHeaders",
+        ),
+        # A route has at most 16 rules, of at most 16 backends.
+        rule(
+            "!has(self.routing) || !(has(self.fallback) || has(self.retrieval))"
+            " || (has(self.regions) ? size(self.regions) <= 8"
+            " : !has(self.model.existing) || size(self.model.existing) <= 8)",
+            "at most 8 with a route and a fallback or retrieval",
+            "regions",
         ),
         rule(
             "self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)",
@@ -202,6 +238,7 @@ class AIDeploymentSpec(Model):
     """Observe decides and shows, and changes nothing but this resource's status."""
     sla: Sla
     model: ModelSpec
+    fallback: FallbackSpec | None = None
     regions: list[Region] | None = Field(
         None, min_length=1, max_length=16, json_schema_extra=keyed_by("name")
     )
@@ -210,3 +247,25 @@ class AIDeploymentSpec(Model):
     retrieval: Retrieval | None = None
     prewarm: Prewarm = Prewarm()
     routing: Routing | None = None
+
+    @property
+    def local_regions(self) -> list[Region]:
+        return [region for region in self.regions or () if region.peer is None]
+
+    def for_fallback(self) -> "AIDeploymentSpec | None":
+        """The fallback as a resource of its own, under the public name. Only the route feeds it."""
+        if self.fallback is None:
+            return None
+        model = self.fallback.model_copy(update={"name": self.model.name or self.model.source})
+        # Its minimum is spread as widely as it goes, so that losing a region does not lose it all.
+        ranked = sorted(self.local_regions, key=lambda region: region.priority)
+        warm = [region.name for region in ranked if region.min_replicas][: model.replicas.min]
+        regions = [
+            region.model_copy(
+                update={"min_replicas": int(region.name in warm), "backend_ref": None}
+            )
+            for region in self.local_regions
+        ]
+        prewarm = Prewarm(forecast=Forecast(mode="Disabled"), requests=self.prewarm.requests)
+        changes = {"model": model, "fallback": None, "regions": regions or None, "prewarm": prewarm}
+        return self.model_copy(update=changes)

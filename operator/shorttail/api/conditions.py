@@ -41,6 +41,9 @@ class Reason(StrEnum):
     GATEWAY_NOT_FOUND = "GatewayNotFound"
     NAME_TAKEN = "NameTaken"
     WRITE_REFUSED = "WriteRefused"
+    INVALID_OVERRIDE = "InvalidOverride"
+    ROUTE_NOT_FOUND = "RouteNotFound"
+    BACKEND_NOT_LISTED = "BackendNotListed"
     # Verdicts
     WITHIN_TARGET = "WithinTarget"
     OVER_TARGET = "OverTarget"
@@ -65,6 +68,8 @@ class Reason(StrEnum):
     DEMAND = "Demand"
     TAKING_OVER = "TakingOver"
     HOLDING = "Holding"
+    PINNED = "Pinned"
+    PAUSED = "Paused"
     # Capacity
     SUFFICIENT = "Sufficient"
     AT_MAXIMUM = "AtMaximum"
@@ -73,6 +78,9 @@ class Reason(StrEnum):
     ROLLOUT_BLOCKED = "RolloutBlocked"
     PREWARM_LATE = "PrewarmLate"
     POD_FAILING = "PodFailing"
+    NODE_LOST = "NodeLost"
+    ALL_POOLS_FULL = "AllPoolsFull"
+    FALLBACK_REFUSED = "FallbackRefused"
     # Placement
     BESIDE_INDEX = "BesideIndex"
     INDEX_NOT_FOUND = "IndexNotFound"
@@ -94,6 +102,7 @@ class Reason(StrEnum):
     TRAFFIC_CUT = "TrafficCut"
     SLOW_RETRIEVAL = "SlowRetrieval"
     TRAFFIC_RETURNING = "TrafficReturning"
+    OVERFLOWING = "Overflowing"
     REBALANCED = "Rebalanced"
 
 

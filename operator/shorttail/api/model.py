@@ -22,6 +22,7 @@ from shorttail.api.fields import (
     keyed_by,
     rule,
 )
+from shorttail.api.routing import BackendRef, Percent
 from shorttail.api.sla import Unit
 
 
@@ -56,14 +57,21 @@ class Capacity(Model):
 class ExistingPool(Model):
     """A Deployment that stays yours: only its scale is written."""
 
+    model_config = checked(
+        rule("has(self.service) || has(self.backendRef)", "give service or backendRef", "service"),
+        rule("has(self.service) == has(self.port)", "goes together with service", "port"),
+    )
+
     deployment: ObjectName
     """The Deployment, in this namespace."""
-    service: Name
+    service: Name | None = None
     """The Service in front of its pods."""
-    port: Port
+    port: Port | None = None
     """The Service's port."""
     region: RegionName | None = None
     """The region in which its pods run."""
+    backend_ref: BackendRef | None = None
+    """What the route names in place of a Service, such as an InferencePool."""
 
 
 class Series(Model):
@@ -227,3 +235,10 @@ class ModelSpec(Model):
     capacity: Capacity | None = None
     metrics: Metrics | None = None
     bucket_edges: BucketEdges | None = None
+
+
+class FallbackSpec(ModelSpec):
+    """A smaller model, for what the primary has no room for. It must serve the primary's name."""
+
+    max_traffic_percent: Percent = 100
+    """The most traffic that it takes while any primary replica is ready."""

@@ -11,10 +11,13 @@ REPLICA_LABEL = f"{GROUP}/replica"
 REGION_ANNOTATION = f"{GROUP}/region"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 HELPER_ANNOTATION = f"{GROUP}/helper-image"
+TIER_ANNOTATION = f"{GROUP}/tier"
+ORIGINAL_WEIGHTS_ANNOTATION = f"{GROUP}/original-weights"
 INDEX_ANNOTATION = f"{GROUP}/index"
 NODE_REGION_LABEL = "topology.kubernetes.io/region"
 NODE_ZONE_LABEL = "topology.kubernetes.io/zone"
 REGION_HEADER = "x-shorttail-region"
+LOCAL_ONLY_HEADER = "x-shorttail-local-only"
 
 # Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to
 # this length stay whole, which lets history be attributed to pods that no longer exist.
@@ -35,6 +38,11 @@ def pool_name(owner: str, region: str | None) -> str:
     if plain == wanted and len(plain) <= WORKLOAD_NAME_LENGTH:
         return plain
     return f"{plain[: WORKLOAD_NAME_LENGTH - 9].rstrip('-')}-{digest(f'{owner}/{region}')}"
+
+
+def fallback_owner(owner: str) -> str:
+    """What the names of the fallback's pools start with."""
+    return f"{owner}-fallback"
 
 
 def replica_name(index: str, region: str) -> str:

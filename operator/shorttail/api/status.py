@@ -126,11 +126,26 @@ class CutStatus(Model):
     """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
 
 
+class ShortageStatus(Model):
+    """The scheduler has found room for only some replicas here."""
+
+    fits: int
+    """How many."""
+    since: str
+    """When it first refused one."""
+    reason: str
+    """Why, in one word."""
+    message: str
+    """What it said."""
+
+
 class PoolStatus(Model):
     name: str
     """The pool's Deployment."""
     region: str | None = None
     """Its region."""
+    fallback: bool | None = None
+    """Whether it runs the fallback model."""
     replicas: int
     """Replicas ordered."""
     ready: int
@@ -151,7 +166,21 @@ class PoolStatus(Model):
     """Pods that hold requests and make no progress."""
     note: str | None = None
     """What is unusual about the pool."""
+    over_capacity: bool | None = None
+    """It was lately sent more than it can serve, so a breach earns it no cut."""
     cut: CutStatus | None = None
+    shortage: ShortageStatus | None = None
+
+
+class PeerStatus(Model):
+    region: str
+    """The peer's region."""
+    weight: int
+    """Its share of traffic, in percent."""
+    spare_requests_per_second: float | None = None
+    """What its operator says that it can take beyond that."""
+    note: str | None = None
+    """Why it is sent no more."""
 
 
 class ReplicaStatus(Model):
@@ -195,6 +224,19 @@ class ColdStartStatus(Model):
     """The last measured cold starts."""
     measured_until: str | None = None
     """When the last measured pod became ready."""
+
+
+class FallbackStatus(Model):
+    """The fallback model. Its pools are listed with the others."""
+
+    traffic_percent: int
+    """The share of traffic that overflows to it."""
+    since: str | None = None
+    """Since when it has had some."""
+    serves_name: bool
+    """Whether it is known to serve the public model name. If not, it gets no traffic."""
+    capacity: CapacityStatus | None = None
+    cold_start: ColdStartStatus | None = None
 
 
 class PeakStatus(Model):
@@ -276,5 +318,8 @@ class AIDeploymentStatus(Model):
     metrics: MetricsStatus | None = None
     pools: list[PoolStatus] = []
     """Each pool."""
+    fallback: FallbackStatus | None = None
+    peers: list[PeerStatus] | None = None
+    """Each region that is another cluster."""
     decisions: list[Decision] = []
     """The last ten decisions, oldest first."""

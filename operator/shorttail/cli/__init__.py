@@ -13,6 +13,7 @@ app = typer.Typer(
 )
 app.command()(inspect.status)
 app.command()(inspect.doctor)
+app.command()(inspect.restore)
 app.command()(replay.replay)
 app.command()(operate.run)
 app.command()(operate.crds)

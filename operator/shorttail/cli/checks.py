@@ -139,7 +139,7 @@ class _Doctor:
         present = {label[NODE_REGION_LABEL] for label in labels if NODE_REGION_LABEL in label}
         fix = f"kubectl label node NAME {NODE_REGION_LABEL}=REGION"
         for resource in await self._resources():
-            for region in resource["spec"].get("regions", ()):
+            for region in (r for r in resource["spec"].get("regions", ()) if "peer" not in r):
                 if region["name"] not in present:
                     wanted = f"{_name(resource)} names region {region['name']}, and no node has it."
                     return Result("FAIL", f"{wanted} Correct the name, or run: {fix}")

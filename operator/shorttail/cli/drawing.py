@@ -147,7 +147,9 @@ def _pools(status: AIDeploymentStatus) -> RenderableType:
         ("POOL", "STATE", "OBSERVED", "READY", "TRAFFIC", "REQ/S", ""),
         (
             (
-                pool.region or pool.name,
+                f"fallback {pool.region}"
+                if pool.fallback and pool.region
+                else pool.region or pool.name,
                 _state(pool.state),
                 pool.objectives[0].observed if pool.objectives else None,
                 f"{pool.ready}/{pool.replicas}",
@@ -174,6 +176,12 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
     signals = status.signals.to_json() if status.signals else {}
     notes = {
         "Replicas": status.replicas and status.replicas.arithmetic,
+        "Fallback": status.fallback
+        and status.fallback.since
+        and f"{status.fallback.traffic_percent}% of traffic, since {status.fallback.since}",
+        "Peers": " ".join(
+            f"{p.region} has {p.weight}%. {p.note or ''}" for p in status.peers or ()
+        ),
         "Forecast": status.forecast and status.forecast.message,
         "Signals": ", ".join(f"{name} {value}" for name, value in signals.items() if value),
         "Measured": objectives and objectives[0].measured_at,

@@ -1,4 +1,4 @@
-"""`shorttail status` and `shorttail doctor`."""
+"""`shorttail status`, `doctor` and `restore`: the commands that look at a cluster as you."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from shorttail.kube.client import Client
     from shorttail.kube.kinds import Body
 
+Namespace = Annotated[str | None, Option("--namespace", "-n", help="Default: kubectl's.")]
 Context = Annotated[str | None, Option(help="The kubeconfig context.")]
 Kubeconfig = Annotated[str | None, Option(help="The kubeconfig file.")]
 
@@ -31,9 +32,7 @@ class Output(StrEnum):
 
 def status(
     name: Annotated[str | None, typer.Argument(help="All of them when left out.")] = None,
-    namespace: Annotated[
-        str | None, Option("--namespace", "-n", help="Default: kubectl's.")
-    ] = None,
+    namespace: Namespace = None,
     everywhere: Annotated[bool, Option("--all-namespaces", "-A")] = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Show each change.")] = False,
     output: Annotated[Output, Option("--output", "-o")] = Output.TEXT,
@@ -107,6 +106,41 @@ def doctor(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
         raise typer.Exit(int("FAIL" in marks))
 
     _connected(examine, context, kubeconfig)
+
+
+def restore(
+    route: Annotated[str, typer.Argument(help="An HTTPRoute of your own.")],
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Put back the weights that a route had before Shorttail changed them."""
+    from shorttail.act import routes
+    from shorttail.kube import kinds
+    from shorttail.observe.records import read_route
+
+    async def put_back(client: "Client") -> None:
+        where = namespace or client.default_namespace
+        found = [
+            r async for r in client.items(kinds.HTTP_ROUTE, where) if r["metadata"]["name"] == route
+        ]
+        if not found:
+            fail(f"there is no HTTPRoute {route} in namespace {where}")
+        if not (operations := routes.restored(read_route(found[0]))):
+            fail(f"HTTPRoute {route} has no original weights on record")
+        async for resource in client.items(kinds.AI_DEPLOYMENT, where):
+            spec, name = resource["spec"], resource["metadata"]["name"]
+            if (
+                spec["mode"] == "Enforce"
+                and spec.get("routing", {}).get("existing", {}).get("name") == route
+            ):
+                fail(
+                    f"AIDeployment {name} would change them again. Delete it, or set mode: Observe"
+                )
+        await client.patch(kinds.HTTP_ROUTE.path(where, route), operations)
+        typer.echo(f"HTTPRoute {route} has its original weights.")
+
+    _connected(put_back, context, kubeconfig)
 
 
 def _connected(

@@ -135,7 +135,7 @@ def _policy(resource: "Manifest | None", time_zone: str | None) -> "Policy":
         return Policy((), 1, 200, schedule=Schedule(zone), shortfall=shortfall)
     policy = resolve(resource.spec, scrape_seconds=15, zone=zone)
     # The replay has one pool, so the regions' minimums count as one.
-    kept = sum(region.min_replicas for region in resource.spec.regions or ())
+    kept = sum(region.min_replicas for region in resource.spec.local_regions)
     return replace(
         policy,
         min_replicas=max(policy.min_replicas, kept),

@@ -6,21 +6,13 @@ what its pool gets beyond the share that it was meant to get.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from shorttail.decide import placement, traffic
 from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool
 from shorttail.decide.traffic import DEADBAND_PERCENT, Shares, Supply, Weights
-
-
-@dataclass(frozen=True, slots=True)
-class Splits:
-    """Weights for each rule of the route, which together give each pool its share."""
-
-    default: Weights
-    by_region: dict[str, Weights] = field(default_factory=dict)
 
 
 def estimate(policy: Policy, pools: Sequence[Pool], memory: Memory, now: float) -> Shares:
@@ -30,12 +22,14 @@ def estimate(policy: Policy, pools: Sequence[Pool], memory: Memory, now: float) 
     total = sum(pool.load.arriving or 0 for pool in pools)
     meant = sum(memory.of(pool.name).weight or 0 for pool in pools)
     settled = now - memory.weights_since >= 1.5 * policy.load_window_seconds
-    if not (settled and total and meant) or any(pool.blind or pool.stalled for pool in pools):
+    if not (settled and total and meant == 100) or any(
+        pool.blind or pool.stalled for pool in pools
+    ):
         return shares
 
     noise = max(DEADBAND_PERCENT / 100, 1.5 / math.sqrt(total * policy.load_window_seconds))
     surprises = {
-        pool.name: (pool.load.arriving or 0) / total - (memory.of(pool.name).weight or 0) / meant
+        pool.name: (pool.load.arriving or 0) / total - (memory.of(pool.name).weight or 0) / 100
         for pool in pools
     }
     if max(map(abs, surprises.values())) <= noise:
@@ -59,11 +53,14 @@ def asking(pools: Sequence[Pool], callers: Shares) -> Shares:
     return {name: share + others * (name in preferred) for name, share in callers.items()}
 
 
-def split(policy: Policy, supply: Supply, callers: Shares, weights: Weights) -> Splits:
-    if not policy.regional_callers or len(weights) < 2:
-        return Splits(weights)
+def split(
+    policy: Policy, supply: Supply, callers: Shares, weights: Weights
+) -> tuple[Weights, dict[str, Weights]]:
+    """Weights for traffic that names no region, and for each region's."""
+    if not policy.regional_callers or policy.pinned_weights or len(weights) < 2:
+        return weights, {}
     # What each pool would get if it had room for anything. The rest of that has to go elsewhere.
-    asked = traffic.actual(replace(supply, limits={}, demand=0)) or weights
+    asked = traffic.actual(replace(supply, limits={}, demand=0, outlets=())) or weights
     kept = {}
     for pool in supply.pools:
         weight, wanted = weights[pool.name], asked.get(pool.name, 0)
@@ -85,4 +82,4 @@ def split(policy: Policy, supply: Supply, callers: Shares, weights: Weights) -> 
         spilled = {name: (1 - keep) * w / (sum(takers.values())) for name, w in takers.items()}
         if pool.region and pool.in_spec:
             by_region[pool.region] = traffic.in_proportion({pool.name: keep} | spilled)
-    return Splits(default, by_region)
+    return default, by_region

@@ -33,16 +33,28 @@ def figure(policy: Policy, learned: Learned) -> float | None:
     return work / learned.request_work if work and learned.request_work else None
 
 
+def assumed(demand: float, preferred: Sequence[Pool]) -> float:
+    """Before anything is learned, take the preferred pools to have room for what there is."""
+    return STRETCH * demand / max(1, sum(pool.ready for pool in preferred)) or 1.0
+
+
 def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
     """Whether a breach comes from too much work, as opposed to a replica that has become slow."""
     if not pool.serving or pool.stalled or not pool.load.arriving:
         return False
     if policy.capacity is not None:
+        if has_slowed(pool, policy.capacity):
+            return False
         enough = _AS_FAST_AS_EVER if pool.load.waiting else 1
         return pool.load.arriving / pool.serving > enough * policy.capacity
     if fullness := _fullness(pool):
         return _served(pool) / fullness >= _AS_FAST_AS_EVER * learned.best
     return _at_new_heights(policy, learned, pool)
+
+
+def has_slowed(pool: Pool, capacity: float) -> bool:
+    """With requests always waiting, a healthy replica serves its capacity and more."""
+    return pool.load.standing_queue and pool.load.finishing < 0.7 * capacity * pool.serving
 
 
 def _fullness(pool: Pool) -> float | None:
@@ -94,7 +106,10 @@ def learn(
     if pool.load.standing_queue and not explained:
         # Not load, so far. But if it stays this slow, this is its speed.
         return replace(learned, best=learned.best * math.exp(-step / _SLOWER_FOR_GOOD_SECONDS))
-    fullness = _fullness(pool)
+    fullness, load = _fullness(pool), pool.load
+    if safe is not None and not load.standing_queue and load.waiting > 1.5 * load.mean_waiting > 0:
+        # A queue has just begun, and the window cannot yet tell load from a fault.
+        return learned
     if fullness and explained and (pool.load.standing_queue or health.suspect):
         within_sla = served / fullness * _safe_utilisation(policy, pool, fullness)
         pull = 1 if safe is None else min(1, step / policy.load_window_seconds)

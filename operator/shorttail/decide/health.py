@@ -1,11 +1,13 @@
 """A pool's verdicts, and the cut in traffic that a breach earns it."""
 
+import math
 from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import State
 from shorttail.api.durations import exact
+from shorttail.api.sla import Metric
 from shorttail.decide.memory import Cut
-from shorttail.decide.policy import Policy
+from shorttail.decide.policy import Goal, Policy
 from shorttail.decide.snapshot import Pool
 from shorttail.decide.verdict import Verdict, judge, worst
 
@@ -14,6 +16,13 @@ IDLE_WINDOWS = 3
 PROBATION_WINDOWS = 10
 """A breach this soon after recovering is a relapse."""
 MAX_RELAPSES = 4
+OVERLOADED_KEEPS = 0.7
+ERROR_GUARD = Goal(Metric.ERROR_RATE, 95, 0)
+"""Failures are fast, so a pool that fails its requests would meet any latency target."""
+
+_REAL_QUEUE = 4
+_BEYOND_CHANCE = 3
+"""A pool at its limit has one request in thousands wait this many times its p95."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +30,7 @@ class Health:
     verdicts: tuple[Verdict, ...]
     state: State
     failing: bool
-    """A stall, or a significant breach of an enforced goal: the only things that move traffic."""
+    """A stall, a runaway queue or a significant breach: the only things that move traffic."""
     suspect: bool
     """Samples lean over the target, or are hidden. Too little to act on, or to call recovery."""
     met: bool
@@ -29,13 +38,22 @@ class Health:
     measured: bool
     """The window holds samples of an enforced goal."""
     retrieval: Verdict | None = None
+    errors: Verdict | None = None
+    backed_up: bool = False
 
     @property
     def slow_retrieval(self) -> bool:
         return bool(self.retrieval and self.retrieval.goal.enforced and self.retrieval.significant)
 
+    @property
+    def failing_regardless_of_load(self) -> bool:
+        erring = (
+            v for v in (*self.verdicts, self.errors) if v and v.goal.metric is Metric.ERROR_RATE
+        )
+        return self.slow_retrieval or any(v.goal.enforced and v.significant for v in erring)
 
-def assess(policy: Policy, pool: Pool) -> Health:
+
+def assess(policy: Policy, pool: Pool, capacity: float | None = None) -> Health:
     verdicts = tuple(
         judge(goal, evidence, pool.requests)
         for goal, evidence in zip(policy.goals, pool.evidence, strict=True)
@@ -45,16 +63,34 @@ def assess(policy: Policy, pool: Pool) -> Health:
     if policy.retrieval and pool.retrieval is not None:
         left = max(0.0, exact(policy.retrieval.threshold - pool.unseen_network))
         retrieval = judge(replace(policy.retrieval, threshold=left), pool.retrieval)
-    guarded = [*enforced, retrieval] if retrieval and retrieval.goal.enforced else enforced
+    errors = None if pool.errors is None else judge(ERROR_GUARD, pool.errors)
+    guarded = [*enforced, *(v for v in (retrieval, errors) if v and v.goal.enforced)]
+    backed_up = _backed_up(policy, pool, capacity)
     return Health(
         verdicts,
         state=State.STALLED if pool.stalled else worst(verdict.state for verdict in verdicts),
-        failing=bool(pool.stalled) or any(verdict.significant for verdict in guarded),
+        failing=bool(pool.stalled) or backed_up or any(verdict.significant for verdict in guarded),
         suspect=pool.blind is not None or any(verdict.leans_over for verdict in guarded),
         met=bool(enforced) and all(verdict.state is State.MET for verdict in enforced),
         measured=any(verdict.samples.count for verdict in enforced),
         retrieval=retrieval,
+        errors=errors,
+        backed_up=backed_up,
     )
+
+
+def _backed_up(policy: Policy, pool: Pool, capacity: float | None) -> bool:
+    """A growing queue whose last request will miss the target. No histogram has counted it yet."""
+    load = pool.load
+    if pool.blind or load.queue_growth <= 0 or load.waiting < _REAL_QUEUE:
+        return False
+    waits = (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END)
+    target = min((g.threshold for g in policy.goals if g.enforced and g.metric in waits), default=0)
+    if load.standing_queue:
+        return 0 < target * load.finishing < load.waiting
+    # A healthy pool has a queue now and then, and drains it faster than its mean rate.
+    drain = max(load.finishing, pool.serving * capacity) if capacity else math.inf
+    return 0 < _BEYOND_CHANCE * target * drain < load.waiting
 
 
 def probe_share(policy: Policy) -> float:
@@ -70,18 +106,18 @@ def next_cut(
     window = policy.window_seconds
     if health.failing:
         retrieval = health.slow_retrieval
-        overloaded = overloaded and not retrieval
+        overloaded = overloaded and not health.failing_regardless_of_load
         if cut and (retrieval or overloaded):
             cut = replace(cut, retrieval=retrieval, overloaded=cut.overloaded and not retrieval)
         if cut and overloaded and not cut.overloaded and cut.limit < 1:
             # A burst breaches before the load window shows it, and is at first taken for slowness.
-            limit = max(cut.limit, round(share / 2, 2))
+            limit = max(cut.limit, round(share * OVERLOADED_KEEPS, 2))
             return replace(cut, limit=limit, since=now, suspect_at=now, overloaded=True)
         if cut and not cut.rising and now - cut.since < window + _longest_wait(health, window):
             # The window still holds requests that were admitted before the last cut.
             return replace(cut, suspect_at=now)
-        # Half the load mends an overloaded pool. One that is slow for another reason stays slow.
-        limit = max(probe_share(policy), round(share / 2, 2) if overloaded else 0)
+        # Less load mends an overloaded pool. One that is slow for another reason stays slow.
+        limit = max(probe_share(policy), round(share * OVERLOADED_KEEPS, 2) if overloaded else 0)
         if cut and limit >= cut.limit:
             return replace(cut, suspect_at=now)
         relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0

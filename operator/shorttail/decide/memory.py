@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from shorttail.api.conditions import Problem
+
 
 @dataclass(frozen=True, slots=True)
 class Cut:
@@ -28,15 +30,36 @@ class Level:
 
 
 @dataclass(frozen=True, slots=True)
+class Shortage:
+    """The scheduler has found room for only `fits` replicas."""
+
+    fits: int
+    since: float
+    problem: Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Away:
+    """The shares of traffic that went to peers and to the fallback, from a moment on."""
+
+    since: float
+    peers: float
+    fallback: float
+
+
+@dataclass(frozen=True, slots=True)
 class PoolMemory:
     ordered: int | None = None
     weight: int | None = None
     cut: Cut | None = None
     callers: float = 0.0
     """The share of all traffic that asks for this pool's region."""
+    shortage: Shortage | None = None
     needed: tuple[Level, ...] = ()
     """The peaks within the release delay, the highest and oldest first."""
     failing: bool = False
+    swamped_at: float | None = None
+    """When it was last sent more than its capacity."""
     ready: int = 0
     ready_since: float | None = None
     """Since when `ready` has been the same: a rate per replica means something only after that."""
@@ -69,12 +92,19 @@ class ColdStarts:
 class Memory:
     pools: Mapping[str, PoolMemory] = field(default_factory=dict)
     demand: float = 0.0
+    burst_at: float | None = None
     for_load: int | None = None
     """The replicas that demand or the forecast last asked for."""
     learned: Learned = Learned()
     cold_starts: ColdStarts = ColdStarts()
     weights_since: float = 0.0
     decided_at: float | None = None
+    outlets: Mapping[str, int] = field(default_factory=dict)
+    """The weights of peers and of the fallback."""
+    away: tuple[Away, ...] = ()
+    """The changes within the load window, and the one before."""
+    fallback: "Memory | None" = None
+    fallback_since: float | None = None
 
     def of(self, pool: str) -> PoolMemory:
         return self.pools.get(pool) or PoolMemory()

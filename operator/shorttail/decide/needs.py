@@ -11,6 +11,8 @@ from shorttail.decide.sizing import Sizing, replicas_for
 from shorttail.decide.snapshot import Pool
 from shorttail.decide.traffic import Supply, Weights
 
+OVERDUE_LEAD_TIMES = 2
+
 
 def steered(policy: Policy, pools: tuple[Pool, ...]) -> bool:
     """Whether Shorttail says where traffic goes. If not, each pool is sized for what it gets."""
@@ -24,12 +26,15 @@ def assess(
     demand: float,
     planned: float,
     slow: Mapping[str, float],
+    stuck: Mapping[str, int],
+    pinned: bool,
 ) -> dict[str, Need]:
     """`planned` is demand with its headroom. `slow` has the limits that others should cover for."""
-    stuck = {pool.name: pool.serving for pool in supply.eligible if _stuck(pool)}
     cover = (
         traffic.intended(replace(supply, limits=slow), stuck) if weights and (slow or stuck) else {}
     )
+    if weights and pinned:
+        cover = {name: weight / 100 for name, weight in weights.items()}
     needs = {}
     for pool in supply.pools:
         carried = covered = 0.0
@@ -44,7 +49,7 @@ def assess(
             covering = (
                 replicas_for(covered * planned, supply.capacity, pool.replicas) * pool.in_spec
             )
-            covering = min(covering, stuck.get(pool.name, covering))
+            covering = min(covering, stuck.get(pool.name, covering), pool.max_replicas)
             minimum = pool.min_replicas if pool.in_spec else 0
             needs[pool.name] = Need(minimum, carrying, covering, supply.home[pool.name])
             continue
@@ -60,13 +65,15 @@ def assess(
 def reason(need: Need, order: Order, size: Sizing, is_steered: bool) -> Reason:
     if need.leaving:
         return Reason.LEAVING_REGION
-    if order.replicas > max(need.home, need.covering):
+    if order.replicas > max(need.home, need.covering, need.pending or 0):
         return Reason.HOLDING
-    if order.replicas > need.home:
+    if order.replicas > max(need.home, need.pending or 0):
         return Reason.TAKING_OVER if is_steered else Reason.DEMAND
     return Reason.MINIMUM if order.replicas == need.minimum else size.reason
 
 
-def _stuck(pool: Pool) -> bool:
+def is_stuck(pool: Pool, lead_seconds: float, now: float) -> bool:
     """It lacks replicas and, unlike during a cold start, waiting will not mend that."""
-    return pool.serving < max(1, pool.replicas) and bool(pool.obstacle or pool.stalled)
+    overdue = now - (pool.loading_since or now) > OVERDUE_LEAD_TIMES * lead_seconds
+    failing = pool.obstacle is not None and not pool.unschedulable
+    return pool.serving < max(1, pool.replicas) and bool(failing or pool.stalled or overdue)

@@ -22,6 +22,8 @@ class Need:
     """For the traffic that it should take from a pool in trouble."""
     home: int
     leaving: bool = False
+    pending: int | None = None
+    """Where GPUs are short: with the pods that wait for one, if the maximum has room for them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ def release_delay(policy: Policy, snapshot: Snapshot, pool: Pool) -> float:
     if snapshot.outlook is None or pool.load.standing_queue:
         # A dip in demand has to prove real. A forecast has allowed for that already.
         delays.append(max(policy.window_seconds, policy.load_window_seconds))
-    if len(snapshot.pools) > 1:
+    if len(snapshot.pools) > 1 or policy.has_outlets:
         delays.append(policy.load_window_seconds)  # For shifted traffic to have gone.
     if not pool.has_index:
         delays.append(INDEX_OUTAGE_SECONDS)
@@ -66,6 +68,9 @@ def place(
         peaks = [level for level in earlier if level.replicas > wanted and now - level.at < delay]
         highest, *lower = needed[name] = (*peaks, Level(wanted, now))
         kept[name] = min(highest.replicas, pool.replicas, pool.max_replicas)
+        if needs[name].pending is not None:
+            # A pod that has no GPU is not worth keeping for later.
+            kept[name] = min(kept[name], max(targets[name], pool.scheduled))
         if lower and lower[0].replicas < kept[name]:
             releases[name] = Level(lower[0].replicas, highest.at + delay)
 
@@ -115,6 +120,7 @@ def _targets(policy: Policy, pools: Sequence[Pool], needs: Mapping[str, Need]) -
     grant(ranked, carrying)
     grant(staying, {name: need.covering for name, need in needs.items()})
     grant(staying, {name: need.home for name, need in needs.items()})
+    grant(staying, {name: need.pending or 0 for name, need in needs.items()})
     for pool in () if any(pool.serving for pool in staying) else leaving:
         # Even at a maximum of one, the old replica serves until the new one can.
         targets[pool.name] = max(targets[pool.name], min(1, carrying[pool.name]))

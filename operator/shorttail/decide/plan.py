@@ -1,13 +1,14 @@
 """What should be done, with the reasons: the output of `decide`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from shorttail.api.conditions import Reason, State
-from shorttail.decide.callers import Splits
+from shorttail.api.conditions import Problem, Reason, State
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Level, Memory, PoolMemory
 from shorttail.decide.sizing import Sizing
-from shorttail.decide.snapshot import Outlook, Pool
+from shorttail.decide.snapshot import Outlook, Peer, Pool
+from shorttail.decide.splits import Splits
 from shorttail.decide.verdict import Verdict
 
 
@@ -24,8 +25,14 @@ class PoolPlan:
     weight: int | None
     """Percent of traffic. None when there is no route, or no pool could take any."""
     usual_weight: int
+    spare: float | None
+    """Requests a second that it offers to other clusters."""
     before: PoolMemory
     after: PoolMemory
+
+    @property
+    def obstacle(self) -> Problem | None:
+        return self.pool.obstacle or (self.after.shortage.problem if self.after.shortage else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +48,16 @@ class Plan:
     sizing: Sizing
     lead_seconds: float
     memory: Memory
+    overflow: float = 0.0
+    """The share of traffic that nothing has room for."""
+    outlets_before: Mapping[str, int] = field(default_factory=dict)
+    peers: tuple[Peer, ...] = ()
+    fallback: "Plan | None" = None
+    withheld: Problem | None = None
+
+    @property
+    def all_pools(self) -> tuple[PoolPlan, ...]:
+        return self.pools + (self.fallback.pools if self.fallback else ())
 
     @property
     def replicas(self) -> int:

@@ -2,7 +2,8 @@
 
 import datetime
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo
 
 from shorttail.api.aideployment import AIDeploymentSpec
@@ -51,6 +52,15 @@ class Policy:
     regional_callers: bool = False
     budget_slack: float = math.inf
     """What the stages' targets leave of the budget, for crossing regions."""
+    fallback: "Policy | None" = None
+    max_fallback_share: float = 0.0
+    chosen_fallback: bool = False
+    """Requests can ask for the fallback by a header."""
+    has_outlets: bool = False
+    """Traffic can go to something other than this tier's pools."""
+    acting: bool = True
+    pinned_weights: Mapping[str, int] = field(default_factory=dict)
+    """By pool or outlet."""
 
 
 def load_window(scrape_seconds: float) -> float:
@@ -74,6 +84,7 @@ def resolve(
         for stage in (s for s in budget.stages if application and s.name == RETRIEVAL_STAGE):
             target, enforced = seconds(stage.target), application == "InPod"
             retrieval = Goal(Metric.HISTOGRAM, budget.percentile, target, enforced, stage.name)
+    routing, small = spec.routing, spec.for_fallback()
     return Policy(
         goals=goals,
         min_replicas=model.replicas.min,
@@ -89,8 +100,15 @@ def resolve(
         routed=spec.routing is not None,
         workload=digest(f"{served_by}{promised}"),
         retrieval=retrieval,
-        regional_callers=application == "Separate" and spec.routing is not None,
+        regional_callers=application == "Separate" and bool(routing and not routing.existing),
         budget_slack=slack,
+        fallback=replace(resolve(small, scrape_seconds), has_outlets=True, regional_callers=False)
+        if small
+        else None,
+        max_fallback_share=spec.fallback.max_traffic_percent / 100 if spec.fallback else 0,
+        chosen_fallback=bool(routing and routing.fallback_headers),
+        has_outlets=bool(small) or any(region.peer for region in spec.regions or ()),
+        acting=spec.mode == "Enforce",
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
 from shorttail.decide import placement
-from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Snapshot
 from shorttail.decide.windows import Opening
@@ -49,13 +48,6 @@ class Sizing:
         if self.for_load > self.floor:
             return Reason.DEMAND if self.for_demand == self.for_load else Reason.FORECAST
         return Reason.WINDOW if self.floor > self.minimum else Reason.MINIMUM
-
-
-def demand(snapshot: Snapshot, memory: Memory) -> float:
-    """Arrivals over all pools. It is held while pods that should be counting them are not."""
-    counted = sum(pool.load.arriving or 0 for pool in snapshot.pools)
-    uncounted = any(p.replicas for p in snapshot.pools) and not any(p.ready for p in snapshot.pools)
-    return max(counted, memory.demand) if snapshot.undercounts or uncounted else counted
 
 
 def size(

@@ -15,6 +15,8 @@ class Load:
 
     arriving: float | None = 0.0
     """Finishes plus growth of the requests in flight. None if the engine counts no requests."""
+    latest: float = 0.0
+    """The same over the last two scrapes: noisy, but quick to show a burst."""
     finishing: float = 0.0
     running: float = 0.0
     waiting: float = 0.0
@@ -49,6 +51,8 @@ class Pool:
     max_replicas: int = 1000
     managed: bool = True
     """False for a Deployment that a team already ran."""
+    fallback: bool = False
+    pinned: bool = False
     in_spec: bool = True
     has_index: bool = True
     """Beside it, or near enough to read it remotely."""
@@ -58,6 +62,11 @@ class Pool:
     replicas: int = 0
     """Ordered, whether or not they are ready."""
     ready: int = 0
+    scheduled: int = 0
+    unschedulable: int = 0
+    """Ordered replicas that the scheduler has refused."""
+    loading_since: float | None = None
+    """Since when the slowest scheduled pod has not been ready."""
     obstacle: Problem | None = None
     """Why some ordered replicas are not going to be ready."""
     starts: tuple[Start, ...] = ()
@@ -70,6 +79,8 @@ class Pool:
     requests: float | None = None
     """Requests finished in the SLA window."""
     stalled: tuple[str, ...] = ()
+    errors: Evidence | None = None
+    """Where no objective covers them."""
     retrieval: Evidence | None = None
     """The region's searches."""
     unseen_network: float = 0.0
@@ -77,11 +88,28 @@ class Pool:
 
     @property
     def label(self) -> str:
+        if self.fallback and self.region:
+            return f"fallback {self.region}"
         return self.region or self.name
 
     @property
     def serving(self) -> int:
         return max(0, self.ready - len(self.stalled))
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    """A region that another cluster's operator runs."""
+
+    region: str
+    priority: int = 0
+    max_share: float = 1.0
+    round_trip: float = 0.0
+    spare: float | None = None
+    """Requests a second that it can take, or wants taken back. None if its figures are stale."""
+    problem: Problem | None = None
+    """Why it can take nothing at all."""
+    reachable: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +134,14 @@ class Snapshot:
     outlook: Outlook | None = None
     history_pending: bool = False
     """The forecast is still being rebuilt, and may be about to ask for what is running."""
+    fallback: "Snapshot | None" = None
+    withheld: Problem | None = None
+    """Why this fallback must get no traffic."""
+    peers: tuple[Peer, ...] = ()
+
+    @property
+    def arriving(self) -> float:
+        return sum(pool.load.arriving or 0 for pool in self.pools)
 
     @property
     def blind(self) -> Problem | None:

@@ -12,6 +12,25 @@ Shares = dict[str, float]
 Weights = dict[str, int]
 
 DEADBAND_PERCENT = 5
+DRAINING_UTILISATION = 0.8
+"""Every request is late until a queue has gone, so a pool with one is left more slack."""
+FALLBACK = "/fallback"
+"""Outlets share a key space with pools, whose names have no slash."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outlet:
+    """A peer, or the fallback's pools as one."""
+
+    name: str
+    priority: int
+    room: float
+    """The share that it can take with slack to spare."""
+    most: float
+    in_use: bool = False
+    usable: bool = True
+    reachable: bool = True
+    """If so, a person may pin traffic to it, whatever its figures say."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +48,9 @@ class Supply:
     """Requests a second for one replica."""
     callers: Shares = field(default_factory=dict)
     """The traffic that asks for a pool's region, which the pool takes before any other."""
+    outlets: Sequence[Outlet] = ()
+    slow_retrieval: Collection[str] = ()
+    """The pools whose limit sends nothing to the fallback."""
 
     @property
     def share_per_replica(self) -> float:
@@ -40,6 +62,20 @@ class Supply:
 
     def room(self, pool: Pool, replicas: float) -> float:
         return min(self.limits.get(pool.name, 1.0), replicas * self.share_per_replica)
+
+    def overflow(self, *, slack: bool) -> float:
+        """The share that no primary pool has room for, here or at a peer."""
+        room = sum(outlet.room for outlet in self.outlets if outlet.name != FALLBACK)
+        for pool in self.pools:
+            limit = 1.0 if pool.name in self.slow_retrieval else self.limits.get(pool.name, 1.0)
+            room += min(limit, pool.serving * _use(pool, slack) * self.share_per_replica)
+        return max(0.0, 1 - room)
+
+
+def _use(pool: Pool, slack: bool) -> float:
+    if not slack:
+        return 1.0
+    return DRAINING_UTILISATION if pool.load.standing_queue else TARGET_UTILISATION
 
 
 def usual(supply: Supply) -> Weights:
@@ -55,6 +91,11 @@ def usual(supply: Supply) -> Weights:
 def actual(supply: Supply) -> Weights | None:
     """Where traffic goes now, or None when no pool can take any."""
     pools = [p for p in supply.pools if p.serving] or [p for p in supply.pools if p.ready]
+    shares = dict.fromkeys([p.name for p in supply.pools] + [o.name for o in supply.outlets], 0.0)
+    usable = {outlet.name: max(0.01, outlet.most) for outlet in supply.outlets if outlet.usable}
+    if usable and not any(pool.serving for pool in pools):
+        # A cap limits what is given up for speed. It is no reason to fail the rest.
+        return in_proportion(shares | usable)
     if not pools:
         return None
     size = {pool.name: pool.serving or pool.ready for pool in pools}
@@ -63,9 +104,9 @@ def actual(supply: Supply) -> Weights | None:
     staying = [pool for pool in pools if pool.name in supply.home]
     leaving = [pool for pool in pools if pool.name not in supply.home]
 
-    shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
-    for group, utilisation in ((staying, TARGET_UTILISATION), (staying, 1.0), (leaving, 1.0)):
-        room = {pool.name: supply.room(pool, size[pool.name] * utilisation) for pool in group}
+    shares |= _sent_away(supply, staying)
+    for group, slack in ((staying, True), (staying, False), (leaving, False)):
+        room = {pool.name: supply.room(pool, size[pool.name] * _use(pool, slack)) for pool in group}
         if group is staying:
             _take_callers(shares, supply, room)
         _fill(shares, group, room, keeps)
@@ -75,6 +116,26 @@ def actual(supply: Supply) -> Weights | None:
     _fill(shares, pools, full, size)
     _overflow(shares, size)
     return in_proportion(shares)
+
+
+def _sent_away(supply: Supply, staying: Sequence[Pool]) -> Shares:
+    """An outlet opens when the pools ahead of it are full, and then leaves them some slack."""
+    away: Shares = {}
+    peers = (outlet for outlet in supply.outlets if outlet.name != FALLBACK)
+    for peer in sorted(peers, key=lambda outlet: outlet.priority):
+        ahead = [pool for pool in staying if pool.priority <= peer.priority]
+        beyond_full, beyond_slack = (
+            1 - sum(away.values()) - sum(supply.room(p, p.serving * _use(p, slack)) for p in ahead)
+            for slack in (False, True)
+        )
+        if peer.in_use or beyond_full > 1e-9:
+            away[peer.name] = max(0.0, min(peer.room, beyond_slack))
+    for small in (outlet for outlet in supply.outlets if outlet.name == FALLBACK):
+        beyond_full, beyond_slack = supply.overflow(slack=False), supply.overflow(slack=True)
+        if small.in_use or beyond_full > 1e-9:
+            wanted = max(min(small.room, beyond_slack), min(small.most, beyond_full))
+            away[FALLBACK] = max(0.0, min(wanted, 1 - sum(away.values())))
+    return away
 
 
 def intended(supply: Supply, stuck: Mapping[str, int]) -> Shares:
@@ -102,11 +163,19 @@ def in_proportion(parts: Mapping[str, float], whole: int = 100) -> Weights:
     return weights
 
 
-def steady(supply: Supply, old: Weights, new: Weights, settled: bool, at_home: bool) -> Weights:
-    """Keep the old weights through noise in demand, for as long as they are safe."""
+def steady(supply: Supply, old: Weights, new: Weights, windows: float, at_home: bool) -> Weights:
+    """Keep the old weights through noise in demand, for as long as they are safe.
+
+    `windows` is how many load windows they have stood. The smaller a change, the longer it waits.
+    """
     if sum(old.values()) != 100:
         return new
     change = max(abs(new[name] - old[name]) for name in new)
+    if any(
+        old[outlet.name] > max(new[outlet.name], round(100 * outlet.most))
+        for outlet in supply.outlets
+    ):
+        return new
     for pool in supply.pools:
         if old[pool.name] <= new[pool.name]:
             continue
@@ -116,7 +185,8 @@ def steady(supply: Supply, old: Weights, new: Weights, settled: bool, at_home: b
         overloaded = old[pool.name] > 100 * pool.serving * supply.share_per_replica
         if change >= DEADBAND_PERCENT and (overloaded or pool.name not in supply.home):
             return new
-    return new if settled and (at_home or change >= DEADBAND_PERCENT) else old
+    wait = 1 if at_home or change >= 4 * DEADBAND_PERCENT else 4
+    return new if windows >= wait and (at_home or change >= 2 * DEADBAND_PERCENT) else old
 
 
 def _take_callers(shares: Shares, supply: Supply, room: Mapping[str, float]) -> None:

@@ -16,6 +16,7 @@ from shorttail.explain.notices import Notice, transitions
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import plural
 
+FULL_BY = 0.1
 GATEWAY_GRACE_SECONDS = 30
 """Every change of weights is a new generation, which the gateway needs a moment to judge."""
 
@@ -88,7 +89,10 @@ def _findings(
     yield ConditionType.READY, _ready(situation, route, colocated)
     yield ConditionType.SLA_MET, _sla_met(situation)
     yield ConditionType.METRICS_AVAILABLE, _metrics_available(situation)
-    yield ConditionType.CAPACITY_AVAILABLE, _capacity_available(situation)
+    yield (
+        ConditionType.CAPACITY_AVAILABLE,
+        _capacity_available(situation, previous.get(ConditionType.CAPACITY_AVAILABLE)),
+    )
     yield ConditionType.COLOCATED, colocated
     yield ConditionType.ROUTE_ACCEPTED, route
 
@@ -98,16 +102,17 @@ def _ready(situation: Situation, route: Finding | None, colocated: Finding | Non
     wrong = situation.blocker or situation.outcome.failure or situation.missing
     if problem := wrong or situation.index_problem:
         return Finding.against(problem)
-    if not plan.ready:
+    ready = sum(p.pool.ready for p in plan.all_pools if p.weight or not p.pool.fallback)
+    if not ready:
         if colocated and colocated.reason is Reason.NO_REGION_HAS_INDEX:
             return colocated
         if not (plan.replicas or plan.sizing.total):
             return Finding(True, Reason.SCALED_TO_ZERO, "No replica runs until the next window.")
-        if obstacle := next((p.pool.obstacle for p in plan.pools if p.pool.obstacle), None):
+        if obstacle := next((p.obstacle for p in plan.pools if p.obstacle), None):
             return Finding.against(obstacle)
         if situation.observing and not any(p.pool.replicas for p in plan.pools):
             return Finding(
-                False, Reason.STARTING, "Observe mode starts no pods. Set mode: Enforce."
+                False, Reason.STARTING, "No pod is started while paused, or in Observe mode."
             )
         for existing in (p.pool for p in plan.pools if not p.pool.managed):
             return Finding(
@@ -119,12 +124,12 @@ def _ready(situation: Situation, route: Finding | None, colocated: Finding | Non
         return Finding(False, Reason.STARTING, "No replica has loaded the model yet.")
     if route and not route.holds:
         return Finding(False, route.reason, route.message)
-    return Finding(True, Reason.SERVING, f"{plural(plan.ready, 'replica')} can take traffic.")
+    return Finding(True, Reason.SERVING, f"{plural(ready, 'replica')} can take traffic.")
 
 
 def _sla_met(situation: Situation) -> Finding:
     plan = situation.plan
-    if stalled := [pod for pool in plan.pools for pod in pool.pool.stalled]:
+    if stalled := [pod for pool in plan.all_pools for pod in pool.pool.stalled]:
         pods = ", ".join(stalled[:5])
         return Finding(
             False,
@@ -147,13 +152,19 @@ def _metrics_available(situation: Situation) -> Finding:
     return Finding(True, Reason.SCRAPED, "Prometheus has fresh metrics from the pods.")
 
 
-def _capacity_available(situation: Situation) -> Finding:
+def _capacity_available(situation: Situation, previous: Condition | None) -> Finding:
     plan = situation.plan
-    for pool in (p.pool for p in plan.pools if p.eligible):
-        if pool.obstacle and not situation.missing:
-            return Finding(False, pool.obstacle.reason, f"{pool.label}: {pool.obstacle.message}")
+    for each in plan.all_pools:
+        if each.eligible and (obstacle := each.obstacle) and not situation.missing:
+            return Finding(False, obstacle.reason, f"{each.pool.label}: {obstacle.message}")
+    if (
+        plan.fallback
+        and (withheld := plan.fallback.withheld)
+        and withheld.reason is not Reason.STARTING
+    ):
+        return Finding.against(withheld)
     allowed = min(plan.sizing.maximum, sum(p.pool.max_replicas for p in plan.pools if p.eligible))
-    if 0 < allowed < plan.sizing.wanted:
+    if 0 < allowed < plan.sizing.wanted and not situation.overrides.replicas:
         return Finding(
             False,
             Reason.AT_MAXIMUM,
@@ -167,6 +178,15 @@ def _capacity_available(situation: Situation) -> Finding:
             Reason.PREWARM_LATE,
             f"Window {window.name} opened at {situation.clock(window.start)}, and fewer than its"
             f" {window.replicas} replicas are ready. The lead time follows measured cold starts.",
+        )
+    # It clears only at none, so that noise around the limit is not a stream of Events.
+    was_full = previous is not None and previous.reason == Reason.ALL_POOLS_FULL
+    if plan.overflow > (0 if was_full else FULL_BY) and plan.capacity and situation.has_choice:
+        return Finding(
+            False,
+            Reason.ALL_POOLS_FULL,
+            "No pool, peer or fallback has room for all the traffic, so the excess is spread over"
+            " the primary's pools until more replicas are ready.",
         )
     return Finding(True, Reason.SUFFICIENT, "Every replica that is needed can be had.")
 
@@ -214,9 +234,12 @@ def _route_accepted(situation: Situation, previous: Condition | None) -> Finding
         return Finding(None, Reason.STARTING, "The route is created once a replica is ready.")
     if route.refusal:
         return Finding(False, Reason.ROUTE_REFUSED, f"The gateway says {route.refusal}")
+    advice = (
+        " Scale up the rule's weights, as the pools' are too small to split well." * route.coarse
+    )
     just_moved = situation.now - situation.plan.memory.weights_since < GATEWAY_GRACE_SECONDS
     if route.answered or (just_moved and previous and previous.status == "True"):
-        return Finding(True, Reason.ACCEPTED, "The gateway has accepted the route.")
+        return Finding(True, Reason.ACCEPTED, "The gateway has accepted the route." + advice)
     return Finding(
         None,
         Reason.AWAITING_GATEWAY,

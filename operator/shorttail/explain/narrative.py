@@ -1,10 +1,12 @@
 """The sentences in status: the arithmetic, why nothing was done, and what happens next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from shorttail.api.conditions import Reason, State
 from shorttail.decide import health
+from shorttail.decide.outlets import peer_key
 from shorttail.decide.plan import Plan, PoolPlan
+from shorttail.decide.traffic import FALLBACK
 from shorttail.explain import forecast
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import rounded
@@ -31,8 +33,17 @@ def arithmetic(plan: Plan) -> str:
 
 
 def shifted(plan: Plan) -> str | None:
-    gaining = (p for p in plan.pools if p.weight and p.weight > p.usual_weight)
-    return ", ".join(f"{p.pool.label} {p.weight}%" for p in gaining) or None
+    gaining = {p.pool.label: p.weight for p in plan.pools if (p.weight or 0) > p.usual_weight}
+    return in_percent(gaining | {label: w for label, w in outlets(plan).items() if w}) or None
+
+
+def outlets(plan: Plan) -> dict[str, int]:
+    labels = {peer_key(peer.region): peer.region for peer in plan.peers} | {FALLBACK: "fallback"}
+    return {labels[name]: weight for name, weight in plan.memory.outlets.items()}
+
+
+def in_percent(weights: Mapping[str, int | None]) -> str:
+    return ", ".join(f"{label} {weight}%" for label, weight in weights.items())
 
 
 def note(plan: PoolPlan) -> str | None:
@@ -41,7 +52,7 @@ def note(plan: PoolPlan) -> str | None:
         return "No longer in the spec."
     if not pool.has_index:
         return "The region has no usable copy of the index."
-    if problem := pool.obstacle or pool.blind:
+    if problem := plan.obstacle or pool.blind:
         return problem.message
     if cut and cut.limit < 1:
         return f"Limited to {cut.limit:.0%} of traffic while others have room."
@@ -54,6 +65,12 @@ def holding(situation: Situation) -> str | None:
     plan = situation.plan
     if situation.blocker:
         return "The spec cannot be carried out, so everything stays as it is."
+    if until := situation.overrides.paused_until:
+        return f"Paused until {situation.clock(until)}: decisions are shown and not carried out."
+    if until := situation.overrides.pinned_until:
+        pins = {"Replicas": situation.overrides.replicas, "Weights": situation.overrides.weights}
+        what = " and ".join(name for name, given in pins.items() if given).capitalize()
+        return f"{what} are pinned by annotation until {situation.clock(until)}."
     if situation.observing:
         return "Observe mode: decisions are shown and not carried out."
     if situation.blind:
@@ -61,7 +78,7 @@ def holding(situation: Situation) -> str | None:
     failing = [p for p in plan.pools if p.health.failing]
     if failing and not plan.ready >= plan.replicas:
         return "More replicas are ordered and not ready yet."
-    if failing and not (situation.policy.routed and len(plan.pools) > 1):
+    if failing and not situation.has_choice:
         return (
             "Traffic has nowhere else to go, and replicas are added only for load."
             if plan.sizing.wanted <= plan.sizing.maximum
@@ -89,7 +106,7 @@ def upcoming(situation: Situation) -> str | None:
 
 def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
     policy, plan, clock = situation.policy, situation.plan, situation.clock
-    for pool in plan.pools:
+    for pool in plan.all_pools:
         after, label = pool.after, pool.pool.label
         if (release := pool.next_release) and not situation.observing:
             yield release.at, f"{label} shrinks to {release.replicas} at {clock(release.at)}."

@@ -23,7 +23,7 @@ def decisions(situation: Situation) -> Iterator[Notice]:
     if situation.blocker:
         return
     plan, observing = situation.plan, situation.observing
-    for pool in plan.pools:
+    for pool in plan.all_pools:
         before = pool.pool.replicas
         news = pool.replicas != pool.before.ordered and pool.replicas != before
         if news if observing else pool.pool.name in situation.outcome.scaled:
@@ -32,9 +32,11 @@ def decisions(situation: Situation) -> Iterator[Notice]:
             yield Notice(pool.reason, f"{done} {_why_scaled(situation, pool)}")
 
     moved = any(p.weight is not None and p.weight != (p.before.weight or 0) for p in plan.pools)
-    if moved and len(plan.pools) > 1 and (observing or situation.outcome.rerouted):
-        split = ", ".join(f"{p.pool.label} {p.weight}%" for p in plan.pools)
-        reason, why = _why_moved(plan.pools)
+    moved |= any(w != plan.outlets_before.get(name, 0) for name, w in plan.memory.outlets.items())
+    if moved and situation.has_choice and (observing or situation.outcome.rerouted):
+        pools = {p.pool.label: p.weight for p in plan.pools}
+        split = narrative.in_percent(pools | narrative.outlets(plan))
+        reason, why = _why_moved(situation)
         verb = "Would set" if observing else "Set"
         yield Notice(reason, f"{verb} traffic to {split}. {why}", reason in _CUTS)
 
@@ -64,10 +66,18 @@ def _why_scaled(situation: Situation, plan: PoolPlan) -> str:
         return narrative.note(plan) or ""
     if plan.reason is Reason.TAKING_OVER:
         return "It is to take traffic from a pool in trouble."
-    return narrative.arithmetic(situation.plan)
+    if plan.reason is Reason.PINNED:
+        return "An annotation pins the replicas."
+    if plan.after.shortage:
+        return f"The scheduler has found room for {plan.after.shortage.fits} there."
+    small = situation.plan.fallback
+    return narrative.arithmetic(small if small and plan.pool.fallback else situation.plan)
 
 
-def _why_moved(pools: Sequence[PoolPlan]) -> tuple[Reason, str]:
+def _why_moved(situation: Situation) -> tuple[Reason, str]:
+    pools, before = situation.plan.pools, situation.plan.outlets_before
+    if situation.overrides.weights:
+        return Reason.PINNED, "An annotation pins the weights."
     losing = [p for p in pools if (p.weight or 0) < (p.before.weight or 0)]
     gaining = [p for p in pools if (p.weight or 0) > (p.before.weight or 0)]
     for plan in losing:
@@ -78,9 +88,11 @@ def _why_moved(pools: Sequence[PoolPlan]) -> tuple[Reason, str]:
             return Reason.TRAFFIC_CUT, f"{pool.label} has no ready endpoint."
         if plan.health.slow_retrieval and (searches := plan.health.retrieval):
             return Reason.SLOW_RETRIEVAL, f"In {pool.label}, {wording.sentence(searches)}"
-        for verdict in plan.health.verdicts:
-            if verdict.significant and verdict.goal.enforced:
+        for verdict in (*plan.health.verdicts, plan.health.errors):
+            if verdict and verdict.significant and verdict.goal.enforced:
                 return Reason.TRAFFIC_CUT, f"In {pool.label}, {wording.sentence(verdict)}"
+        if plan.health.backed_up:
+            return Reason.TRAFFIC_CUT, f"In {pool.label}, the queue grows and will miss the target."
         if not plan.eligible:
             return Reason.LEAVING_REGION, f"{pool.label}: {narrative.note(plan)}"
         if cut and cut.limit < 1:
@@ -88,4 +100,6 @@ def _why_moved(pools: Sequence[PoolPlan]) -> tuple[Reason, str]:
     for plan in gaining:
         if plan.after.cut and plan.after.cut.rising:
             return Reason.TRAFFIC_RETURNING, f"{plan.pool.label} shows no breach."
+    if any(w > before.get(name, 0) for name, w in situation.plan.memory.outlets.items()):
+        return Reason.OVERFLOWING, "The primary's pools here have no room for the rest."
     return Reason.REBALANCED, "Shares follow what each pool can serve."

@@ -1,14 +1,53 @@
 """Memory from a stored status, so that a restart of the operator changes nothing."""
 
-from shorttail.api.status import AIDeploymentStatus, CutStatus
+from collections.abc import Iterable
+from dataclasses import replace
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.status import AIDeploymentStatus, CapacityStatus, ColdStartStatus, PoolStatus
 from shorttail.api.times import moment
-from shorttail.decide.memory import ColdStarts, Cut, Learned, Memory, PoolMemory
+from shorttail.decide.memory import Away, ColdStarts, Cut, Learned, Memory, PoolMemory, Shortage
+from shorttail.decide.outlets import peer_key
+from shorttail.decide.traffic import FALLBACK
 
 
 def recall(status: AIDeploymentStatus, now: float) -> Memory:
     """Timers that only delay a release are not stored. They start again, which is the safe side."""
+    outlets = {peer_key(peer.region): peer.weight for peer in status.peers or ()}
+    memory = replace(
+        _tier((p for p in status.pools if not p.fallback), status.capacity, status.cold_start, now),
+        demand=status.requests_per_second or 0.0,
+        for_load=status.replicas.for_load if status.replicas else None,
+    )
+    to_peers, to_fallback = sum(outlets.values()) / 100, 0.0
+    if small := status.fallback:
+        outlets[FALLBACK], to_fallback = small.traffic_percent, small.traffic_percent / 100
+        # Within the fallback, weights are shares of its own traffic.
+        pools = (
+            p.model_copy(
+                update={"weight": round((p.weight or 0) / to_fallback) if to_fallback else None}
+            )
+            for p in status.pools
+            if p.fallback
+        )
+        memory = replace(
+            memory,
+            fallback=_tier(pools, small.capacity, small.cold_start, now),
+            fallback_since=moment(small.since) if small.since else None,
+        )
+    return replace(
+        memory, outlets=outlets, away=(Away(0, to_peers, to_fallback),) if outlets else ()
+    )
+
+
+def _tier(
+    pools: Iterable[PoolStatus],
+    capacity: CapacityStatus | None,
+    cold: ColdStartStatus | None,
+    now: float,
+) -> Memory:
     learned, starts = Learned(), ColdStarts()
-    if (capacity := status.capacity) and capacity.learned_for:
+    if capacity and capacity.learned_for:
         in_use = capacity.tokens_per_second or 0.0
         learned = Learned(
             workload=capacity.learned_for,
@@ -17,32 +56,29 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
             trusted=in_use,
             safe=in_use if capacity.source == "Learned" else None,
         )
-    if (cold := status.cold_start) and cold.measured_until:
+    if cold and cold.measured_until:
         starts = ColdStarts(tuple(cold.recent_seconds), moment(cold.measured_until))
-    return Memory(
-        pools={
-            pool.name: PoolMemory(
-                pool.replicas, pool.weight, _cut(pool.cut, now), (pool.callers_percent or 0) / 100
-            )
-            for pool in status.pools
-        },
-        demand=status.requests_per_second or 0.0,
-        for_load=status.replicas.for_load if status.replicas else None,
-        learned=learned,
-        cold_starts=starts,
-        weights_since=now,
-    )
+    remembered = {pool.name: _pool(pool, now) for pool in pools}
+    return Memory(remembered, learned=learned, cold_starts=starts, weights_since=now)
 
 
-def _cut(cut: CutStatus | None, now: float) -> Cut | None:
-    if cut is None:
-        return None
-    return Cut(
-        cut.limit_percent / 100,
-        moment(cut.since),
-        now,
-        cut.relapses,
-        cut.rising,
-        cut.overloaded,
-        cut.retrieval,
+def _pool(pool: PoolStatus, now: float) -> PoolMemory:
+    cut = shortage = None
+    if was := pool.cut:
+        flags = (was.rising, was.overloaded, was.retrieval)
+        cut = Cut(was.limit_percent / 100, moment(was.since), now, was.relapses, *flags)
+    if short := pool.shortage:
+        reason = (
+            Reason.GPU_UNAVAILABLE
+            if short.reason == Reason.GPU_UNAVAILABLE
+            else Reason.UNSCHEDULABLE
+        )
+        shortage = Shortage(short.fits, moment(short.since), Problem(reason, short.message))
+    return PoolMemory(
+        ordered=pool.replicas,
+        weight=pool.weight,
+        cut=cut,
+        callers=(pool.callers_percent or 0) / 100,
+        shortage=shortage,
+        swamped_at=now if pool.over_capacity else None,
     )

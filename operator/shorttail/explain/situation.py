@@ -5,6 +5,7 @@ from datetime import datetime
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
+from shorttail.api.overrides import Overrides
 from shorttail.decide.plan import Plan
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Background
@@ -23,6 +24,8 @@ class Outcome:
 class RouteVerdict:
     answered: bool
     refusal: str | None = None
+    coarse: bool = False
+    """In a team's own rule, the pools have too little weight between them to share it finely."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,17 +43,23 @@ class Situation:
     index_problem: Problem | None = None
     index_trouble: str | None = None
     """What the index's own status complains of."""
+    overrides: Overrides = Overrides()
     route: RouteVerdict | None = None
     scrape_interval: str = "15s"
     matchers: dict[str, str] = field(default_factory=dict)
 
     @property
     def observing(self) -> bool:
-        return self.spec.mode == "Observe"
+        return not self.policy.acting
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether traffic has more than one place to go."""
+        return self.policy.routed and (len(self.plan.pools) > 1 or self.policy.has_outlets)
 
     @property
     def blind(self) -> Problem | None:
-        return next((plan.pool.blind for plan in self.plan.pools if plan.pool.blind), None)
+        return next((plan.pool.blind for plan in self.plan.all_pools if plan.pool.blind), None)
 
     def clock(self, moment: float) -> str:
         """A moment in the resource's time zone. Never "in 5m", which would be out of date."""

@@ -10,6 +10,7 @@ from shorttail.api.status import BudgetStatus, LatencyChange, ObjectiveStatus, S
 from shorttail.api.times import stamp
 from shorttail.decide import budget
 from shorttail.decide.histogram import Samples
+from shorttail.decide.outlets import peer_key
 from shorttail.decide.verdict import Verdict, samples_needed
 from shorttail.explain import wording
 from shorttail.explain.situation import Situation
@@ -92,6 +93,9 @@ def _budget(situation: Situation) -> BudgetStatus | None:
     serving = [p.pool for p in situation.plan.pools if p.pool.ready and p.weight != 0]
     network = max((pool.remote or 0 for pool in serving), default=0)
     unseen = max((pool.unseen_network for pool in serving), default=0)
+    for peer in situation.plan.peers:
+        if situation.plan.memory.outlets[peer_key(peer.region)]:
+            network, unseen = max(network, peer.round_trip), max(unseen, peer.round_trip)
     parts = budget.break_down(
         spec, situation.policy.goals, background.stages, background.first_token, unseen
     )

@@ -12,12 +12,19 @@ from shorttail.api.status import (
     ColdStartStatus,
     CutStatus,
     Decision,
+    FallbackStatus,
     MetricsStatus,
+    PeerStatus,
     PoolStatus,
     ReplicaStatus,
+    ShortageStatus,
 )
 from shorttail.api.times import stamp
-from shorttail.decide.plan import PoolPlan
+from shorttail.decide.outlets import peer_key
+from shorttail.decide.plan import Plan, PoolPlan
+from shorttail.decide.policy import Policy
+from shorttail.decide.snapshot import Peer
+from shorttail.decide.traffic import FALLBACK
 from shorttail.explain import conditions, forecast, narrative, notices, sla, wording
 from shorttail.explain.notices import Notice
 from shorttail.explain.situation import Situation
@@ -57,20 +64,18 @@ def describe(
         ),
         shifted=narrative.shifted(plan),
         requests_per_second=wording.rounded(memory.demand),
-        capacity=_capacity(situation),
+        capacity=_capacity(situation.policy, plan),
         forecast=forecast.forecast_status(situation),
-        cold_start=ColdStartStatus(
-            lead_time=spell(round(plan.lead_seconds)),
-            recent_seconds=[round(seconds) for seconds in memory.cold_starts.seconds],
-            measured_until=stamp(memory.cold_starts.until) if memory.cold_starts.until else None,
-        ),
+        cold_start=_cold_start(plan),
         signals=sla.signals(situation),
         metrics=MetricsStatus(
             scraped=f"{situation.background.scraped}/{plan.ready}",
             scrape_interval=situation.scrape_interval,
             matchers=situation.matchers,
         ),
-        pools=[_pool(pool) for pool in plan.pools],
+        pools=[_pool(pool) for pool in plan.all_pools],
+        fallback=_fallback(situation),
+        peers=[_peer(peer, plan) for peer in plan.peers] or None,
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
     return status, [*decided, *notices.transitions(previous.conditions, current)]
@@ -88,6 +93,7 @@ def states(status: AIDeploymentStatus) -> object:
         status.observed_generation,
         status.applied_generation,
         status.reason,
+        status.reason in (Reason.PAUSED, Reason.PINNED) and status.holding,
         [c.message for c in status.conditions[:1] if c.status == "False"],
         status.decisions,
         [(c.type, c.status, c.reason) for c in status.conditions],
@@ -95,6 +101,9 @@ def states(status: AIDeploymentStatus) -> object:
         budget and (budget.state, budget.blame, [stage.state for stage in budget.stages]),
         status.capacity and status.capacity.source,
         [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
+        [(p.over_capacity, p.shortage and p.shortage.fits) for p in status.pools],
+        status.fallback and status.fallback.serves_name,
+        [(p.region, p.weight, p.note) for p in status.peers or ()],
         # A pool on a trickle of traffic passes in and out of Idle, which is no news.
         [p.state for p in status.pools if p.state not in (State.IDLE, State.MET)],
         [
@@ -105,6 +114,8 @@ def states(status: AIDeploymentStatus) -> object:
 
 
 def _headline(situation: Situation, current: Sequence[Condition]) -> str:
+    if situation.overrides.paused_until or situation.overrides.pinned_until:
+        return Reason.PAUSED if situation.overrides.paused_until else Reason.PINNED
     failed = {c.type: c.reason for c in current if c.status == "False"}
     if failed.get(ConditionType.SLA_MET) != Reason.NO_PROGRESS:
         failed.pop(ConditionType.SLA_MET, None)
@@ -114,7 +125,8 @@ def _headline(situation: Situation, current: Sequence[Condition]) -> str:
         if (cut := plan.after.cut) and 100 * cut.limit < plan.usual_weight:
             cause = Reason.SLOW_RETRIEVAL if cut.retrieval else Reason.TRAFFIC_CUT
             return Reason.TRAFFIC_RETURNING if cut.rising else cause
-    return situation.plan.sizing.reason
+    overflowing = any(situation.plan.memory.outlets.values())
+    return Reason.OVERFLOWING if overflowing else situation.plan.sizing.reason
 
 
 def _summary(situation: Situation, current: Sequence[Condition]) -> str:
@@ -127,9 +139,47 @@ def _summary(situation: Situation, current: Sequence[Condition]) -> str:
     return f"{verdict}; {plan.ready} of {plan.replicas} replicas ready{moved}."
 
 
-def _capacity(situation: Situation) -> CapacityStatus:
-    plan, learned = situation.plan, situation.plan.memory.learned
-    if situation.policy.capacity:
+def _fallback(situation: Situation) -> FallbackStatus | None:
+    policy, small, memory = (
+        situation.policy.fallback,
+        situation.plan.fallback,
+        situation.plan.memory,
+    )
+    if policy is None or small is None:
+        return None
+    return FallbackStatus(
+        traffic_percent=memory.outlets[FALLBACK],
+        since=stamp(memory.fallback_since) if memory.fallback_since else None,
+        serves_name=small.withheld is None,
+        capacity=_capacity(policy, small),
+        cold_start=_cold_start(small),
+    )
+
+
+def _peer(peer: Peer, plan: Plan) -> PeerStatus:
+    unknown = (
+        "Its figures are stale, or its capacity is not known yet." if peer.spare is None else None
+    )
+    return PeerStatus(
+        region=peer.region,
+        weight=plan.memory.outlets[peer_key(peer.region)],
+        spare_requests_per_second=peer.spare and wording.rounded(peer.spare),
+        note=peer.problem.message if peer.problem else unknown,
+    )
+
+
+def _cold_start(plan: Plan) -> ColdStartStatus:
+    starts = plan.memory.cold_starts
+    return ColdStartStatus(
+        lead_time=spell(round(plan.lead_seconds)),
+        recent_seconds=[round(seconds) for seconds in starts.seconds],
+        measured_until=stamp(starts.until) if starts.until else None,
+    )
+
+
+def _capacity(policy: Policy, plan: Plan) -> CapacityStatus:
+    learned = plan.memory.learned
+    if policy.capacity:
         return CapacityStatus(requests_per_second=plan.capacity, source="Spec")
     return CapacityStatus(
         requests_per_second=plan.capacity and wording.rounded(plan.capacity),
@@ -143,13 +193,15 @@ def _capacity(situation: Situation) -> CapacityStatus:
 
 def _pool(plan: PoolPlan) -> PoolStatus:
     pool, cut, searches = plan.pool, plan.after.cut, plan.health.retrieval
+    short = plan.after.shortage
     arriving = None if pool.blind else pool.load.arriving
     return PoolStatus(
         name=pool.name,
         region=pool.region,
+        fallback=pool.fallback or None,
         replicas=plan.replicas,
         ready=pool.ready,
-        weight=plan.after.weight,
+        weight=plan.weight if pool.fallback else plan.after.weight,
         requests_per_second=arriving and wording.rounded(arriving),
         state=plan.health.state,
         objectives=[wording.judgement(wording.subject(v.goal), v) for v in plan.health.verdicts],
@@ -157,6 +209,14 @@ def _pool(plan: PoolPlan) -> PoolStatus:
         callers_percent=round(100 * plan.after.callers) or None,
         stalled_pods=list(pool.stalled) or None,
         note=narrative.note(plan),
+        over_capacity=plan.after.swamped_at is not None or None,
+        shortage=short
+        and ShortageStatus(
+            fits=short.fits,
+            since=stamp(short.since),
+            reason=short.problem.reason,
+            message=short.problem.message,
+        ),
         cut=cut
         and CutStatus(
             limit_percent=round(100 * cut.limit, 1),

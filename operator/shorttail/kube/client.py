@@ -111,6 +111,15 @@ class Client:
             content_type="application/merge-patch+json",
         )
 
+    async def patch(self, path: str, operations: list[Body]) -> Body:
+        return await self.request(
+            "PATCH",
+            path,
+            operations,
+            query={"fieldManager": FIELD_MANAGER},
+            content_type="application/json-patch+json",
+        )
+
     async def _send(
         self,
         method: str,

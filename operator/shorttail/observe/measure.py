@@ -1,6 +1,7 @@
 """Joins Prometheus's answers to a resource's pods, to make the Snapshot."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import Problem, Reason
@@ -11,8 +12,10 @@ from shorttail.decide.snapshot import Background, Evidence, Load, Pool, Snapshot
 from shorttail.observe import coverage, evidence, retrieval
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.coverage import Coverage
-from shorttail.observe.pools import Layout, Site
+from shorttail.observe.pools import Site
 from shorttail.observe.questions import Buckets, Figure, Questions, Source
+
+Index = retrieval.Source | Problem | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +30,11 @@ class Inquiry:
     no_target_hint: str
 
 
-def measure(inquiry: Inquiry, layout: Layout, now: float) -> tuple[Snapshot, Background]:
-    joined = _Join(inquiry, layout, now)
-    pools = tuple(map(joined.pool, layout.sites))
+def measure(
+    inquiry: Inquiry, sites: Sequence[Site], index: Index, now: float
+) -> tuple[Snapshot, Background]:
+    joined = _Join(inquiry, sites, index, now)
+    pools = tuple(map(joined.pool, sites))
     whole = tuple(
         joined.whole(source, [pool.evidence[position] for pool in pools])
         for position, source in enumerate(inquiry.questions.objectives)
@@ -37,8 +42,21 @@ def measure(inquiry: Inquiry, layout: Layout, now: float) -> tuple[Snapshot, Bac
     return Snapshot(pools, whole), joined.background(pools)
 
 
+def with_fallback(snapshot: Snapshot, small: Snapshot, questions: Questions) -> Snapshot:
+    """The verdict for the whole covers every answer that this cluster gave."""
+
+    def joined(source: Source, ours: Evidence, theirs: Evidence) -> Evidence:
+        shared = isinstance(source, Buckets) and source.anywhere
+        if shared or isinstance(ours, Problem) or isinstance(theirs, Problem):
+            return ours
+        return Samples.of((*ours.layouts, *theirs.layouts))
+
+    whole = tuple(map(joined, questions.objectives, snapshot.evidence, small.evidence))
+    return replace(snapshot, evidence=whole, fallback=small)
+
+
 class _Join:
-    def __init__(self, inquiry: Inquiry, layout: Layout, now: float) -> None:
+    def __init__(self, inquiry: Inquiry, sites: Sequence[Site], index: Index, now: float) -> None:
         self._inquiry, self._questions, self._now = inquiry, inquiry.questions, now
         self._span = inquiry.policy.load_window_seconds
         self._failure: Problem | None = None
@@ -52,11 +70,11 @@ class _Join:
         self._coverage = Coverage(
             self._questions, self._figures, self._span, inquiry.no_target_hint, now
         )
-        self._index = layout.index
-        self._pods = [pod for site in layout.sites for pod in site.pods]
+        self._index = index
+        self._pods = [pod for site in sites for pod in site.pods]
         self._fresh = [pod.name for pod in self._pods if self._coverage.fresh(pod)]
         self._any_measured = any(map(self._coverage.measured, self._pods))
-        self._workloads = {site.pool.name[:WORKLOAD_NAME_LENGTH] for site in layout.sites}
+        self._workloads = {site.pool.name[:WORKLOAD_NAME_LENGTH] for site in sites}
 
     def pool(self, site: Site) -> Pool:
         ready = [pod for pod in site.pods if pod.ready]
@@ -73,6 +91,9 @@ class _Join:
         searches, at_index = self._searches(site.pool.region, fresh)
         return replace(
             site.pool,
+            errors=self._evidence(self._questions.errors, fresh, blind)
+            if self._questions.errors
+            else None,
             retrieval=searches,
             unseen_network=(site.pool.remote or 0.0) if at_index else 0.0,
             blind=blind,
@@ -140,6 +161,7 @@ class _Join:
         queued = [pod for pod in alive if self._sum(Figure.MOST_WAITING, [pod]) >= 2]
         return Load(
             arriving=max(0.0, finishing + growth) if has_counter else None,
+            latest=max(0.0, self._sum(Figure.LATEST_ARRIVALS, alive)),
             finishing=max(0.0, finishing),
             running=self._sum(Figure.RUNNING, alive),
             waiting=self._sum(Figure.WAITING, alive),

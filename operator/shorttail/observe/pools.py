@@ -1,20 +1,23 @@
 """A resource's pools as the cluster shows them, before any metric is read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec, Region
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.routing import BackendRef
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
-from shorttail.kube.kinds import Kind
-from shorttail.observe import retrieval, services
-from shorttail.observe.cluster import Key, View
+from shorttail.kube.kinds import Body, Kind
+from shorttail.observe import retrieval, routes, services
+from shorttail.observe.cluster import View
 from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
 
 # A longer start is an outage, such as a wait for quota, and no guide to the next one.
 _LONGEST_START_SECONDS = 3600
+_NO_NODE = (Reason.GPU_UNAVAILABLE, Reason.UNSCHEDULABLE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,121 +25,58 @@ class Site:
     """A pool, and the objects behind it."""
 
     pool: Pool
-    service: str
+    service: str | None
     port: int | None
     """None until a managed pool's Service exists."""
     pods: tuple[Pod, ...]
     exists: bool
     missing: Problem | None = None
+    backend_ref: BackendRef | None = None
+
+    @property
+    def backend(self) -> Body:
+        """As a route names it."""
+        service = {"group": "", "kind": "Service", "name": self.service, "port": self.port}
+        return self.backend_ref.to_json() if self.backend_ref else service
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
     sites: tuple[Site, ...]
+    fallback_sites: tuple[Site, ...]
     blocker: Problem | None
     """Why the spec cannot be carried out at all."""
     missing: Problem | None
     """An object that the spec names and the cluster lacks."""
     index: retrieval.Source | Problem | None
 
-
-def survey(resource: Resource, spec: AIDeploymentSpec, policy: Policy, view: View) -> Layout:
-    regions = {region.name: region for region in spec.regions or ()}
-    sites = []
-    if spec.model.existing:
-        for entry in spec.model.existing:
-            pool = Pool(
-                entry.deployment, entry.region, min_replicas=min(1, spec.model.replicas.min)
-            )
-            if entry.region in regions:
-                pool = _pool(entry.deployment, regions[entry.region])
-            sites.append(_site(replace(pool, managed=False), entry.service, entry.port, view))
-    else:
-        pools = [_pool(names.pool_name(resource.name, n), r) for n, r in regions.items()]
-        for pool in pools or [Pool(names.pool_name(resource.name, None))]:
-            sites.append(_site(pool, pool.name, None, view))
-    blocker = _blocker(resource, spec, sites, view)
-
-    wanted = {site.pool.name for site in sites}
-    for old in view.group(kinds.DEPLOYMENT, resource.uid, Deployment):
-        if old.name not in wanted:
-            sites.append(_site(Pool(old.name, old.region, in_spec=False), old.name, None, view))
-
-    if index := retrieval.find(spec, view):
-        sites = [
-            replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
-            if site.pool.in_spec
-            else site
-            for site in sites
-        ]
-    absent = (*(site.missing for site in sites), _missing_gateway(spec, view))
-    missing = next(filter(None, absent), None)
-    return Layout(tuple(sites), blocker, missing, index)
+    @property
+    def all_sites(self) -> tuple[Site, ...]:
+        return self.sites + self.fallback_sites
 
 
-def _pool(name: str, region: Region) -> Pool:
-    pool = Pool(name, region.name, region.priority, region.min_replicas)
-    return replace(pool, max_replicas=region.max_replicas or pool.max_replicas)
+def survey(
+    resource: Resource,
+    spec: AIDeploymentSpec,
+    small: AIDeploymentSpec | None,
+    policy: Policy,
+    view: View,
+) -> Layout:
+    """`small` is the spec for the fallback."""
+    index = retrieval.find(spec, view)
 
+    def placed(site: Site) -> Site:
+        if index is None or not site.pool.in_spec:
+            return site
+        return replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
 
-def _site(pool: Pool, service_name: str, port: int | None, view: View) -> Site:
-    deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
-    pods = view.group(kinds.POD, pool.name, Pod)
-    ready = sum(pod.ready for pod in pods)
-    missing = services.problem(view, service_name, port)
-    endpoints = 0 if missing else len(services.ready_endpoints(view, service_name))
-    if pool.managed:
-        service = view.get(kinds.SERVICE, service_name, Service)
-        port, missing = next(iter(service.ports), None) if service else None, None
-    elif deployment is None:
-        missing = Problem(
-            Reason.DEPLOYMENT_NOT_FOUND,
-            f"There is no Deployment {pool.name} in this namespace."
-            " Create it, or correct the name.",
-        )
-
-    present = [pod for pod in pods if not pod.leaving]
-    obstacle = next(filter(None, (pod.obstacle for pod in present)), None)
-    surging = deployment is not None and len(present) > ready >= deployment.replicas > 0
-    if obstacle and obstacle.reason is Reason.GPU_UNAVAILABLE and surging:
-        obstacle = Problem(
-            Reason.ROLLOUT_BLOCKED,
-            "The new pod needs a GPU that an old one holds. Free one, or set spec.model.rollout to"
-            f" ReplaceFirst, which is downtime for a pool of one. {obstacle.message}",
-        )
-    starts = (
-        Start(pod.first_ready_at, pod.first_ready_at - pod.created_at, pod.witnessed)
-        for pod in pods
-        if pod.first_ready_at is not None and not pod.restarts
-    )
-    observed = replace(
-        pool,
-        replicas=deployment.replicas if deployment else 0,
-        ready=min(ready, endpoints),
-        obstacle=missing or obstacle or (deployment.failure if deployment else None),
-        starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
-    )
-    return Site(observed, service_name, port, tuple(pods), deployment is not None, missing)
-
-
-def _blocker(
-    resource: Resource, spec: AIDeploymentSpec, sites: list[Site], view: View
-) -> Problem | None:
-    claimed: list[tuple[Kind, str]] = [
-        (kind, site.pool.name)
-        for site in sites
-        for kind in (kinds.DEPLOYMENT, kinds.SERVICE)
-        if site.pool.managed
-    ]
-    if spec.routing:
-        if kinds.HTTP_ROUTE not in view.cluster.served:
-            return Problem(
-                Reason.GATEWAY_API_MISSING,
-                "spec.routing needs Gateway API, and this cluster has no HTTPRoute kind."
-                " Install its CRDs and a gateway, or remove spec.routing.",
-            )
-        claimed.append((kinds.HTTP_ROUTE, resource.name))
-    return name_taken(resource, claimed, view)
+    sites = tuple(map(placed, _sites(resource, spec, view, fallback=False)))
+    fallback = tuple(map(placed, _sites(resource, small, view, fallback=True))) if small else ()
+    wanted = [site for site in sites + fallback if site.pool.in_spec]
+    backends = [site.backend for site in wanted]
+    absent = (*(site.missing for site in wanted), routes.missing(spec, backends, view))
+    blocker = _blocker(resource, spec, wanted, view)
+    return Layout(sites, fallback, blocker, next(filter(None, absent), None), index)
 
 
 def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) -> Problem | None:
@@ -150,13 +90,110 @@ def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) 
     return None
 
 
-def _missing_gateway(spec: AIDeploymentSpec, view: View) -> Problem | None:
-    for parent in spec.routing.parent_refs if spec.routing else ():
-        key = Key(kinds.GATEWAY, parent.namespace or view.reader.namespace, parent.name)
-        if view.cluster.get(key, view.reader) is None:
-            return Problem(
-                Reason.GATEWAY_NOT_FOUND,
-                f"There is no Gateway {key.name} in namespace {key.namespace}."
-                " Create it, or correct spec.routing.parentRefs.",
-            )
-    return None
+def _sites(
+    resource: Resource, spec: AIDeploymentSpec, view: View, *, fallback: bool
+) -> Iterator[Site]:
+    regions = {region.name: region for region in spec.local_regions}
+    prefix = names.fallback_owner(resource.name) if fallback else resource.name
+    wanted: list[tuple[Pool, str | None, int | None, BackendRef | None]] = []
+    for entry in spec.model.existing or ():
+        pool = Pool(entry.deployment, entry.region, min_replicas=min(1, spec.model.replicas.min))
+        region = regions.get(entry.region or "")
+        pool = replace(_pool(entry.deployment, region) if region else pool, managed=False)
+        backend = entry.backend_ref or (region.backend_ref if region else None)
+        wanted.append((pool, entry.service, entry.port, backend))
+    for region in () if spec.model.existing else regions.values():
+        pool = _pool(names.pool_name(prefix, region.name), region)
+        wanted.append((pool, pool.name, None, region.backend_ref))
+    if not wanted:
+        wanted.append((pool := Pool(names.pool_name(prefix, None)), pool.name, None, None))
+
+    in_spec = {pool.name for pool, *_ in wanted}
+    for old in view.group(kinds.DEPLOYMENT, resource.uid, Deployment):
+        if old.name not in in_spec and old.fallback == fallback:
+            wanted.append((Pool(old.name, old.region, in_spec=False), old.name, None, None))
+    for pool, service, port, backend in wanted:
+        yield _site(
+            replace(pool, fallback=True) if fallback else pool, service, port, backend, view
+        )
+
+
+def _pool(name: str, region: Region) -> Pool:
+    most = region.max_replicas or 1000
+    return Pool(name, region.name, region.priority, region.min_replicas, most)
+
+
+def _site(
+    pool: Pool, service_name: str | None, port: int | None, backend: BackendRef | None, view: View
+) -> Site:
+    deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
+    pods = view.group(kinds.POD, pool.name, Pod)
+    endpoints = ready = sum(pod.ready for pod in pods)
+    missing = None
+    if service_name:
+        missing = services.problem(view, service_name, port)
+        endpoints = 0 if missing else len(services.ready_endpoints(view, service_name))
+    if pool.managed:
+        service = view.get(kinds.SERVICE, pool.name, Service)
+        port, missing = next(iter(service.ports), None) if service else None, None
+    elif deployment is None:
+        missing = Problem(
+            Reason.DEPLOYMENT_NOT_FOUND,
+            f"There is no Deployment {pool.name} in this namespace."
+            " Create it, or correct the name.",
+        )
+
+    replicas = deployment.replicas if deployment else 0
+    present = [pod for pod in pods if not pod.leaving]
+    scheduled = [pod for pod in present if pod.node]
+    refused = [pod.obstacle for pod in present if pod.obstacle and pod.obstacle.reason in _NO_NODE]
+    obstacle = next(filter(None, (*refused, *(pod.obstacle for pod in present))), None)
+    if (
+        obstacle
+        and obstacle.reason is Reason.GPU_UNAVAILABLE
+        and len(present) > ready >= replicas > 0
+    ):
+        obstacle = Problem(
+            Reason.ROLLOUT_BLOCKED,
+            "The new pod needs a GPU that an old one holds. Free one, or set spec.model.rollout to"
+            f" ReplaceFirst, which is downtime for a pool of one. {obstacle.message}",
+        )
+    starts = (
+        Start(pod.first_ready_at, pod.first_ready_at - pod.created_at, pod.witnessed)
+        for pod in pods
+        if pod.first_ready_at is not None and not pod.restarts
+    )
+    observed = replace(
+        pool,
+        replicas=replicas,
+        ready=min(ready, endpoints),
+        scheduled=len(scheduled),
+        unschedulable=max(0, min(len(refused), replicas - len(scheduled))),
+        loading_since=min((pod.changed_at for pod in scheduled if not pod.ready), default=None),
+        obstacle=missing or obstacle or (deployment.failure if deployment else None),
+        starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
+    )
+    return Site(observed, service_name, port, tuple(pods), deployment is not None, missing, backend)
+
+
+def _blocker(
+    resource: Resource, spec: AIDeploymentSpec, sites: list[Site], view: View
+) -> Problem | None:
+    pools = [site.pool.name for site in sites]
+    if twice := next((name for name in pools if pools.count(name) > 1), None):
+        return Problem(Reason.NAME_TAKEN, f"Deployment {twice} would be two pools. Use it for one.")
+    claimed: list[tuple[Kind, str]] = [
+        (kind, site.pool.name)
+        for site in sites
+        for kind in (kinds.DEPLOYMENT, kinds.SERVICE)
+        if site.pool.managed
+    ]
+    if spec.routing and kinds.HTTP_ROUTE not in view.cluster.served:
+        return Problem(
+            Reason.GATEWAY_API_MISSING,
+            "spec.routing needs Gateway API, and this cluster has no HTTPRoute kind."
+            " Install its CRDs and a gateway, or remove spec.routing.",
+        )
+    if spec.routing and not spec.routing.existing:
+        claimed.append((kinds.HTTP_ROUTE, resource.name))
+    return name_taken(resource, claimed, view)

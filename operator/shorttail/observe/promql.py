@@ -105,11 +105,14 @@ def bucketed_history(names: Names, seconds: float) -> str:
     )
 
 
-def arrivals_by_workload(requests: Names, in_flight: Sequence[Names], seconds: float) -> str:
-    """Requests a second for each Deployment, known by its pods' names as they may be long gone."""
+def arrivals(requests: Names, in_flight: Sequence[Names], seconds: float) -> str:
     finishes = f"({over('rate', requests, seconds)})"
     growth = (f"({over('delta', gauge, seconds)}) / {round(seconds)}" for gauge in in_flight)
-    per_pod = f"{' + '.join([finishes, *growth])} or {finishes}" if in_flight else finishes
+    return f"{' + '.join([finishes, *growth])} or {finishes}" if in_flight else finishes
+
+
+def arrivals_by_workload(per_pod: str) -> str:
+    """Requests a second for each Deployment, known by its pods' names as they may be long gone."""
     for source, pattern in (
         ("pod", "(.*)"),
         ("pod", f"(.*){POD_SUFFIX}"),
@@ -117,6 +120,13 @@ def arrivals_by_workload(requests: Names, in_flight: Sequence[Names], seconds: f
     ):
         per_pod = f'label_replace({per_pod}, "workload", "$1", "{source}", "{pattern}")'
     return f"sum by (namespace, workload) ({per_pod})"
+
+
+def by_peer(series: str, aggregate: str) -> str:
+    """An operator's own metric from every cluster, filed as if RESOURCE/REGION were a pod."""
+    each = f"{aggregate} by (resource_namespace, resource, pool_region) ({series})"
+    joined = f'label_join({each}, "pod", "/", "resource", "pool_region")'
+    return f'label_replace({joined}, "namespace", "$1", "resource_namespace", "(.*)")'
 
 
 def pods_of(workloads: Collection[str]) -> Matcher:

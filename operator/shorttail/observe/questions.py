@@ -42,6 +42,7 @@ class Figure(StrEnum):
     WAITING_GROWTH = "growth of requests waiting"
     PROGRESS = "progress"
     REQUEST_RATE = "requests a second"
+    LATEST_ARRIVALS = "arrivals a second, lately"
     UNCOUNTED_ERROR_RATE = "errors a second"
     CANCEL_RATE = "cancellations a second"
     PROMPT_RATE = "prompt tokens a second"
@@ -89,6 +90,8 @@ class Questions:
     stages: tuple[Source, ...]
     retrieval: Source | None
     """The stage that is also judged for each region."""
+    errors: Source | None
+    """For moving traffic off a failing pool, where no objective covers errors."""
     first_token: Source | None
     """For the budget's last stage."""
     end_to_end: Source
@@ -98,7 +101,7 @@ class Questions:
 
     @property
     def recent(self) -> set[str]:
-        sources = (*self.objectives, *self.stages, self.first_token)
+        sources = (*self.objectives, *self.stages, self.errors, self.first_token)
         return {*self.figures.values(), *(q for s in sources for q in queries(s, past=False))}
 
     @property
@@ -152,7 +155,8 @@ def ask(spec: AIDeploymentSpec, policy: Policy, searches: Signal | None = None) 
             preset.silent_until_used,
         )
 
-    heartbeat = _heartbeat(preset)
+    heartbeat, arrivals = _heartbeat(preset), _arrivals(preset, max(60, policy.load_window_seconds))
+    promises_errors = any(o.metric is Metric.ERROR_RATE for o in spec.sla.objectives)
     budget = spec.sla.budget
     stages = {stage.name: own_histogram(stage) for stage in (budget.stages if budget else ())}
     past = {
@@ -175,9 +179,10 @@ def ask(spec: AIDeploymentSpec, policy: Policy, searches: Signal | None = None) 
         ),
         stages=tuple(stages.values()),
         retrieval=stages.get(RETRIEVAL_STAGE) if spec.retrieval else None,
+        errors=from_engine(Metric.ERROR_RATE) if policy.routed and not promises_errors else None,
         first_token=from_engine(Metric.TIME_TO_FIRST_TOKEN) if budget else None,
         end_to_end=from_engine(Metric.END_TO_END),
-        arrivals=_arrivals(preset, max(60, policy.load_window_seconds)),
+        arrivals=arrivals and promql.arrivals_by_workload(arrivals),
     )
 
 
@@ -185,7 +190,7 @@ def _arrivals(preset: Preset, span: float) -> str | None:
     gauges = () if preset.requests_are_arrivals else (preset.running, preset.waiting)
     in_flight = [gauge.names for gauge in gauges if gauge]
     names = preset.requests.names
-    return promql.arrivals_by_workload(names, in_flight, span) if names else None
+    return promql.arrivals(names, in_flight, span) if names else None
 
 
 def _heartbeat(preset: Preset) -> tuple[promql.Selector, ...]:
@@ -220,6 +225,8 @@ def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Fi
             figures[figure] = promql.over(function, signal.names, span)
     if preset.waiting:
         figures[Figure.WAITING] = promql.current(preset.waiting.names)
+    if latest := _arrivals(preset, span / 2):
+        figures[Figure.LATEST_ARRIVALS] = latest
     if preset.progress:
         figures[Figure.PROGRESS] = promql.changes(preset.progress.names, span)
     if preset.requests:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from shorttail.api import names
+from shorttail.api import names, overrides
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.times import moment
 from shorttail.kube import kinds
@@ -33,6 +33,7 @@ class Record:
 class Resource(Record):
     spec: Body
     deleting: bool
+    overrides: dict[str, str]
     status: Body = field(compare=False)
 
     @property
@@ -64,6 +65,7 @@ class Deployment(Record):
     """A digest of the pod template that the operator last wrote, without the helper's image."""
     helper_image: str | None
     index_link: str | None
+    fallback: bool
     claims: list[Body]
     """A StatefulSet's volume claim templates, which cannot be changed."""
 
@@ -72,6 +74,7 @@ class Deployment(Record):
 class Service(Record):
     ports: dict[int, int | str]
     """Each port, and the pods' port that it leads to."""
+    port_names: dict[int, str]
     selector: dict[str, str]
     external_name: str | None
 
@@ -81,7 +84,10 @@ class Pod(Record):
     workload: str
     """Its Deployment or, as `replica_pods` spells it, its StatefulSet."""
     node: str | None
+    address: str | None
     created_at: float
+    changed_at: float
+    """When it last became ready, or ceased to be."""
     ready_at: float | None
     """None unless it is ready now."""
     restarts: int
@@ -117,6 +123,8 @@ class Endpoint(NamedTuple):
 class Endpoints(Record):
     service: str
     ready: tuple[Endpoint, ...]
+    ports: dict[str, int]
+    """The pods' port, by the name of the Service's."""
 
     @property
     def group(self) -> str:
@@ -133,6 +141,10 @@ class Route(Record):
     answered: bool
     """A gateway has judged the current generation."""
     refusal: str | None
+    rules: list[Body]
+    """Only the name and the backends of each."""
+    annotations: dict[str, str]
+    version: str = field(compare=False)
 
 
 def condition(body: Body, kind: str) -> Body:
@@ -157,7 +169,9 @@ def _identity(body: Body, *, edits: bool = True) -> tuple[str, str, str | None, 
 
 def _resource(body: Body) -> Resource:
     deleting = "deletionTimestamp" in body["metadata"]
-    return Resource(*_identity(body), body["spec"], deleting, body.get("status", {}))
+    annotations = body["metadata"].get("annotations", {})
+    given = {key: annotations[key] for key in overrides.ANNOTATIONS if key in annotations}
+    return Resource(*_identity(body), body["spec"], deleting, given, body.get("status", {}))
 
 
 def _index(body: Body) -> Index:
@@ -168,6 +182,7 @@ def _index(body: Body) -> Index:
         *_identity(body),
         spec=body["spec"],
         deleting="deletionTimestamp" in body["metadata"],
+        overrides={},
         status=status,
         usable_in=frozenset(status.get("regions", ())),
         reads={address["region"]: address["leadsTo"] for address in addresses},
@@ -192,6 +207,7 @@ def _deployment(body: Body) -> Deployment:
         template=annotations.get(names.TEMPLATE_ANNOTATION),
         helper_image=annotations.get(names.HELPER_ANNOTATION),
         index_link=annotations.get(names.INDEX_ANNOTATION),
+        fallback=names.TIER_ANNOTATION in annotations,
         claims=body["spec"].get("volumeClaimTemplates", []),
     )
 
@@ -199,7 +215,10 @@ def _deployment(body: Body) -> Deployment:
 def _service(body: Body) -> Service:
     spec = body["spec"]
     ports = {port["port"]: port.get("targetPort", port["port"]) for port in spec.get("ports", ())}
-    return Service(*_identity(body), ports, spec.get("selector", {}), spec.get("externalName"))
+    named = {port["port"]: port.get("name", "") for port in spec.get("ports", ())}
+    return Service(
+        *_identity(body), ports, named, spec.get("selector", {}), spec.get("externalName")
+    )
 
 
 def _pod(body: Body) -> Pod | None:
@@ -217,6 +236,8 @@ def _pod(body: Body) -> Pod | None:
         *_identity(body, edits=False),
         workload=workload,
         node=body["spec"].get("nodeName"),
+        address=status.get("podIP"),
+        changed_at=moment(ready.get("lastTransitionTime") or metadata["creationTimestamp"]),
         created_at=moment(metadata["creationTimestamp"]),
         ready_at=moment(ready["lastTransitionTime"]) if ready.get("status") == "True" else None,
         restarts=sum(container["restartCount"] for container in containers),
@@ -236,6 +257,16 @@ def _obstacle(pod: Body, containers: list[Body]) -> Problem | None:
         if region and re.match(r"0/(\d+) nodes are available: \1 node\(s\) didn't match", said):
             said += f" Check that some node is labelled {names.NODE_REGION_LABEL}={region}."
         return Problem(reason, f"The scheduler says: {said}")
+    ready = condition(pod, "Ready")
+    gated = ready.get("reason") == "ReadinessGatesNotReady"
+    if (
+        ready.get("status") == "False"
+        and condition(pod, "ContainersReady").get("status") == "True"
+        and not gated
+    ):
+        return Problem(
+            Reason.NODE_LOST, f"Node {pod['spec'].get('nodeName')} has stopped reporting."
+        )
     for container in containers:
         waiting = container.get("state", {}).get("waiting", {}).get("reason")
         if waiting and waiting not in _ORDINARY_WAITS:
@@ -250,7 +281,8 @@ def _endpoints(body: Body) -> Endpoints | None:
     service = body["metadata"].get("labels", {}).get("kubernetes.io/service-name")
     ready = (e for e in body.get("endpoints") or () if e.get("conditions", {}).get("ready"))
     found = tuple(Endpoint(e.get("targetRef", {}).get("name"), e.get("nodeName")) for e in ready)
-    return Endpoints(*_identity(body, edits=False), service, found) if service else None
+    ports = {port.get("name", ""): port.get("port") for port in body.get("ports") or ()}
+    return Endpoints(*_identity(body, edits=False), service, found, ports) if service else None
 
 
 def _node(body: Body) -> Node:
@@ -258,7 +290,7 @@ def _node(body: Body) -> Node:
     return Node(*_identity(body, edits=False), region)
 
 
-def _route(body: Body) -> Route:
+def read_route(body: Body) -> Route:
     conditions = [
         condition
         for parent in body.get("status", {}).get("parents", ())
@@ -267,7 +299,17 @@ def _route(body: Body) -> Route:
         and condition["type"] in ("Accepted", "ResolvedRefs")
     ]
     refusals = (f"{c['reason']}: {c.get('message')}" for c in conditions if c["status"] == "False")
-    return Route(*_identity(body), bool(conditions), next(refusals, None))
+    return Route(
+        *_identity(body),
+        answered=bool(conditions),
+        refusal=next(refusals, None),
+        rules=[
+            {"name": rule.get("name"), "backendRefs": rule.get("backendRefs", [])}
+            for rule in body["spec"].get("rules", ())
+        ],
+        annotations=body["metadata"].get("annotations", {}),
+        version=body["metadata"]["resourceVersion"],
+    )
 
 
 READERS: dict[Kind, Callable[[Body], Record | None]] = {
@@ -278,7 +320,7 @@ READERS: dict[Kind, Callable[[Body], Record | None]] = {
     kinds.DEPLOYMENT: _deployment,
     kinds.STATEFUL_SET: _deployment,
     kinds.DISRUPTION_BUDGET: lambda body: Record(*_identity(body)),
-    kinds.HTTP_ROUTE: _route,
+    kinds.HTTP_ROUTE: read_route,
     kinds.GATEWAY: lambda body: Record(*_identity(body, edits=False)),
     kinds.POD_MONITOR: lambda body: Record(*_identity(body)),
     kinds.VECTOR_INDEX: _index,

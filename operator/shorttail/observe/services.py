@@ -29,6 +29,13 @@ def ready_endpoints(view: View, service: str) -> list[Endpoint]:
     return [*dict.fromkeys(e for e in found if e.pod), *(e for e in found if not e.pod)]
 
 
+def pod_port(view: View, name: str, port: int) -> int | None:
+    service = view.get(kinds.SERVICE, name, Service)
+    slices = view.group(kinds.ENDPOINT_SLICE, name, Endpoints)
+    found = (each.ports.get(service.port_names.get(port, "")) for each in slices if service)
+    return next(filter(None, found), None)
+
+
 def region_of(view: View, node_name: str | None) -> str | None:
     node = view.get(kinds.NODE, node_name, Node) if node_name else None
     return node.region if node else None

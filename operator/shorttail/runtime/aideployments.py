@@ -1,79 +1,53 @@
 """Observe, decide and act for one AIDeployment."""
 
 import time
-from dataclasses import dataclass, replace
-from datetime import UTC
-from zoneinfo import ZoneInfoNotFoundError
-
-from pydantic import ValidationError
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from shorttail.act import writes
 from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
-from shorttail.api.aideployment import AIDeploymentSpec
-from shorttail.api.conditions import Problem, Reason
-from shorttail.api.durations import seconds
+from shorttail.api import overrides
+from shorttail.api.conditions import Problem
 from shorttail.api.names import WORKLOAD_NAME_LENGTH
-from shorttail.api.settings import Settings
+from shorttail.api.overrides import Overrides
 from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide import pins
 from shorttail.decide.forecast.forecaster import Terms
 from shorttail.decide.loop import decide
-from shorttail.decide.policy import Policy, resolve
-from shorttail.decide.snapshot import Snapshot
-from shorttail.explain import conditions, status
+from shorttail.decide.snapshot import Background, Snapshot
+from shorttail.explain import conditions, figures, status
+from shorttail.explain.figures import Figure
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.kube import kinds
-from shorttail.observe import coverage, pools, questions, retrieval
+from shorttail.observe import coverage, peers, pools, retrieval, routes
 from shorttail.observe.cluster import Key, View
-from shorttail.observe.measure import Inquiry, measure
+from shorttail.observe.measure import Inquiry, measure, with_fallback
+from shorttail.observe.pools import Layout, Site
 from shorttail.observe.presets import Signal
-from shorttail.observe.questions import Questions
 from shorttail.observe.records import Resource, Route
 from shorttail.observe.retrieval import Source
+from shorttail.runtime.intent import Intent, interpret
+from shorttail.runtime.naming import NameCheck
 from shorttail.runtime.publishing import Publisher
 from shorttail.runtime.shared import Shared
 
-
-@dataclass(frozen=True, slots=True)
-class Intent:
-    """One generation of the spec, made ready for use."""
-
-    spec: AIDeploymentSpec
-    policy: Policy
-    questions: Questions
-    blocker: Problem | None
-
-
-def interpret(
-    raw: dict[str, object], settings: Settings, searches: Signal | None = None
-) -> Intent | Problem:
-    try:
-        spec = AIDeploymentSpec.model_validate(raw)
-    except ValidationError as invalid:
-        return conditions.invalid_spec(invalid)
-    scrape_seconds, blocker = seconds(settings.prometheus.scrape_interval), None
-    try:
-        policy = resolve(spec, scrape_seconds)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        policy = resolve(spec, scrape_seconds, UTC)
-        blocker = Problem(
-            Reason.UNKNOWN_TIME_ZONE,
-            f"spec.prewarm.timeZone: {spec.prewarm.time_zone!r} is not a time zone."
-            " Use an IANA name, such as Europe/Dublin.",
-        )
-    return Intent(spec, policy, questions.ask(spec, policy, searches), blocker)
+_FINE_ENOUGH_WEIGHT = 20
 
 
 class AIDeploymentController:
     def __init__(self, shared: Shared, key: Key, resource: Resource) -> None:
         self.uid = resource.uid
+        self.figures: Iterable[Figure] = ()
         self._shared, self._key = shared, key
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
         stored = AIDeploymentStatus.readable(resource.status)
         self._publisher = Publisher(self._writer, stored, status.states)
         self._memory = recall(stored, time.time())
+        checked = bool(stored.fallback and stored.fallback.serves_name)
+        self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
         self._adopt(resource)
 
     async def reconcile(self, resource: Resource, now: float) -> None:
@@ -81,44 +55,36 @@ class AIDeploymentController:
             self._adopt(resource)
         intent, shared, previous = self._intent, self._shared, self._publisher.latest
         if isinstance(intent, Problem):
-            await self._publisher.publish(
-                *conditions.refusal(previous, intent, self._generation, now), now
-            )
-            return
+            refused, news = conditions.refusal(previous, intent, self._generation, now)
+            self.figures = list(figures.of_conditions(self._key.kind.name, refused.conditions))
+            return await self._publisher.publish(refused, news, now)
 
-        layout = pools.survey(resource, intent.spec, intent.policy, self._view)
-        monitored = (
-            shared.settings.pod_monitors.enabled and kinds.POD_MONITOR in shared.cluster.served
-        )
-        inquiry = Inquiry(
-            self._key.namespace,
-            intent.policy,
-            intent.questions,
-            shared.recent.readings,
-            shared.past.readings,
-            coverage.no_target_hint(intent.spec, monitored),
-        )
-        snapshot, background = measure(inquiry, layout, now)
-        snapshot = self._with_outlook(snapshot, intent, now)
-        plan = decide(intent.policy, snapshot, self._memory, now)
+        spec, small = intent.spec, intent.fallback.spec if intent.fallback else None
+        layout = pools.survey(resource, spec, small, intent.policy, self._view)
+        snapshot, background = self._observe(intent, layout, now)
+        names = pins.scalable(snapshot), pins.routable(intent.policy, snapshot)
+        given = overrides.read(resource.overrides, *names, now)
+        given, mistyped = (Overrides(), given) if isinstance(given, Problem) else (given, None)
+        policy, snapshot = pins.apply(given, intent.policy, snapshot)
+        plan = decide(policy, snapshot, self._memory, now)
 
         # An object that is missing after an edit is a mistake, and nothing should move. One that
         # vanishes later is an outage, and traffic must.
         edited = previous.applied_generation != self._generation
-        blocker = intent.blocker or layout.blocker or (layout.missing if edited else None)
+        blocker = (
+            mistyped or intent.blocker or layout.blocker or (layout.missing if edited else None)
+        )
         outcome = Outcome()
         if not blocker:
-            if intent.spec.mode == "Enforce":
+            if policy.acting:
                 owner = Owner(self._key.namespace, resource.name, resource.uid)
-                due = writes.needed(owner, intent.spec, shared.settings, layout, plan, self._view)
+                due = writes.needed(owner, spec, small, shared.settings, layout, plan, self._view)
                 outcome = await self._writer.send(due, now)
             self._memory = plan.memory
 
-        route = self._view.get(kinds.HTTP_ROUTE, resource.name, Route)
-        owned = route if route and route.owner == resource.uid else None
         situation = Situation(
-            spec=intent.spec,
-            policy=intent.policy,
+            spec=spec,
+            policy=policy,
             plan=plan,
             background=background,
             now=now,
@@ -128,11 +94,14 @@ class AIDeploymentController:
             missing=layout.missing,
             index_problem=layout.index if isinstance(layout.index, Problem) else None,
             index_trouble=layout.index.index.trouble if isinstance(layout.index, Source) else None,
-            route=RouteVerdict(owned.answered, owned.refusal) if owned else None,
+            overrides=given,
+            route=self._route_verdict(intent, layout),
             scrape_interval=shared.settings.prometheus.scrape_interval,
             matchers=shared.settings.prometheus.matchers,
         )
-        await self._publisher.publish(*status.describe(situation, previous), now)
+        described, news = status.describe(situation, previous)
+        self.figures = list(figures.of_deployment(situation, described))
+        return await self._publisher.publish(described, news, now)
 
     def _adopt(self, resource: Resource) -> None:
         self._generation = resource.revision
@@ -141,7 +110,7 @@ class AIDeploymentController:
             self._intent = interpret(resource.spec, self._shared.settings, searches)
         self._searches = searches
         if isinstance(self._intent, Intent):
-            self._shared.recent.want(self._key, self._intent.questions.recent)
+            self._shared.recent.want(self._key, self._intent.recent)
             self._shared.past.want(self._key, self._intent.questions.past)
 
     def _index_searches(self) -> Signal | None:
@@ -150,14 +119,65 @@ class AIDeploymentController:
         source = retrieval.find(intent.spec, self._view) if isinstance(intent, Intent) else None
         return source.search_latency if isinstance(source, Source) else None
 
+    def _observe(self, intent: Intent, layout: Layout, now: float) -> tuple[Snapshot, Background]:
+        shared = self._shared
+        monitors = (
+            shared.settings.pod_monitors.enabled and kinds.POD_MONITOR in shared.cluster.served
+        )
+
+        def measured(tier: Intent, sites: Sequence[Site]) -> tuple[Snapshot, Background]:
+            readings = shared.recent.readings, shared.past.readings
+            hint = coverage.no_target_hint(tier.spec, monitors)
+            inquiry = Inquiry(self._key.namespace, tier.policy, tier.questions, *readings, hint)
+            return measure(inquiry, sites, layout.index, now)
+
+        snapshot, background = measured(intent, layout.sites)
+        if intent.fallback:
+            withheld = self._name_check.problem(intent.spec, layout.fallback_sites, self._view)
+            small = replace(measured(intent.fallback, layout.fallback_sites)[0], withheld=withheld)
+            snapshot = with_fallback(snapshot, small, intent.questions)
+        if others := peers.read(
+            self._key.name, intent.spec, intent.policy, shared.recent.readings, self._view
+        ):
+            snapshot = replace(snapshot, peers=others)
+        return self._with_outlook(snapshot, intent, now), background
+
     def _with_outlook(self, snapshot: Snapshot, intent: Intent, now: float) -> Snapshot:
         forecasts, query = self._shared.forecasts, intent.questions.arrivals
         terms = Terms.of(intent.policy, self._memory)
         if terms is None or query is None:
             forecasts.forget(self._key)
             return snapshot
-        workloads = frozenset(pool.name[:WORKLOAD_NAME_LENGTH] for pool in snapshot.pools)
+        # What overflowed to the fallback was demand too, unless requests can ask for it.
+        small = (
+            ()
+            if intent.policy.chosen_fallback or not snapshot.fallback
+            else snapshot.fallback.pools
+        )
+        workloads = frozenset(
+            pool.name[:WORKLOAD_NAME_LENGTH] for pool in (*snapshot.pools, *small)
+        )
         forecast = forecasts.follow(self._key, query, workloads, terms)
         if forecast is None:
             return replace(snapshot, history_pending=True)
         return replace(snapshot, outlook=forecast.outlook(now))
+
+    def _route_verdict(self, intent: Intent, layout: Layout) -> RouteVerdict | None:
+        if not ((routing := intent.spec.routing) and routing.existing):
+            route = self._view.get(kinds.HTTP_ROUTE, self._key.name, Route)
+            return (
+                RouteVerdict(route.answered, route.refusal)
+                if route and route.owner == self.uid
+                else None
+            )
+        if isinstance(found := routes.rule_of(routing.existing, self._view), Problem):
+            return None
+        route, at = found
+        listed, namespace = route.rules[at]["backendRefs"], self._key.namespace
+        ours = [
+            r for r in listed if any(routes.same(r, s.backend, namespace) for s in layout.all_sites)
+        ]
+        coarse = (
+            len(ours) < len(listed) and sum(r.get("weight", 1) for r in ours) < _FINE_ENOUGH_WEIGHT
+        )
+        return RouteVerdict(route.answered, route.refusal, coarse)

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 
+import httpx
 from aiohttp import web
+from prometheus_client import REGISTRY, generate_latest
 
 from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
@@ -15,6 +17,7 @@ from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.prometheus import Prometheus
 from shorttail.observe.records import Resource
 from shorttail.runtime.aideployments import AIDeploymentController
+from shorttail.runtime.exposition import Figures
 from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 from shorttail.runtime.queue import WorkQueue
@@ -57,6 +60,10 @@ class Operator:
             recent=Poller(prometheus, self._interval, load_window(scrape) + self._interval),
             past=Poller(prometheus, history_interval, 3 * history_interval),
             forecasts=Forecasts(prometheus, self._queue.add_routine),
+            http=httpx.AsyncClient(
+                trust_env=False, verify=False, limits=httpx.Limits(max_keepalive_connections=0)
+            ),
+            wake=self._queue.add,
         )
         self._controllers: dict[Key, Controller] = {}
         self._progress_at = self._passed_at = time.monotonic()
@@ -145,8 +152,13 @@ class Operator:
             report = {"reconciling": not stuck, "prometheus": problem and problem.message}
             return web.json_response(report, status=503 if stuck else 200)
 
+        async def metrics(_: web.Request) -> web.Response:
+            return web.Response(body=generate_latest(), content_type="text/plain")
+
+        REGISTRY.register(Figures(lambda: [(k, c.figures) for k, c in self._controllers.items()]))
         application = web.Application()
         application.router.add_get("/healthz", health)
+        application.router.add_get("/metrics", metrics)
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, port=port).start()

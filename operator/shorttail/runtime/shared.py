@@ -1,10 +1,13 @@
 """What the controllers of all resources share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import httpx
 
 from shorttail.api.settings import Settings
 from shorttail.kube.client import Client
-from shorttail.observe.cluster import Cluster
+from shorttail.observe.cluster import Cluster, Key
 from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 
@@ -17,3 +20,5 @@ class Shared:
     recent: Poller
     past: Poller
     forecasts: Forecasts
+    http: httpx.AsyncClient
+    wake: Callable[[Key], None]

@@ -1,6 +1,6 @@
 """Observe, decide and act for one VectorIndex."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import ValidationError
 
@@ -14,7 +14,8 @@ from shorttail.decide import reads
 from shorttail.decide.histogram import Samples
 from shorttail.decide.policy import load_window
 from shorttail.decide.reads import IndexCopy, Standing
-from shorttail.explain import conditions, index
+from shorttail.explain import conditions, figures, index
+from shorttail.explain.figures import Figure
 from shorttail.kube import kinds
 from shorttail.observe import evidence, indexes, pools, promql, stores
 from shorttail.observe.cluster import Key, View
@@ -27,6 +28,7 @@ from shorttail.runtime.shared import Shared
 class VectorIndexController:
     def __init__(self, shared: Shared, key: Key, resource: Resource) -> None:
         self.uid = resource.uid
+        self.figures: Iterable[Figure] = ()
         self._shared, self._key = shared, key
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
@@ -81,7 +83,9 @@ class VectorIndexController:
             failure=failure,
             now=now,
         )
-        await self._publisher.publish(*index.describe(situation, previous), now)
+        described, news = index.describe(situation, previous)
+        self.figures = list(figures.of_index(situation, described))
+        await self._publisher.publish(described, news, now)
 
     def _adopt(self, resource: Resource) -> None:
         self._generation = resource.revision

@@ -44,6 +44,8 @@ async def start(programs: Programs, site: Site) -> None:
     controllers = (
         "--controllers=*,-node-lifecycle-controller",
         f"--root-ca-file={site.certificate}",
+        # In step with the sandbox's scrapes, which are quicker than a real cluster's too.
+        "--horizontal-pod-autoscaler-sync-period=2s",
         "--kube-api-qps=200",
         "--kube-api-burst=400",
     )

@@ -23,6 +23,8 @@ class Result:
     """Seconds until it came."""
     complete: bool = False
     error: str | None = None
+    served_by: str = ""
+    """The pod, if it is the simulated engine."""
 
 
 class LoadGenerator:
@@ -56,7 +58,7 @@ class LoadGenerator:
         self.results.append(result)
         try:
             async with client.stream("POST", self._url, json=body) as response:
-                response.raise_for_status()
+                result.served_by = response.raise_for_status().headers.get("X-Served-By", "")
                 tail = b""
                 async for chunk in response.aiter_raw():
                     if result.first_token is None:

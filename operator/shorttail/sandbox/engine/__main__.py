@@ -26,6 +26,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--max-num-seqs", type=int, default=Hardware.batch_limit)
     parser.add_argument("--custom-histogram-buckets", type=json.loads, default={})
+    parser.add_argument("--stream-interval", type=int, default=1)
     parser.add_argument("--shutdown-timeout", type=float, default=0)
     parser.add_argument("--sim-cold-start", type=seconds, default=3.0)
     parser.add_argument("--sim-step", type=seconds, default=Hardware.step_seconds)
@@ -39,7 +40,12 @@ async def _serve(options: argparse.Namespace) -> None:
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
     batcher = Batcher(Hardware(options.max_num_seqs, options.sim_step))
-    engine = Engine(model, batcher, Metrics(model, batcher, options.custom_histogram_buckets))
+    engine = Engine(
+        model,
+        batcher,
+        Metrics(model, batcher, options.custom_histogram_buckets),
+        options.stream_interval,
+    )
     # Like vLLM, it aborts its streams on SIGTERM unless it is given a shutdown timeout.
     runner = web.AppRunner(
         engine.application(),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import time
 import uuid
@@ -22,9 +23,11 @@ _FAULT_POLL_SECONDS = 0.1
 
 
 class Engine:
-    def __init__(self, model: str, batcher: Batcher, metrics: Metrics) -> None:
+    def __init__(
+        self, model: str, batcher: Batcher, metrics: Metrics, stream_interval: int = 1
+    ) -> None:
         self._model, self._batcher, self._metrics = model, batcher, metrics
-        self._faults = faults.Faults()
+        self._faults, self._stream_interval = faults.Faults(), stream_interval
         self._listeners: dict[Job, asyncio.Event] = {}
         self._work = asyncio.Event()
 
@@ -39,6 +42,7 @@ class Engine:
                 web.post("/v1/chat/completions", self._complete),
             ]
         )
+        application.on_response_prepare.append(_sign)
         return application
 
     async def follow_faults(self, path: Path) -> None:
@@ -61,7 +65,8 @@ class Engine:
             now = time.monotonic()
             for job in batcher.end_step():
                 self._metrics.token(job, now)
-                self._listeners[job].set()
+                if job.done or (job.produced - 1) % self._stream_interval == 0:
+                    self._listeners[job].set()
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response()
@@ -157,6 +162,10 @@ class _Answer:
             "completion_tokens": output,
             "total_tokens": prompt + output,
         }
+
+
+async def _sign(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Served-By"] = os.environ.get("HOSTNAME", "")
 
 
 def _event(body: dict[str, Any]) -> bytes:

@@ -1,0 +1,46 @@
+"""The operator's own metrics. Other clusters' operators, alerts and autoscalers depend on them."""
+
+from dataclasses import dataclass
+
+RESOURCE_LABELS = ("resource_namespace", "resource")
+"""Not `namespace`, which a scrape would take for the operator's own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    name: str
+    meaning: str
+    labels: tuple[str, ...] = ()
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
+    GAUGES.append(gauge := Gauge(f"shorttail_{name}", meaning, labels))
+    return gauge
+
+
+GAUGES: list[Gauge] = []
+
+CONDITION = _gauge("condition", "1 if it holds, 0 if not, NaN if unknown", "kind", "type", "reason")
+SLA_STATE = _gauge("sla_state", "1, with the verdict as a label", "state")
+TARGET = _gauge("objective_target_seconds", "The target of a latency objective", "objective")
+LATENCY = _gauge("objective_latency_seconds", "The bucket edge that bounds it", "objective")
+BURN_RATE = _gauge(
+    "objective_burn_rate", "Misses in the SLA window over those allowed", "objective"
+)
+BUDGET_LEFT = _gauge("objective_budget_left_ratio", "Error budget left in the period", "objective")
+DEMAND = _gauge("demand_requests_per_second", "Arrivals, wherever they were served")
+FORECAST = _gauge("forecast_requests_per_second", "Expected arrivals, one cold start ahead")
+RECOMMENDED = _gauge("recommended_replicas", "Replicas decided on, written or not", "pool")
+READY = _gauge("ready_replicas", "Replicas that can take traffic", "pool")
+WEIGHT = _gauge("traffic_percent", "The share of a pool or peer", "pool")
+FALLBACK_SECONDS = _gauge("fallback_seconds", "How long traffic has overflowed to the fallback")
+DECIDED_AT = _gauge(
+    "decided_timestamp_seconds", "When the region was last looked at", "pool_region"
+)
+SPARE = _gauge(
+    "spare_requests_per_second",
+    "What peers may send. -Inf asks them to take all back",
+    "pool_region",
+)
+INDEX_FRESH = _gauge("index_fresh", "1 if the region has a usable copy of the index", "pool_region")
+COPY_LAG = _gauge("copy_lag_seconds", "How far a copy of an index is behind", "copy")

@@ -1,0 +1,176 @@
+"""Shorttail beside the real HPA at several settings, all at once and on the same requests.
+
+shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv
+
+Time runs six times as fast as in a real cluster, for both: a cold start of 50 s stands for five
+minutes. The trace gives the requests' sizes and rhythm, at the rate of each phase.
+"""
+
+import asyncio
+import csv
+import itertools
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from shorttail.kube import kinds
+from shorttail.sandbox.engine.batching import Hardware
+from shorttail.sandbox.load import LoadGenerator, Request
+from tests.benchmarks.learned_capacity import TARGET_SECONDS, swept
+from tests.support import adapter
+from tests.support.cluster import eventually, in_region, namespace, resource, route, run, workload
+from tests.support.specs import FALLBACK
+
+RATE, MOST, REGIONS = 5, 12, ("east", "west")
+PHASES = {
+    "warm-up": 90,
+    "calm": 60,
+    "slow region": 480,
+    "recovery": 120,
+    "3x burst": 180,
+    "after": 60,
+}
+HPA_SETTINGS = ((4, 50), (5, 50), (6, 50), (6, 10), (8, 50))
+"""Requests in flight for each pod, and seconds before scaling down. The default is 50 here."""
+PRIMARY, SMALL = Hardware(10, 0.012), Hardware(32, 0.006)
+
+
+def arguments(hardware):
+    return [
+        f"--max-num-seqs={hardware.batch_limit}",
+        f"--sim-step={hardware.step_seconds}s",
+        "--sim-cold-start=50s",
+        "--stream-interval=50",
+        "--shutdown-timeout=30",
+    ]
+
+
+def paced(rows, rate_at, seconds):
+    """The trace's gaps are stretched to the rate, in runs of 500 so that its own drift is not."""
+    offset = 0.0
+    for start in itertools.cycle(range(0, len(rows) - 500, 500)):
+        part = rows[start : start + 501]
+        mean_gap = (part[-1][0] - part[0][0]) / 500
+        for (at, read, made), (following, _, _) in itertools.pairwise(part):
+            if (offset := offset + (following - at) / mean_gap / rate_at(offset)) >= seconds:
+                return
+            yield Request(offset, int(read), int(made))
+
+
+def phase_at(offset):
+    ends = zip(PHASES, itertools.accumulate(PHASES.values()), strict=True)
+    return next((name for name, end in ends if offset < end), None)
+
+
+def install_hpa(ns, in_flight, down_seconds):
+    engine = {"image": "vllm/vllm-openai", "args": ["test", *arguments(PRIMARY)]}
+    engine["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
+    for region in REGIONS:
+        deployment, service = in_region(region, workload(region, engine))
+        deployment["spec"]["replicas"] = 2
+        ns.apply(
+            deployment, service, adapter.autoscaler(region, in_flight, MOST // 2, down_seconds)
+        )
+    ns.apply(route(ns, "chat", dict.fromkeys(REGIONS, 1)))
+
+
+def install_shorttail(ns, capacities, with_fallback):
+    primary, small = (
+        {"args": arguments(hardware), "capacity": {"requestsPerSecond": capacity}, "gpus": 0}
+        for hardware, capacity in zip((PRIMARY, SMALL), capacities, strict=True)
+    )
+    spec = {"model": primary | {"replicas": {"min": 2, "max": MOST}}, "sla": {"window": "20s"}}
+    if with_fallback:
+        spec["fallback"] = FALLBACK | small | {"maxTrafficPercent": 50, "replicas": {"max": 2}}
+    regions = [{"name": name} for name in REGIONS]
+    ns.apply(resource("chat", regions=regions, routing=ns.routing, **spec))
+
+
+async def race(fleets, requests):
+    loads = {
+        name: LoadGenerator(ns.gateway, "test", {"Host": ns.host}) for name, ns in fleets.items()
+    }
+    sending = asyncio.gather(*(load.send(requests) for load in loads.values()))
+    began, cost, slow = time.monotonic(), Counter(), False
+    for second in range(sum(PHASES.values())):
+        await asyncio.sleep(began + second - time.monotonic())
+        if slow != (slow := phase_at(second) == "slow region"):
+            fault = "sandbox.shorttail.dev/delay" + ("=1500ms" if slow else "-")
+            await asyncio.to_thread(run, "kubectl", "annotate", "nodes", "east-1", "east-2", fault)
+        everything = await asyncio.to_thread(fleets["Shorttail"].api.get, kinds.DEPLOYMENT.path())
+        for deployment in everything.json()["items"] if phase_at(second) != "warm-up" else ():
+            cost[deployment["metadata"]["namespace"]] += deployment["spec"]["replicas"]
+    await sending
+    return loads, {name: cost[ns.name] for name, ns in fleets.items()}
+
+
+def report(requests, loads, cost):
+    phases, late = [phase_at(request.offset) for request in requests], {}
+    print("Requests:", dict(Counter(phases)))
+    for name, load in loads.items():
+        results = list(zip(phases, load.results, strict=True))
+        late[name] = Counter(
+            p for p, r in results if not r.complete or r.first_token > TARGET_SECONDS
+        )
+        cut = sum(r.first_token is not None and not r.complete for r in load.results)
+        failed = sum(r.first_token is None for r in load.results)
+        small = Counter(phase for phase, result in results if "fallback" in result.served_by)
+        counts = ", ".join(f"{phase} {late[name][phase]}" for phase in list(PHASES)[1:])
+        print(f"{name}: {cost[name]} GPU-seconds; late: {counts}; {cut} cut, {failed} failed")
+        if small:
+            print(
+                "  answered by the fallback:",
+                {p: f"{n / phases.count(p):.1%}" for p, n in small.items()},
+            )
+    for ours, phase in itertools.product(
+        (n for n in loads if "Short" in n), ("slow region", "3x burst")
+    ):
+        peers = [name for name in loads if "HPA" in name]
+        affordable = [name for name in peers if cost[name] <= cost[ours]] or [
+            min(peers, key=cost.get)
+        ]
+        best = min(affordable, key=lambda name: late[name][phase])
+        print(f"{ours}, {phase}: {late[ours][phase] / late[best][phase]:.2f} of {best}")
+
+
+def main():
+    with Path(sys.argv[1]).open(newline="") as trace:
+        columns = ("offset_seconds", "input_tokens", "output_tokens")
+        rows = [[float(row[column]) for column in columns] for row in csv.DictReader(trace)]
+    capacities = [
+        round(swept(hardware, lambda rate: paced(rows, lambda _: rate, 5000 / rate)), 2)
+        for hardware in (PRIMARY, SMALL)
+    ]
+    print("Requests a second for a replica, by a sweep:", capacities)
+    requests = list(
+        paced(
+            rows, lambda at: RATE * (3 if phase_at(at) == "3x burst" else 1), sum(PHASES.values())
+        )
+    )
+    with ExitStack() as stack:
+        stack.enter_context(adapter.serving(stack.enter_context(namespace())))
+        fleets = {}
+        for name in ("Shorttail", "Shorttail with a fallback"):
+            fleets[name] = stack.enter_context(namespace())
+            install_shorttail(fleets[name], capacities, "fallback" in name)
+        for in_flight, down in HPA_SETTINGS:
+            ns = fleets[f"HPA at {in_flight} in flight, down after {down}s"] = stack.enter_context(
+                namespace()
+            )
+            install_hpa(ns, in_flight, down)
+        for ns in fleets.values():
+            ns.kubectl(
+                "wait", "--for=condition=Available", "deployments", "--all", "--timeout=200s"
+            )
+            ns.until_routed()
+        eventually(lambda: "<unknown>" not in run("kubectl", "get", "hpa", "-A").stdout)
+        report(requests, *asyncio.run(race(fleets, requests)))
+        print(
+            fleets["Shorttail"].kubectl("get", "events", "--field-selector=source=shorttail").stdout
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Two clusters, each with its own operator, which know each other only by exported figures."""
+
+import pytest
+
+from shorttail.decide.outlets import peer_key
+from tests.support.specs import GATEWAY
+from tests.support.world import World
+
+
+class Pair:
+    """Each has three replicas, for 12 requests a second."""
+
+    def __init__(self, seed=0, cap=100):
+        model = {"capacity": {"requestsPerSecond": 4}, "replicas": {"min": 3, "max": 3}}
+        peer = {"backendRef": {"name": "gateway", "port": 80}, "maxTrafficPercent": cap}
+        self.east, self.west = (
+            World(
+                demand=4,
+                seed=seed + number,
+                noise=0.05,
+                routing=GATEWAY,
+                model=model,
+                regions=[{"name": here}, {"name": there, "priority": 1, "peer": peer}],
+            )
+            for number, (here, there) in enumerate([("east", "west"), ("west", "east")])
+        )
+        self.east.peers["west"], self.west.peers["east"] = self.west, self.east
+        assert self.run(20)[-1] == (0, 0)
+
+    def run(self, minutes):
+        """The percentages that east and west send to each other, at every step."""
+        sent = []
+        for _ in range(6 * minutes):
+            for world in (self.east, self.west):
+                world.step()
+            shares = self.east.share(peer_key("west")), self.west.share(peer_key("east"))
+            sent.append(tuple(round(100 * share) for share in shares))
+        return sent
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_full_cluster_spills_what_the_other_has_room_for_and_takes_it_back(seed):
+    pair = Pair(seed)
+    pair.east.demand = 16
+    pair.run(10)
+    pair.east.restart()
+    for world in (pair.east, pair.west):
+        world.sent = world.slow = 0
+    sent = pair.run(60)
+    assert all(15 <= east <= 45 and west == 0 for east, west in sent)
+    assert pair.east.slow + pair.west.slow < 0.05 * (pair.east.sent + pair.west.sent)
+    pair.east.demand = 4
+    assert pair.run(6)[-1] == (0, 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("head_start", [0, 10])
+def test_two_full_clusters_do_not_trade_traffic(head_start, seed):
+    pair = Pair(seed)
+    pair.east.demand = 16
+    pair.run(head_start)
+    pair.west.demand = 16
+    pair.run(5)
+    assert set(pair.run(60)) == {(0, 0)}
+
+
+def test_a_slow_cluster_spills_no_more_than_the_cap():
+    pair = Pair(cap=20)
+    pair.east["east"].slow_share = 1
+    assert max(pair.run(10)) == (20, 0)
+
+
+def test_a_peer_whose_figures_are_stale_gains_nothing():
+    pair = Pair()
+    pair.east.demand = 14
+    before, _ = pair.run(10)[-1]
+    pair.east.demand = 30
+    pair.west.offers.extend([None] * 3)
+    pair.east.run(5)
+    assert round(100 * pair.east.share(peer_key("west"))) == before > 0

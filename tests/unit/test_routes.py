@@ -1,0 +1,68 @@
+import jsonpatch
+import pytest
+
+from shorttail.act import routes
+from shorttail.observe.records import read_route
+from shorttail.runtime.naming import verdict
+from tests.support.objects import body
+from tests.support.specs import FALLBACK, GATEWAY, existing, spec
+
+POOLS = {name: {"group": "", "kind": "Service", "name": name, "port": 80} for name in ("a", "b")}
+
+
+def theirs(**weights):
+    refs = [{"name": name, "port": 80, "weight": weight} for name, weight in weights.items()]
+    rules = [{"backendRefs": [{"name": "a", "port": 80}]}, {"name": "chat", "backendRefs": refs}]
+    return body("route", {"generation": 1, "annotations": {"team": "x"}}, spec={"rules": rules})
+
+
+def reweighed(route, **weights):
+    return jsonpatch.apply_patch(
+        route, routes.reweighed(read_route(route), 1, weights, POOLS, "ns")
+    )
+
+
+def weights_of(route):
+    return [ref["weight"] for ref in route["spec"]["rules"][1]["backendRefs"]]
+
+
+def test_other_backends_keep_their_share_and_the_first_weights_come_back():
+    original = theirs(a=45, canary=10, b=45)
+    changed = reweighed(reweighed(original, a=2, b=98), a=30, b=70)
+    assert weights_of(changed) == [27, 10, 63]
+    assert jsonpatch.apply_patch(changed, routes.restored(read_route(changed))) == original
+
+
+def test_alone_in_the_rule_the_pools_get_percentages():
+    assert weights_of(reweighed(theirs(a=1, b=1), a=2, b=98)) == [2, 98]
+
+
+@pytest.mark.parametrize(
+    ("route", "weights"),
+    [
+        (theirs(a=0, b=0, other=1), {"a": 100}),
+        (theirs(a=1, other=1), {"b": 100}),
+        (theirs(a=60, b=40), {"a": 60, "b": 40}),
+    ],
+    ids=["parked by the team", "would be all zeros", "as it should be"],
+)
+def test_nothing_is_written(route, weights):
+    assert routes.reweighed(read_route(route), 1, weights, POOLS, "ns") == []
+
+
+POOL = {"deployment": "small", "service": "small", "port": 80}
+
+
+@pytest.mark.parametrize(
+    ("changes", "answers", "trusted"),
+    [
+        ({}, [None], True),
+        ({"name": "test"}, [["test"], ["other"]], False),
+        ({"args": ["--served-model-name=x"]}, [None], False),
+        (existing(POOL), [None], False),
+        (existing(POOL), [None, ["alias", "test"]], True),
+        (existing(POOL, name="test"), [None], True),
+    ],
+)
+def test_the_fallback_is_trusted_only_if_it_is_known_to_serve_the_name(changes, answers, trusted):
+    assert (verdict(spec(routing=GATEWAY, fallback=FALLBACK | changes), answers) is None) == trusted
