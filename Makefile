@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Real Gateway API schemas make the cluster tests stricter. Without them, open ones are used.
 export SHORTTAIL_UPSTREAM_CRDS ?= $(abspath $(wildcard ../shared/upstream-crds))
 
-.PHONY: setup demo test quick lint cluster generate format constraints
+.PHONY: setup demo test quick lint cluster image-test generate format constraints
 
 setup: .venv/.installed
 
@@ -32,10 +32,16 @@ lint: setup
 
 # Outside a sandbox the tests skip and say why, or fail if CI=true.
 cluster: setup
+	$(BIN)/python hack/fetch_tools.py $(BIN)
 	$(BIN)/pytest tests/sandbox
 	$$($(BIN)/shorttail sandbox check && echo $(BIN)/shorttail sandbox run --) sh -ec '\
-		$(BIN)/pytest tests/cluster -m "not alone" -n 4 --dist loadgroup; \
+		$(BIN)/pytest tests/cluster -m "not alone" -n 5 --dist loadgroup; \
 		$(BIN)/pytest tests/cluster -m alone'
+
+# Builds the image and runs it under a real kubelet. For root, with the programs in docs/sandbox.md.
+image-test: setup
+	$(BIN)/python -m tests.image.build $(BUILD_FLAGS)
+	SHORTTAIL_REAL_ROOT=1 $(BIN)/shorttail sandbox run --no-install -- $(BIN)/python -m tests.image.run
 
 generate: setup
 	$(BIN)/python hack/generate.py

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
+import chart
+from prometheus_client import REGISTRY
 
-from shorttail.api import GROUP, crds
+from shorttail import counters  # noqa: F401 (fills the registry)
+from shorttail.api import GROUP, crds, metrics
 from shorttail.api.rights import RIGHTS
 
 ROOT = Path(__file__).parents[1]
@@ -26,17 +28,46 @@ def files() -> Iterator[tuple[str, str]]:
             reference += ["", f"## {names['kind']} {part}", ""]
             reference += ["| Field | Type | Default | Meaning |", "|---|---|---|---|"]
             reference += rows(schema["properties"][part], "", {})
-    yield "docs/reference.md", "\n".join(reference) + "\n"
+    yield "docs/reference.md", "\n".join([*reference, *metric_rows(), *right_rows()]) + "\n"
+    values = (ROOT / "charts/shorttail/values.yaml").read_text(encoding="utf-8")
+    for name, text in chart.files(values, NOTICE):
+        yield f"charts/shorttail/{name}", text
 
-    rules = (
-        f"# {right.purpose}\n"
-        + yaml.safe_dump(
-            [{"apiGroups": [right.group], "resources": right.resources, "verbs": right.verbs}],
-            default_flow_style=None,
-        )
-        for right in RIGHTS
+
+def metric_rows() -> Iterator[str]:
+    yield from (
+        "",
+        "## Metrics",
+        "",
+        "About a resource, with the labels `resource_namespace` and `resource`:",
     )
-    yield "charts/shorttail/generated/rules.yaml", f"# {NOTICE}\n{''.join(rules)}"
+    yield from ("", "| Metric | More labels | Meaning |", "|---|---|---|")
+    for gauge in metrics.GAUGES:
+        yield f"| `{gauge.name}` | {', '.join(gauge.labels)} | {gauge.meaning} |"
+    yield from ("", "About the operator:", "", "| Metric | Meaning |", "|---|---|")
+    for family in REGISTRY.collect():
+        if family.name.startswith("shorttail_"):
+            name = family.name + "_total" * (family.type == "counter")
+            yield f"| `{name}` | {family.documentation} |"
+
+
+def right_rows() -> Iterator[str]:
+    where = {"Watched": "Watched namespaces", "Cluster": "The cluster", "Own": "Its own namespace"}
+    yield from (
+        "",
+        "## Permissions",
+        "",
+        "| Resources | Verbs | Where | Reason |",
+        "|---|---|---|---|",
+    )
+    for right in RIGHTS:
+        cells = (
+            ", ".join(right.resources),
+            ", ".join(right.verbs),
+            where[right.scope],
+            right.purpose,
+        )
+        yield f"| {' | '.join(cells)} |"
 
 
 def rows(schema: dict[str, Any], prefix: str, seen: dict[str, str]) -> Iterator[str]:

@@ -6,6 +6,20 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# One leads, and the others stand by.
+replicas: 2
+# The namespaces to watch, with a Role in each. Empty means all, with a ClusterRole.
+namespaces: []
+# JSON or Text.
+logFormat: JSON
+
+crds:
+  # Upgraded with the release, and kept when it is removed. Turn off in all releases but one.
+  install: true
+rbac:
+  # Let whoever may view or edit a namespace do so with Shorttail's resources too.
+  aggregateToDefaultRoles: true
+
 prometheus:
   # The query API's base address, with any path prefix. Required.
   url: ""
@@ -43,8 +57,30 @@ podMonitors:
 # For read addresses that lead to a Service with no selector.
 clusterDomain: cluster.local
 
+serviceMonitor:
+  # Have Prometheus Operator scrape the operator. Its pods also carry prometheus.io annotations.
+  enabled: false
+  labels: {}
+alerts:
+  # A PrometheusRule with the rules in files/alerts.yaml.
+  enabled: false
+  labels: {}
+dashboard:
+  # A ConfigMap that Grafana's sidecar picks up by its labels.
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach /metrics and /healthz. Empty means none.
+  from: []
+  # Egress rules, for DNS, the API server, Prometheus and fallback pods. Empty leaves egress open.
+  egress: []
+
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 512Mi}
+podAnnotations: {}
+priorityClassName: ""
+affinity: {}
 nodeSelector: {}
 tolerations: []

@@ -1,4 +1,3 @@
-import itertools
 import json
 import os
 import time
@@ -6,26 +5,35 @@ import time
 import pytest
 import yaml
 
+from shorttail.sandbox.supervisor import chart
 from tests.support import history
-from tests.support.cluster import eventually, resource, run
+from tests.support.cluster import (
+    eventually,
+    exporting,
+    in_region,
+    namespace,
+    query,
+    resource,
+    run,
+    vector_index,
+)
 
-DAY = 86400
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("forecast")]
 COLD_START = 20
 
 
-@pytest.mark.alone
-def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(ns, tmp_path):
-    now = time.time()
-    ramp = 60 * ((now + 110) // 60 + 1)
-    times = range(round(now) - 4 * DAY, round(now), 20)
-    rates = (7 if (at - ramp - 1) % DAY < 3600 else 0 for at in times)
-    counter = list(zip(times, itertools.accumulate(20 * rate for rate in rates), strict=True))
-    labels = {"__name__": "vllm:request_success_total", "namespace": ns.name}
-    names = {"ahead": "Enabled", "behind": "Disabled"}
-    history.replace_with(
-        [(labels | {"pod": f"{name}-5d8f7c9b6d-x2x4z"}, counter) for name in names]
-    )
+@pytest.fixture(scope="module")
+def with_history():
+    name, ramp = history.ramp_after(time.time() + 110)
+    with namespace(name) as made:
+        yield made, ramp
 
+
+def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(
+    with_history, tmp_path
+):
+    ns, ramp = with_history
+    names = {"ahead": "Enabled", "behind": "Disabled"}
     model = {"args": [f"--sim-cold-start={COLD_START}s"], "capacity": {"requestsPerSecond": 2}}
     ahead, behind = (
         resource(name, model=model, prewarm={"forecast": {"mode": mode}})
@@ -62,3 +70,32 @@ def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(
     with ns.traffic(7):
         late = ns.until("behind", lambda status: status.replicas.desired >= 3)
     assert (late.replicas.ready, late.reason) == (1, "Demand")
+
+
+def test_every_query_of_the_dashboard_has_data(with_history):
+    """Here because a forecast takes history, and minutes to get going."""
+    ns, _ = with_history
+    index = vector_index(
+        "docs",
+        "Custom",
+        {"service": "primary"},
+        copies=[{"service": "copy"}],
+        metrics={"lag": {"name": "behind_ms", "unit": "Milliseconds"}},
+    )
+    stores = (
+        in_region(r, exporting("application", n))
+        for n, r in (("primary", "east"), ("copy", "west"))
+    )
+    ns.apply(
+        index, *(part for store in stores for part in store), resource("ahead", routing=ns.routing)
+    )
+    ns.kubectl("delete", "aid", "behind", "--ignore-not-found", "--cascade=foreground")
+    dashboard = json.loads((chart() / "generated/dashboard.json").read_bytes())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    chosen = [text.replace("$namespace", ns.name).replace("$resource", "ahead") for text in queries]
+
+    def empty():
+        return [text for text in chosen if not query(text)]
+
+    with ns.traffic(5):
+        eventually(lambda: not empty(), 180, empty)

@@ -1,11 +1,7 @@
-import httpx
-import pytest
-
 from shorttail.api.names import OWNER_LABEL
 from tests.support.cluster import (
     condition,
     eventually,
-    operator_stopped,
     resource,
     workload,
 )
@@ -114,25 +110,3 @@ def test_with_no_free_gpu_the_schedulers_reason_is_shown(ns):
     ns.apply(resource("huge", model={"gpus": 9}))
     status = ns.until_condition("huge", "CapacityAvailable", "False GPUUnavailable")
     assert "Insufficient nvidia.com/gpu" in status.summary
-
-
-@pytest.mark.alone
-def test_a_restart_changes_nothing_and_pods_warm_up_without_the_operator(ns):
-    warm_up = {"requests": [{"prompt": "Cost: $(HOME) $$", "maxTokens": 50}]}
-    ns.apply(resource("chat", routing=ns.routing, prewarm=warm_up))
-    decisions = ns.until_ready("chat").decisions
-    (pod,) = ns.pods()
-
-    def restarted_and_ready():
-        (engine,) = ns.pods()[0]["status"]["containerStatuses"]
-        return engine["restartCount"] == 1 and engine["ready"]
-
-    with operator_stopped():
-        generations = [child["metadata"].get("generation") for child in ns.get(CHILDREN)]
-        ns.fault(pod, crash="once")
-        eventually(restarted_and_ready)
-        metrics = httpx.get(f"http://{pod['status']['podIP']}:8000/metrics").text
-        assert 'vllm:generation_tokens_total{engine="0",model_name="test"} 50.0' in metrics
-    ns.patch("chat", {"sla": {"window": "11s"}})
-    assert ns.until_ready("chat").decisions == decisions
-    assert [child["metadata"].get("generation") for child in ns.get(CHILDREN)] == generations

@@ -12,7 +12,7 @@ def install(ns, here, there, other):
     ns.apply(*service_at("other", other.gateway), chat)
 
 
-@pytest.mark.slow
+@pytest.mark.xdist_group("peer")
 def test_two_clusters_spill_to_one_another_and_no_request_loops(ns):
     run("shorttail", "sandbox", "start", "peer")
     east, west = ns, Namespace(ns.name, "PEER_")

@@ -7,11 +7,15 @@ import yaml
 from shorttail.sandbox.network import HOST
 from shorttail.sandbox.supervisor import chart
 from tests.support import secured
-from tests.support.cluster import OPERATOR, resource, run
+from tests.support.cluster import OPERATOR, eventually, resource, run
 
 
-@pytest.mark.alone
-def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix(ns, tmp_path):
+@pytest.mark.xdist_group("peer")
+def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix(
+    spare_ns, tmp_path
+):
+    ns = spare_ns
+
     def forward(request):
         wanted = (request.headers["Authorization"], request.headers["X-Scope-OrgID"])
         if wanted != ("Bearer sesame", "7") or "dedup=true" not in request.path:
@@ -37,15 +41,12 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
             "url": f"{url}/mimir/",
             "headers": {"X-Scope-OrgID": 7},
             "params": {"dedup": True},
-            "matchers": {"job": "pods"},
+            "matchers": {"job": "peer-pods"},
             "bearerToken": {"secretName": ns.name},
             "tls": {"caSecretName": ns.name, "clientSecretName": ns.name},
         }
         values = {"prometheus": prometheus, "podMonitors": {"labels": {"release": "stack"}}}
-        values["image"] = {"tag": "next"}
-        ns.apply(resource("chat", prewarm={"requests": [{"prompt": "Hi"}]}))
-        ns.until_ready("chat")
-        template = ns.get("deployment", "chat")["spec"]["template"]
+        ns.apply(resource("chat"))
         try:
             run(
                 *helm,
@@ -58,10 +59,12 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
                 "-",
                 stdin=yaml.safe_dump(values),
             )
+            eventually(
+                lambda: len(run("kubectl", "get", "pods", OPERATOR[0]).stdout.splitlines()) == 3
+            )
             ns.patch("chat", {"sla": {"window": "11s"}})
             status = ns.until_condition("chat", "MetricsAvailable", "True Scraped")
-            assert status.metrics.matchers == {"job": "pods"}
+            assert status.metrics.matchers == {"cluster": "peer", "job": "peer-pods"}
             assert ns.get("podmonitor", "chat")["metadata"]["labels"]["release"] == "stack"
-            assert ns.get("deployment", "chat")["spec"]["template"] == template
         finally:
             run(*helm, "rollback", "shorttail", "--wait")

@@ -19,6 +19,7 @@ from shorttail.api.names import NODE_REGION_LABEL, workload_of_pod
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.kube import kinds
 from shorttail.sandbox.load import LoadGenerator, Request
+from shorttail.sandbox.supervisor import chart
 from tests.support import exporter
 from tests.support.specs import raw_spec
 
@@ -265,8 +266,8 @@ class Namespace:
 
 
 @contextmanager
-def namespace():
-    name = f"test-{os.urandom(4).hex()}"
+def namespace(name=None):
+    name = name or f"test-{os.urandom(4).hex()}"
     run("kubectl", "create", "namespace", name)
     try:
         yield Namespace(name)
@@ -284,11 +285,21 @@ def stopped(program):
 
 
 @contextmanager
-def operator_stopped():
-    run("kubectl", "scale", *OPERATOR, "--replicas=0")
+def operator_uninstalled():
+    values = run("helm", OPERATOR[0], "get", "values", "shorttail", "-o", "yaml").stdout
+    run("helm", OPERATOR[0], "uninstall", "shorttail")
     try:
         eventually(lambda: not run("kubectl", "get", "pods", OPERATOR[0], "-o", "name").stdout)
         yield
     finally:
-        run("kubectl", "scale", *OPERATOR, "--replicas=1")
-        run("kubectl", "rollout", "status", *OPERATOR)
+        run(
+            "helm",
+            OPERATOR[0],
+            "install",
+            "shorttail",
+            str(chart()),
+            "--wait",
+            "-f",
+            "-",
+            stdin=values,
+        )

@@ -30,7 +30,9 @@ def server(answer, host="127.0.0.1", tls=None):
         def do_GET(self):
             status, text = answer(self)
             self.send_response_only(status)
-            self.send_header("Content-Type", "application/json")
+            self.send_header(
+                "Content-Type", "application/json" if text[:1] == "{" else "text/plain"
+            )
             self.end_headers()
             self.wfile.write(text.encode())
 

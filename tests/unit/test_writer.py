@@ -32,3 +32,20 @@ def test_when_the_route_cannot_be_written_pools_grow_and_none_shrinks_or_goes():
     outcome = asyncio.run(Writer(client, cluster, KEY, "uid").send(writes, NOW))
     assert client.scaled == [("west", 3)]
     assert (outcome.scaled, outcome.failure.reason) == ({"west"}, Reason.WRITE_REFUSED)
+
+
+def test_replicas_that_keep_being_reverted_are_left_alone_for_ten_minutes():
+    cluster, client = cluster_with(), BrokenWebhook()
+    writer = Writer(client, cluster, KEY, "uid")
+
+    def reverted_and_written(at):
+        managers = [{"manager": "argocd", "fieldsV1": {"f:spec": {"f:replicas": {}}}}]
+        cluster.put(
+            kinds.DEPLOYMENT, body("east", {"managedFields": managers}, spec={"replicas": 2})
+        )
+        return asyncio.run(writer.send([Scale("east", 5)], NOW + at))
+
+    assert [reverted_and_written(at).contest for at in (0, 400, 800, 1200)] == [None] * 4
+    assert reverted_and_written(1210).contest.message.startswith("argocd keeps undoing")
+    assert not reverted_and_written(1800).scaled
+    assert reverted_and_written(1811).scaled

@@ -32,3 +32,46 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end -}}
 {{- end -}}
+
+{{/* Ends with the labels, so that more can follow. */}}
+{{- define "shorttail.metadata" -}}
+name: {{ include "shorttail.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "shorttail.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "shorttail.moreLabels" -}}
+{{- range $key, $value := . }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+{{- end }}
+{{- end -}}
+
+{{/* A role with the generated rules of one scope, bound to the operator. */}}
+{{- define "shorttail.role" -}}
+{{- $kind := ternary "Role" "ClusterRole" (not (empty .namespace)) -}}
+{{- $name := printf "%s-%s-%s" .root.Release.Namespace (include "shorttail.name" .root) .scope }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "shorttail.labels" .root | nindent 4 }}
+rules: {{- .root.Files.Get (printf "generated/rules-%s.yaml" .scope) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "shorttail.labels" .root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "shorttail.name" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end -}}

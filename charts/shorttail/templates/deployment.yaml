@@ -1,14 +1,9 @@
 {{- $secrets := include "shorttail.secrets" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ include "shorttail.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "shorttail.labels" . | nindent 4 }}
+metadata: {{- include "shorttail.metadata" . | nindent 2 }}
 spec:
-  # One writer at a time, also during an upgrade. Serving does not depend on it.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "shorttail.selector" . | nindent 6 }}
   template:
@@ -17,6 +12,9 @@ spec:
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
+        {{- range $key, $value := .Values.podAnnotations }}
+        {{ toJson $key }}: {{ toString $value | toJson }}
+        {{- end }}
         checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
     spec:
       serviceAccountName: {{ include "shorttail.name" . }}
@@ -24,6 +22,14 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      priorityClassName: {{ toJson .Values.priorityClassName }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "shorttail.selector" . | nindent 14 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -59,3 +65,14 @@ spec:
         - name: {{ $directory }}
           secret: {secretName: {{ $secret | quote }}}
         {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "shorttail.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "shorttail.selector" . | nindent 6 }}
+{{- end }}

@@ -1,27 +1,22 @@
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: {{ include "shorttail.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "shorttail.labels" . | nindent 4 }}
+metadata: {{- include "shorttail.metadata" . | nindent 2 }}
+{{- include "shorttail.role" (dict "root" . "scope" "cluster") }}
+{{- include "shorttail.role" (dict "root" . "scope" "own" "namespace" .Release.Namespace) }}
+{{- range .Values.namespaces | default (list "") }}
+{{- include "shorttail.role" (dict "root" $ "scope" "watched" "namespace" .) }}
+{{- end }}
+{{- $verbs := dict "view" "get, list, watch" "edit" "get, list, watch, create, update, patch, delete" }}
+{{- range $role, $allowed := $verbs }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ include "shorttail.name" . }}
-  labels: {{- include "shorttail.labels" . | nindent 4 }}
-rules: {{- .Files.Get "generated/rules.yaml" | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "shorttail.name" . }}
-  labels: {{- include "shorttail.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "shorttail.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "shorttail.name" . }}
-    namespace: {{ .Release.Namespace }}
+  name: {{ $.Release.Namespace }}-{{ include "shorttail.name" $ }}-{{ $role }}
+  labels: {{- include "shorttail.labels" $ | nindent 4 }}
+    {{- if $.Values.rbac.aggregateToDefaultRoles }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+    {{- end }}
+rules:
+  - {apiGroups: [shorttail.dev], resources: [aideployments, vectorindexes], verbs: [{{ $allowed }}]}
+{{- end }}

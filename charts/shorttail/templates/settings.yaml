@@ -1,9 +1,6 @@
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ include "shorttail.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "shorttail.labels" . | nindent 4 }}
+metadata: {{- include "shorttail.metadata" . | nindent 2 }}
 data:
   settings.yaml: |
     {{- with .Values.prometheus }}
@@ -34,6 +31,9 @@ data:
       keyFile: /etc/shorttail/client/tls.key
       {{- end }}
     {{- end }}
+    namespaces: {{ toJson .Values.namespaces }}
+    lease: {namespace: {{ toJson .Release.Namespace }}, name: {{ include "shorttail.name" . | toJson }}}
+    logFormat: {{ .Values.logFormat }}
     helperImage: {{ include "shorttail.image" . | toJson }}
     clusterDomain: {{ toJson .Values.clusterDomain }}
     podMonitors: {{ toJson .Values.podMonitors }}

@@ -1,5 +1,6 @@
 """The writes that a plan comes to, as data, in the order in which they are safe."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -27,12 +28,20 @@ class Apply:
     name: str
     body: Body
 
+    @property
+    def intent(self) -> str:
+        return json.dumps(self.body)
+
 
 @dataclass(frozen=True, slots=True)
 class Scale:
     name: str
     replicas: int
     kind: Kind = kinds.DEPLOYMENT
+
+    @property
+    def intent(self) -> str:
+        return str(self.replicas)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +56,10 @@ class Patch:
     name: str
     operations: list[Body]
     kind: Kind = kinds.HTTP_ROUTE
+
+    @property
+    def intent(self) -> str:
+        return json.dumps([each for each in self.operations if each["path"].startswith("/spec/")])
 
 
 Write = Apply | Scale | Patch | Delete
@@ -67,19 +80,20 @@ def needed(
     kept, index = set(), layout.index if isinstance(layout.index, Source) else None
     for site, pool in zip(layout.all_sites, plan.all_pools, strict=True):
         name, tier = pool.pool.name, small if small and pool.pool.fallback else spec
+        replicas = pool.pool.replicas if site.rival and site.exists else pool.replicas
         if pool.pool.managed and pool.pool.in_spec and pool.eligible:
             live = view.get(kinds.DEPLOYMENT, name, Deployment)
             link = manifests.index_link(tier, pool.pool.region, index, live)
             body = manifests.deployment(
-                owner, tier, pool.pool, pool.replicas, live, settings.helper_image, link
+                owner, tier, pool.pool, replicas, live, settings.helper_image, link
             )
             yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if free(owner, kinds.DISRUPTION_BUDGET, name, view):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
-        elif site.exists and pool.replicas != pool.pool.replicas:
-            yield Scale(name, pool.replicas)
-        if pool.eligible or pool.pool.replicas:
+        elif site.exists and replicas != pool.pool.replicas:
+            yield Scale(name, replicas)
+        if pool.eligible or (pool.replicas if site.rival else pool.pool.replicas):
             kept.add(name)
 
     ports = [pods.metrics_port_name(t.model) for t in (spec, small) if t and t.model.image]

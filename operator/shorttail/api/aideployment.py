@@ -1,7 +1,7 @@
 """The AIDeployment spec. The SLA and the model have modules of their own."""
 
 import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from shorttail.api.fields import (
     Port,
     RegionName,
     Replicas,
+    Schemaless,
     Text,
     TimeOfDay,
     checked,
@@ -110,7 +111,7 @@ class WarmUpRequest(Model):
     """A system prompt, to put a shared prefix in the cache."""
     max_tokens: int = Field(8, ge=1, le=4096)
     """The longest answer."""
-    body: dict[str, Any] | None = None
+    body: Schemaless | None = None
     """More fields for the request, such as response_format, to have a schema compiled."""
 
 

@@ -14,6 +14,7 @@ class ConditionType(StrEnum):
     CAPACITY_AVAILABLE = "CapacityAvailable"
     COLOCATED = "Colocated"
     ROUTE_ACCEPTED = "RouteAccepted"
+    SOLE_WRITER = "SoleWriter"
     COPIES_FRESH = "CopiesFresh"
 
 
@@ -95,6 +96,10 @@ class Reason(StrEnum):
     LAG_UNKNOWN = "LagUnknown"
     REGION_NOT_ALLOWED = "RegionNotAllowed"
     READS_MOVED = "ReadsMoved"
+    # Other writers
+    UNCONTESTED = "Uncontested"
+    OTHER_SCALER = "OtherScaler"
+    WRITES_REVERTED = "WritesReverted"
     # Traffic
     ACCEPTED = "Accepted"
     AWAITING_GATEWAY = "AwaitingGateway"

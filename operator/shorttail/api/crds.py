@@ -1,5 +1,6 @@
 """CustomResourceDefinitions, generated from the models."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -11,6 +12,8 @@ from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
 
 Schema = dict[str, Any]
+
+UPGRADE = "Install or upgrade the chart, or run: shorttail crds | kubectl apply -f -"
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
@@ -58,6 +61,22 @@ def definitions() -> list[Schema]:
             ],
         ),
     ]
+
+
+def skew(wanted: Schema, installed: Schema) -> str | None:
+    if absent := sorted(_fields(wanted) - _fields(installed)):
+        return f"{wanted['metadata']['name']} is old, and would drop {absent[0]}. {UPGRADE}"
+    return None
+
+
+def _fields(definition: Schema) -> set[str]:
+    def walk(schema: Schema, path: str) -> Iterator[str]:
+        for name, inner in schema.get("items", schema).get("properties", {}).items():
+            yield path + name
+            yield from walk(inner, f"{path}{name}.")
+
+    versions = definition["spec"]["versions"]
+    return {field for v in versions for field in walk(v["schema"]["openAPIV3Schema"], "")}
 
 
 def to_yaml(*documents: Schema) -> str:

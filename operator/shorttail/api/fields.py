@@ -1,5 +1,6 @@
 """The base model, and field types that carry their own validation into the CRD."""
 
+import json
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -57,6 +58,13 @@ def _parses(text: str) -> str:
     return text
 
 
+def _small_enough(content: dict[str, Any]) -> dict[str, Any]:
+    # A schema cannot limit what it does not describe.
+    if len(json.dumps(content)) > 1 << 16:
+        raise ValueError("must be at most 64 KiB as JSON")
+    return content
+
+
 _DURATION = r"([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+"
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 LABEL_NAME = "[a-zA-Z_][a-zA-Z0-9_]*"
@@ -106,4 +114,5 @@ Replicas = Annotated[int, Field(ge=0, le=1000)]
 Percentile = Annotated[float, Field(gt=0, lt=100)]
 Text = Annotated[str, Field(min_length=1, max_length=512)]
 AbsolutePath = Annotated[str, Field(max_length=256, pattern=r"^/\S*$")]
+Schemaless = Annotated[dict[str, Any], AfterValidator(_small_enough)]
 Argument = Annotated[str, Field(max_length=8192)]

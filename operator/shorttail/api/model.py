@@ -1,7 +1,7 @@
 """`spec.model`: what serves the requests."""
 
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,7 @@ from shorttail.api.fields import (
     Port,
     RegionName,
     Replicas,
+    Schemaless,
     Text,
     checked,
     keyed_by,
@@ -224,7 +225,7 @@ class ModelSpec(Model):
     cache: Cache | None = None
     hugging_face_token: SecretKey | None = None
     """For gated and private models."""
-    pod_template: dict[str, Any] | None = None
+    pod_template: Schemaless | None = None
     """Merged over the generated pod template. Entries of lists merge by name, and the engine's
     container is named engine."""
     existing: list[ExistingPool] | None = Field(

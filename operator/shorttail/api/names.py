@@ -5,6 +5,7 @@ import re
 
 from shorttail.api import GROUP
 
+FIELD_MANAGER = "shorttail"
 OWNER_LABEL = f"{GROUP}/owner"
 POOL_LABEL = f"{GROUP}/pool"
 REPLICA_LABEL = f"{GROUP}/replica"

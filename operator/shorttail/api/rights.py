@@ -1,6 +1,7 @@
 """What the operator may do in the cluster. The chart's role and `shorttail doctor` follow it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from shorttail.api import GROUP
 
@@ -15,6 +16,8 @@ class Right:
     resources: tuple[str, ...]
     verbs: tuple[str, ...]
     purpose: str
+    scope: Literal["Watched", "Cluster", "Own"] = "Watched"
+    """The namespaces that are watched, the cluster, or the operator's own namespace."""
 
 
 RIGHTS = (
@@ -26,16 +29,22 @@ RIGHTS = (
     Right("", ("services",), _OWN, "Give each pool, replica and region an address"),
     Right("policy", ("poddisruptionbudgets",), _OWN, "Have node drains take one pod at a time"),
     Right("", ("pods",), _READ, "Join metrics to pools, and time cold starts"),
-    Right("", ("nodes",), _READ, "Read region labels"),
+    Right("", ("nodes",), _READ, "Read region labels", "Cluster"),
     Right("discovery.k8s.io", ("endpointslices",), _READ, "See what can take traffic"),
     Right("gateway.networking.k8s.io", ("httproutes",), _OWN, "Move traffic"),
     Right("gateway.networking.k8s.io", ("gateways",), _READ, "Check that a Gateway exists"),
     Right("monitoring.coreos.com", ("podmonitors",), _OWN, "Have the pools scraped"),
+    Right("autoscaling", ("horizontalpodautoscalers",), _READ, "Notice another scaler"),
+    Right("keda.sh", ("scaledobjects",), _READ, "Notice another scaler"),
+    Right(
+        "coordination.k8s.io", ("leases",), ("get", "create", "update"), "Have one writer", "Own"
+    ),
     Right("", ("events",), ("create",), "Record decisions"),
     Right(
         "apiextensions.k8s.io",
         ("customresourcedefinitions",),
-        _READ,
-        "Notice when Gateway API or Prometheus Operator is installed",
+        ("get", *_READ),
+        "Notice new kinds, and CRDs that are older than the operator",
+        "Cluster",
     ),
 )

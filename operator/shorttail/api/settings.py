@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from shorttail.api.durations import seconds
-from shorttail.api.fields import LABEL_NAME, Duration, Model
+from shorttail.api.fields import LABEL_NAME, Duration, Model, Name
 
 # To YAML, a tenant called 7 is a number and `dedup: true` is a boolean.
 Word = Annotated[str, BeforeValidator(lambda v: json.dumps(v) if isinstance(v, int | float) else v)]
@@ -51,8 +51,18 @@ class PodMonitorSettings(_Strict):
     labels: dict[str, Word] = Field({})
 
 
+class LeaseSettings(_Strict):
+    name: str = "shorttail"
+    namespace: str | None = None
+    """Defaults to that of the kubeconfig's context."""
+
+
 class Settings(_Strict):
     prometheus: PrometheusSettings
+    namespaces: list[Name] = []
+    """Those to watch. All when empty."""
+    lease: LeaseSettings = LeaseSettings()
+    log_format: Literal["Text", "JSON"] = "Text"
     helper_image: str = "shorttail"
     cluster_domain: str = "cluster.local"
     pod_monitors: PodMonitorSettings = PodMonitorSettings()

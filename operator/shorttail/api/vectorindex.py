@@ -1,7 +1,7 @@
 """The VectorIndex resource: where a vector store's copies run, and which one a region reads."""
 
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from shorttail.api.fields import (
     ObjectName,
     Port,
     RegionName,
+    Schemaless,
     Text,
     checked,
     keyed_by,
@@ -60,7 +61,7 @@ class ReadReplicas(Model):
     """For each new replica's volume. The cluster's default when left out."""
     port: Port | None = None
     """Where a replica listens. Defaults to the engine's usual port, or to the primary's."""
-    pod_template: dict[str, Any] | None = None
+    pod_template: Schemaless | None = None
     """The replica's pod or, for pgvector, changes to it. Its containers are given
     SHORTTAIL_PRIMARY_HOST, SHORTTAIL_PRIMARY_PORT and SHORTTAIL_REGION."""
 

@@ -1,8 +1,8 @@
 """What `shorttail doctor` checks."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from shorttail.api import crds
 from shorttail.api.conditions import ConditionType, Reason
@@ -14,7 +14,6 @@ from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.records import condition
 
 _REVIEW = Kind("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
-_UPGRADE = "Install or upgrade the chart, or run: shorttail crds | kubectl apply -f -"
 _HEALTH_PORT = 8080
 
 
@@ -55,10 +54,10 @@ class _Doctor:
                 installed = await self._client.get(kinds.CRD, None, name)
             except ApiError as error:
                 if error.status == 404:
-                    return Result("FAIL", f"{name} is missing. {_UPGRADE}")
+                    return Result("FAIL", f"{name} is missing. {crds.UPGRADE}")
                 raise
-            if absent := sorted(_fields(wanted) - _fields(installed)):
-                return Result("FAIL", f"{name} is old, and would drop {absent[0]}. {_UPGRADE}")
+            if skew := crds.skew(wanted, installed):
+                return Result("FAIL", skew)
         return Result("ok", "Installed, with every field of this version.")
 
     async def operator(self) -> Result:
@@ -75,11 +74,18 @@ class _Doctor:
         pod = await self._operator_pod()
         account = pod["spec"]["serviceAccountName"]
         user = f"system:serviceaccount:{pod['metadata']['namespace']}:{account}"
+        watched = (await self._health())["namespaces"]
+        where = {
+            "Watched": next(iter(watched), ""),
+            "Cluster": "",
+            "Own": pod["metadata"]["namespace"],
+        }
         lacking = []
         for right in RIGHTS:
             for resource, verb in ((r, v) for r in right.resources for v in right.verbs):
                 plural, _, part = resource.partition("/")
                 asked = {
+                    "namespace": where[right.scope],
                     "group": right.group,
                     "resource": plural,
                     "subresource": part,
@@ -97,11 +103,7 @@ class _Doctor:
 
     async def prometheus(self) -> Result:
         """As the operator sees it, with its own address, credentials and network policy."""
-        metadata = (await self._operator_pod())["metadata"]
-        target = f"{metadata['name']}:{_HEALTH_PORT}"
-        health = await self._client.request(
-            "GET", kinds.POD.path(metadata["namespace"], target, "proxy", "healthz")
-        )
+        health = await self._health()
         if health["prometheus"]:
             return Result("FAIL", health["prometheus"])
         return Result("ok", "The operator can query it.")
@@ -147,6 +149,12 @@ class _Doctor:
             return Result("note", f"{unlabelled} of {len(labels)} nodes have no region. Run: {fix}")
         return Result("ok", f"Nodes are in {', '.join(sorted(present))}.")
 
+    async def _health(self) -> Body:
+        metadata = (await self._operator_pod())["metadata"]
+        target = f"{metadata['name']}:{_HEALTH_PORT}"
+        path = kinds.POD.path(metadata["namespace"], target, "proxy", "healthz")
+        return await self._client.request("GET", path)
+
     async def _all(self, kind: Kind, selector: str = "") -> list[Body]:
         try:
             return [item async for item in self._client.items(kind, selector=selector)]
@@ -160,8 +168,12 @@ class _Doctor:
 
     async def _operator_pod(self) -> Body:
         pods = await self._all(kinds.POD, "app.kubernetes.io/name=shorttail")
-        for pod in (pod for pod in pods if "deletionTimestamp" not in pod["metadata"]):
-            return pod
+        present = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        # Only the leader knows how Prometheus answers.
+        leases = await self._all(kinds.LEASE, "app.kubernetes.io/managed-by=shorttail")
+        holders = {lease["spec"].get("holderIdentity", "").partition("_")[0] for lease in leases}
+        if present:
+            return max(present, key=lambda pod: pod["metadata"]["name"] in holders)
         raise _NoOperator(404, "the operator has no pod")
 
 
@@ -171,13 +183,3 @@ class _NoOperator(ApiError):
 
 def _name(resource: Body) -> str:
     return "{namespace}/{name}".format(**resource["metadata"])
-
-
-def _fields(definition: Body) -> set[str]:
-    def walk(schema: dict[str, Any], path: str) -> Iterator[str]:
-        for name, inner in schema.get("items", schema).get("properties", {}).items():
-            yield path + name
-            yield from walk(inner, f"{path}{name}.")
-
-    versions = definition["spec"]["versions"]
-    return {field for v in versions for field in walk(v["schema"]["openAPIV3Schema"], "")}

@@ -1,7 +1,6 @@
 """`shorttail run` and `shorttail crds`."""
 
 import asyncio
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -21,17 +20,18 @@ def run(
     prometheus_url: Annotated[
         str | None, typer.Option(envvar="PROMETHEUS_URL", help="Overrides the settings file.")
     ] = None,
-    health_port: Annotated[int | None, typer.Option(help="Serve /healthz on this port.")] = None,
+    health_port: Annotated[
+        int | None, typer.Option(help="Serve /healthz and /metrics here.")
+    ] = None,
 ) -> None:
     """Run the operator against the current cluster."""
     from shorttail.kube.client import ApiError
-    from shorttail.runtime import operator
+    from shorttail.runtime import main
 
     settings = read_settings(config, prometheus_url)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("kopf").setLevel(logging.WARNING)
+    main.log_to_stderr(settings)
     try:
-        asyncio.run(operator.run(settings, health_port))
+        asyncio.run(main.run(settings, health_port))
     except ApiError as error:
         fail(error)
 

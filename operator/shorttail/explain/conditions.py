@@ -95,6 +95,9 @@ def _findings(
     )
     yield ConditionType.COLOCATED, colocated
     yield ConditionType.ROUTE_ACCEPTED, route
+    other = situation.rival or situation.outcome.contest
+    alone = Finding(True, Reason.UNCONTESTED, "Nothing else is seen to write to the pools.")
+    yield ConditionType.SOLE_WRITER, Finding.against(other) if other else alone
 
 
 def _ready(situation: Situation, route: Finding | None, colocated: Finding | None) -> Finding:

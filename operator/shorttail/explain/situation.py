@@ -18,6 +18,8 @@ class Outcome:
     scaled: frozenset[str] = frozenset()
     rerouted: bool = False
     failure: Problem | None = None
+    contest: Problem | None = None
+    """Writes that keep being undone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,7 @@ class Situation:
     blocker: Problem | None = None
     """Why nothing may be written until the spec or the cluster is mended."""
     missing: Problem | None = None
+    rival: Problem | None = None
     index_problem: Problem | None = None
     index_trouble: str | None = None
     """What the index's own status complains of."""

@@ -5,8 +5,9 @@ as the JSON takes to parse.
 """
 
 import json
+import math
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -14,9 +15,10 @@ import aiohttp
 import yaml
 from kubernetes.aio import client, config
 
+from shorttail import counters
+from shorttail.api.names import FIELD_MANAGER
 from shorttail.kube.kinds import Body, Kind
 
-FIELD_MANAGER = "shorttail"
 TIMEOUT_SECONDS = 15
 _PAGE_SIZE = 500
 
@@ -31,14 +33,20 @@ class ApiError(Exception):
     @property
     def passing(self) -> bool:
         """Whether the same request may well succeed a moment later."""
-        return self.status in (0, 404, 409, 429)
+        return self.status in (0, 404, 409, 429, 503)
 
 
 class Client:
-    def __init__(self, api: Any, namespace: str) -> None:
-        self._api = api
+    def __init__(
+        self, api: Any, namespace: str, may_write: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        self._api, self._may_write = api, may_write
         self.configuration = api.configuration
         self.default_namespace = namespace
+
+    def fenced(self, may_write: Callable[[], float]) -> "Client":
+        """A client that writes only within the seconds that `may_write` says are left."""
+        return Client(self._api, self.default_namespace, may_write)
 
     async def request(
         self,
@@ -49,8 +57,12 @@ class Client:
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
     ) -> Body:
+        timeout: float = TIMEOUT_SECONDS
+        if method != "GET" and (timeout := min(timeout, self._may_write())) <= 0:
+            raise ApiError(0, "this operator's Lease has run out")
+        counters.API_REQUESTS.labels(method).inc()
         try:
-            response = await self._send(method, path, body, query, content_type, TIMEOUT_SECONDS)
+            response = await self._send(method, path, body, query, content_type, timeout)
             data = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "timed out"

@@ -1,7 +1,7 @@
 """The operator's picture of the cluster. It notes who read what, to tell them when it changes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -26,7 +26,9 @@ class Key(NamedTuple):
 
 
 class Cluster:
-    def __init__(self, changed: Callable[[Key], None]) -> None:
+    def __init__(self, changed: Callable[[Key], None], namespaces: Sequence[str] = ()) -> None:
+        self.namespaces = namespaces
+        """Those that are watched. None named means all."""
         self.served: set[Kind] = set()
         """The kinds that the API server has. Gateway API and PodMonitors are optional."""
         self._changed = changed
@@ -73,15 +75,15 @@ class Cluster:
 
     def _file(self, key: Key, new: Record | None) -> None:
         old = self._records.pop(key, None)
-        if old and old.group:
-            group = key._replace(name=old.group)
+        for name in old.groups if old else ():
+            group = key._replace(name=name)
             del self._groups[group][key.name]
             if not self._groups[group]:
                 del self._groups[group]
         if new:
             self._records[key] = new
-            if new.group:
-                self._groups[key._replace(name=new.group)][key.name] = new
+            for name in new.groups:
+                self._groups[key._replace(name=name)][key.name] = new
         else:
             self._versions.pop(key, None)
         if new != old:
@@ -93,8 +95,8 @@ class Cluster:
             yield key
         yield from self._readers.pop(key, ())
         for record in records:
-            if record and record.group:
-                yield from self._readers.pop(key._replace(name=record.group), ())
+            for name in record.groups if record else ():
+                yield from self._readers.pop(key._replace(name=name), ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +107,7 @@ class View:
     reader: Key
 
     def get(self, kind: Kind, name: str, expected: type[R]) -> R | None:
-        namespace = "" if kind is kinds.NODE else self.reader.namespace
+        namespace = self.reader.namespace if kind.namespaced else ""
         record = self.cluster.get(Key(kind, namespace, name), self.reader)
         return record if isinstance(record, expected) else None
 

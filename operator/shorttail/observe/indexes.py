@@ -12,7 +12,7 @@ from shorttail.kube import kinds
 from shorttail.observe import promql, services, stores
 from shorttail.observe.answers import Readings
 from shorttail.observe.cluster import View
-from shorttail.observe.records import Deployment, Pod, Resource, Service, replica_pods
+from shorttail.observe.records import Deployment, Pod, Resource, Service, reading, replica_pods
 
 REPLICA_MAX_LAG = "30s"
 
@@ -70,7 +70,7 @@ def replica_port(spec: VectorIndexSpec, view: View) -> int | None:
 def demand(index: Resource, view: View) -> Demand:
     """A region keeps its copy until the pool that is leaving it has gone."""
     wanted, kept = set(), set()
-    for reader in view.group(kinds.AI_DEPLOYMENT, index.name, Resource):
+    for reader in view.group(kinds.AI_DEPLOYMENT, reading(index.name), Resource):
         spec = reader.spec
         regions = {r["name"] for r in spec.get("regions", ()) if "peer" not in r}
         regions |= {e["region"] for e in spec["model"].get("existing", ()) if "region" in e}

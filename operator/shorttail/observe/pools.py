@@ -11,7 +11,7 @@ from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe import retrieval, routes, services
+from shorttail.observe import retrieval, rivals, routes, services
 from shorttail.observe.cluster import View
 from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
 
@@ -32,6 +32,8 @@ class Site:
     exists: bool
     missing: Problem | None = None
     backend_ref: BackendRef | None = None
+    rival: Problem | None = None
+    """Something else scales it."""
 
     @property
     def backend(self) -> Body:
@@ -66,6 +68,8 @@ def survey(
     index = retrieval.find(spec, view)
 
     def placed(site: Site) -> Site:
+        if rival := rivals.find(resource, site.pool, view):
+            site = replace(site, rival=rival)
         if index is None or not site.pool.in_spec:
             return site
         return replace(site, pool=retrieval.placed(site.pool, spec, policy, index))

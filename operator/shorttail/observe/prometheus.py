@@ -12,6 +12,7 @@ from prometheus_api_client import PrometheusConnect
 from requests.adapters import Retry
 from requests.auth import HTTPBasicAuth
 
+from shorttail import counters
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.settings import PrometheusSettings
@@ -66,6 +67,7 @@ class Prometheus:
 
     async def ask(self, query: str, namespaces: Collection[str]) -> Answer:
         text = promql.scoped(query, namespaces, self._matchers)
+        counters.QUERIES.labels("instant").inc()
         return await self._call(
             lambda: answers.parse(self._client.custom_query(text, self._params), namespaces)
         )
@@ -83,6 +85,7 @@ class Prometheus:
             answers.add_minutes(found, result)
 
         for at in range(0, len(span), _MINUTES_PER_QUERY):
+            counters.QUERIES.labels("range").inc()
             if problem := await self._call(partial(fetch, span[at : at + _MINUTES_PER_QUERY])):
                 return problem
         return found

@@ -24,23 +24,27 @@ class Record:
     """Changes when the object is edited: its generation or, lacking one, its resource version."""
 
     @property
-    def group(self) -> str | None:
+    def groups(self) -> tuple[str, ...]:
         """What it is looked up by, besides its name."""
-        return self.owner
+        return (self.owner,) if self.owner else ()
 
 
 @dataclass(frozen=True, slots=True)
 class Resource(Record):
     spec: Body
     deleting: bool
+    created: str
     overrides: dict[str, str]
     status: Body = field(compare=False)
 
     @property
-    def group(self) -> str | None:
-        """The index that it reads."""
-        index: str | None = self.spec.get("retrieval", {}).get("index")
-        return index
+    def groups(self) -> tuple[str, ...]:
+        tiers = (self.spec.get(tier, {}) for tier in ("model", "fallback"))
+        scaled = (
+            scaling(entry["deployment"]) for tier in tiers for entry in tier.get("existing", ())
+        )
+        index = self.spec.get("retrieval", {}).get("index")
+        return tuple({*scaled, *([reading(index)] if index else ())})
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +70,9 @@ class Deployment(Record):
     helper_image: str | None
     index_link: str | None
     fallback: bool
+    made_for: str | None
+    """The AIDeployment whose pool it is."""
+    other_writer: str | None
     claims: list[Body]
     """A StatefulSet's volume claim templates, which cannot be changed."""
 
@@ -106,8 +113,8 @@ class Pod(Record):
         return replace(self, first_ready_at=first, witnessed=earlier.witnessed)
 
     @property
-    def group(self) -> str:
-        return self.workload
+    def groups(self) -> tuple[str, ...]:
+        return (self.workload,)
 
     @property
     def ready(self) -> bool:
@@ -127,8 +134,17 @@ class Endpoints(Record):
     """The pods' port, by the name of the Service's."""
 
     @property
-    def group(self) -> str:
-        return self.service
+    def groups(self) -> tuple[str, ...]:
+        return (self.service,)
+
+
+@dataclass(frozen=True, slots=True)
+class Autoscaler(Record):
+    deployment: str
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return (scaling(self.deployment),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,12 +160,22 @@ class Route(Record):
     rules: list[Body]
     """Only the name and the backends of each."""
     annotations: dict[str, str]
+    other_writer: str | None
     version: str = field(compare=False)
 
 
 def condition(body: Body, kind: str) -> Body:
     conditions = body.get("status", {}).get("conditions") or ()
     return next((c for c in conditions if c["type"] == kind), {})
+
+
+def scaling(deployment: str) -> str:
+    """The group of whatever scales a Deployment."""
+    return f"deployment/{deployment}"
+
+
+def reading(index: str) -> str:
+    return f"index/{index}"
 
 
 def replica_pods(stateful_set: str) -> str:
@@ -171,7 +197,14 @@ def _resource(body: Body) -> Resource:
     deleting = "deletionTimestamp" in body["metadata"]
     annotations = body["metadata"].get("annotations", {})
     given = {key: annotations[key] for key in overrides.ANNOTATIONS if key in annotations}
-    return Resource(*_identity(body), body["spec"], deleting, given, body.get("status", {}))
+    return Resource(
+        *_identity(body),
+        body["spec"],
+        deleting,
+        body["metadata"].get("creationTimestamp", ""),
+        given,
+        body.get("status", {}),
+    )
 
 
 def _index(body: Body) -> Index:
@@ -182,6 +215,7 @@ def _index(body: Body) -> Index:
         *_identity(body),
         spec=body["spec"],
         deleting="deletionTimestamp" in body["metadata"],
+        created=body["metadata"].get("creationTimestamp", ""),
         overrides={},
         status=status,
         usable_in=frozenset(status.get("regions", ())),
@@ -192,7 +226,7 @@ def _index(body: Body) -> Index:
 
 
 def _deployment(body: Body) -> Deployment:
-    failure = None
+    failure, controller = None, _controller(body)
     refused, progress = condition(body, "ReplicaFailure"), condition(body, "Progressing")
     if refused.get("status") == "True":
         failure = Problem(Reason.POD_FAILING, f"Pods cannot be created: {refused.get('message')}")
@@ -207,6 +241,8 @@ def _deployment(body: Body) -> Deployment:
         template=annotations.get(names.TEMPLATE_ANNOTATION),
         helper_image=annotations.get(names.HELPER_ANNOTATION),
         index_link=annotations.get(names.INDEX_ANNOTATION),
+        other_writer=_other_writer(body),
+        made_for=controller["name"] if controller.get("kind") == kinds.AI_DEPLOYMENT.name else None,
         fallback=names.TIER_ANNOTATION in annotations,
         claims=body["spec"].get("volumeClaimTemplates", []),
     )
@@ -285,6 +321,29 @@ def _endpoints(body: Body) -> Endpoints | None:
     return Endpoints(*_identity(body, edits=False), service, found, ports) if service else None
 
 
+def _autoscaler(body: Body) -> Autoscaler | None:
+    target = body["spec"].get("scaleTargetRef", {})
+    if target.get("kind", kinds.DEPLOYMENT.name) != kinds.DEPLOYMENT.name:
+        return None
+    return Autoscaler(*_identity(body, edits=False), target.get("name", ""))
+
+
+def _other_writer(body: Body) -> str | None:
+    """The last field manager but us to have written to the spec, or to its replicas."""
+    entries = (
+        e
+        for e in body["metadata"].get("managedFields", ())
+        if e.get("manager") != names.FIELD_MANAGER
+    )
+    fields = [(entry.get("fieldsV1", {}).get("f:spec"), entry) for entry in entries]
+    ranked = sorted(
+        ("f:replicas" in spec, e.get("time", ""), e.get("manager", ""))
+        for spec, e in fields
+        if spec
+    )
+    return ranked[-1][2] if ranked else None
+
+
 def _node(body: Body) -> Node:
     region = body["metadata"].get("labels", {}).get(names.NODE_REGION_LABEL)
     return Node(*_identity(body, edits=False), region)
@@ -308,6 +367,7 @@ def read_route(body: Body) -> Route:
             for rule in body["spec"].get("rules", ())
         ],
         annotations=body["metadata"].get("annotations", {}),
+        other_writer=_other_writer(body),
         version=body["metadata"]["resourceVersion"],
     )
 
@@ -323,6 +383,8 @@ READERS: dict[Kind, Callable[[Body], Record | None]] = {
     kinds.HTTP_ROUTE: read_route,
     kinds.GATEWAY: lambda body: Record(*_identity(body, edits=False)),
     kinds.POD_MONITOR: lambda body: Record(*_identity(body)),
+    kinds.AUTOSCALER: _autoscaler,
+    kinds.SCALED_OBJECT: _autoscaler,
     kinds.VECTOR_INDEX: _index,
     kinds.AI_DEPLOYMENT: _resource,
 }

@@ -30,7 +30,8 @@ def missing(spec: AIDeploymentSpec, backends: Sequence[Body], view: View) -> Pro
                 )
     for parent in spec.routing.parent_refs or ():
         key = Key(kinds.GATEWAY, parent.namespace or view.reader.namespace, parent.name)
-        if view.cluster.get(key, view.reader) is None:
+        visible = key.namespace in view.cluster.namespaces or not view.cluster.namespaces
+        if visible and view.cluster.get(key, view.reader) is None:
             return Problem(
                 Reason.GATEWAY_NOT_FOUND,
                 f"There is no Gateway {key.name} in namespace {key.namespace}."

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from shorttail import counters
 from shorttail.api.conditions import Problem
 from shorttail.decide.forecast import DAY, history
 from shorttail.decide.forecast.forecaster import Forecaster, Terms
@@ -92,6 +93,7 @@ class Forecasts:
 
     async def _load_a_batch(self, minute: int) -> None:
         waiting = [entry for entry in self._followed.values() if not entry.usable]
+        counters.HISTORY_PENDING.set(len(waiting))
         batch = [entry for entry in waiting if entry.query == waiting[0].query][:BATCH]
         if not batch or await self._prometheus.check():
             return

@@ -3,21 +3,22 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 
 import httpx
-from aiohttp import web
-from prometheus_client import REGISTRY, generate_latest
 
+from shorttail import counters
 from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
 from shorttail.decide.policy import load_window
+from shorttail.explain.figures import Figure
 from shorttail.kube import kinds
-from shorttail.kube.client import ApiError, Client, connect
+from shorttail.kube.client import ApiError, Client
+from shorttail.kube.kinds import Body
 from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.prometheus import Prometheus
 from shorttail.observe.records import Resource
 from shorttail.runtime.aideployments import AIDeploymentController
-from shorttail.runtime.exposition import Figures
 from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 from shorttail.runtime.queue import WorkQueue
@@ -38,15 +39,6 @@ _CONTROLLERS: dict[kinds.Kind, type[Controller]] = {
 }
 
 
-async def run(settings: Settings, health_port: int | None) -> None:
-    prometheus = Prometheus(settings.prometheus)
-    try:
-        async with connect() as client:
-            await Operator(settings, client, prometheus).run(health_port)
-    finally:
-        prometheus.close()
-
-
 class Operator:
     def __init__(self, settings: Settings, client: Client, prometheus: Prometheus) -> None:
         scrape = seconds(settings.prometheus.scrape_interval)
@@ -56,7 +48,7 @@ class Operator:
         self._shared = Shared(
             settings,
             client,
-            Cluster(self._queue.add),
+            Cluster(self._queue.add, settings.namespaces),
             recent=Poller(prometheus, self._interval, load_window(scrape) + self._interval),
             past=Poller(prometheus, history_interval, 3 * history_interval),
             forecasts=Forecasts(prometheus, self._queue.add_routine),
@@ -66,18 +58,32 @@ class Operator:
             wake=self._queue.add,
         )
         self._controllers: dict[Key, Controller] = {}
-        self._progress_at = self._passed_at = time.monotonic()
+        self._progress_at: float | None = None
+        self._passed_at = time.monotonic()
 
-    async def run(self, health_port: int | None) -> None:
+    def health(self) -> Body:
+        """Liveness follows the loop. A restart would not mend Prometheus, so that is only told."""
+        idle = time.monotonic() - (self._progress_at or time.monotonic())
+        problem = self._shared.recent.problem
+        return {
+            "reconciling": idle < STUCK_SECONDS,
+            "leading": self._progress_at is not None,
+            "prometheus": problem and problem.message,
+            "namespaces": self._shared.settings.namespaces,
+        }
+
+    def figures(self) -> list[tuple[Key, Iterable[Figure]]]:
+        return [(key, controller.figures) for key, controller in list(self._controllers.items())]
+
+    async def run(self) -> None:
+        self._progress_at = time.monotonic()
         shared = self._shared
         watches = Watches(shared.client, shared.cluster)
         await watches.list_all()
         # Nothing is decided before the first answers, so a restart never looks like an outage.
         for key in self._resources():
             self._controller(key)
-        await shared.recent.poll()
-        await shared.past.poll()
-        server = await self._serve(health_port) if health_port else None
+        await asyncio.gather(shared.recent.poll(), shared.past.poll())
         log.info("Watching %d resources", len(self._controllers))
 
         async with asyncio.TaskGroup() as group:
@@ -93,14 +99,13 @@ class Operator:
             await watches.watch()
             for task in tasks:
                 task.cancel()
-        if server:
-            await server.cleanup()
 
     def _resources(self) -> list[Key]:
         return [key for kind in _CONTROLLERS for key in self._shared.cluster.keys(kind)]
 
     def _start_pass(self) -> None:
         self._passed_at = time.monotonic()
+        counters.PASSES.inc()
         keys = self._resources()
         for key in keys:
             self._queue.add_routine(key)
@@ -121,9 +126,12 @@ class Operator:
                 if found := self._controller(key):
                     controller, resource = found
                     await controller.reconcile(resource, time.time())
+                    counters.RECONCILES.labels("done").inc()
             except ApiError as error:
+                counters.RECONCILES.labels("postponed").inc()
                 log.warning("%s/%s waits for the next pass: %s", key.namespace, key.name, error)
             except Exception:
+                counters.RECONCILES.labels("failed").inc()
                 # One bad resource must not hold up another.
                 log.exception("%s/%s could not be reconciled", key.namespace, key.name)
             finally:
@@ -143,23 +151,3 @@ class Operator:
         if key not in self._controllers or self._controllers[key].uid != resource.uid:
             self._controllers[key] = _CONTROLLERS[key.kind](self._shared, key, resource)
         return self._controllers[key], resource
-
-    async def _serve(self, port: int) -> web.AppRunner:
-        async def health(_: web.Request) -> web.Response:
-            # Liveness follows the loop. A restart would not mend Prometheus, so that is only told.
-            stuck = time.monotonic() - self._progress_at > STUCK_SECONDS
-            problem = self._shared.recent.problem
-            report = {"reconciling": not stuck, "prometheus": problem and problem.message}
-            return web.json_response(report, status=503 if stuck else 200)
-
-        async def metrics(_: web.Request) -> web.Response:
-            return web.Response(body=generate_latest(), content_type="text/plain")
-
-        REGISTRY.register(Figures(lambda: [(k, c.figures) for k, c in self._controllers.items()]))
-        application = web.Application()
-        application.router.add_get("/healthz", health)
-        application.router.add_get("/metrics", metrics)
-        runner = web.AppRunner(application, access_log=None)
-        await runner.setup()
-        await web.TCPSite(runner, port=port).start()
-        return runner

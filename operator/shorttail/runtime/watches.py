@@ -12,6 +12,7 @@ from typing import Any
 
 import kopf
 
+from shorttail.api import crds
 from shorttail.kube import client as kube
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
@@ -21,7 +22,7 @@ from shorttail.observe.records import READERS
 
 RELIST_SECONDS = 300
 ABSENT_KIND_SECONDS = 5
-OPTIONAL = (kinds.HTTP_ROUTE, kinds.GATEWAY, kinds.POD_MONITOR)
+OPTIONAL = (kinds.HTTP_ROUTE, kinds.GATEWAY, kinds.POD_MONITOR, kinds.SCALED_OBJECT)
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 class Watches:
     def __init__(self, client: Client, cluster: Cluster) -> None:
         self._client, self._cluster = client, cluster
+        self._restart = asyncio.Event()
         self._heard: dict[Kind, set[Key]] = {}
 
     async def list_all(self) -> None:
@@ -43,8 +45,14 @@ class Watches:
             everything = time.monotonic() - listed_at >= RELIST_SECONDS
             try:
                 for kind in READERS:
-                    if everything or kind not in self._cluster.served:
+                    absent = kind not in self._cluster.served
+                    if everything or absent:
                         await self._list(kind)
+                    if absent and kind in self._cluster.served and self._cluster.namespaces:
+                        log.info(
+                            "%s has been installed. Ending, to start again and watch it", kind.name
+                        )
+                        self._restart.set()
                 listed_at = time.monotonic() if everything else listed_at
             except ApiError as error:
                 log.warning("Listing failed, and will be tried again: %s", error)
@@ -68,7 +76,17 @@ class Watches:
         settings.watching.chunk_size = 500
         settings.networking.request_timeout = 30
         settings.networking.trust_env = True
-        await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
+        # Scanning for kinds goes with scanning for namespaces, which Roles do not allow.
+        namespaces = self._cluster.namespaces
+        settings.scanning.disabled = bool(namespaces)
+        await kopf.operator(
+            registry=registry,
+            settings=settings,
+            standalone=True,
+            clusterwide=not namespaces,
+            namespaces=namespaces,
+            stop_flag=self._restart,
+        )
 
     async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         body = dict(event["object"])
@@ -84,18 +102,20 @@ class Watches:
         heard = self._heard[kind] = set()
         unlisted = set(self._cluster.keys(kind))
         try:
-            async for body in self._client.items(kind):
-                key = Key.of(kind, body)
-                unlisted.discard(key)
-                if key not in heard:
-                    self._cluster.put(kind, body)
+            for namespace in (kind.namespaced and self._cluster.namespaces) or [""]:
+                async for body in self._client.items(kind, namespace):
+                    key = Key.of(kind, body)
+                    unlisted.discard(key)
+                    if key not in heard:
+                        self._cluster.put(kind, body)
             self._cluster.served.add(kind)
         except ApiError as error:
             if error.status != 404:
                 raise
             if kind not in OPTIONAL:
-                fix = "Install the chart, or run: shorttail crds | kubectl apply -f -"
-                raise ApiError(404, f"the cluster has no {kind.name} kind. {fix}") from error
+                raise ApiError(
+                    404, f"the cluster has no {kind.name} kind. {crds.UPGRADE}"
+                ) from error
             self._cluster.served.discard(kind)
         finally:
             del self._heard[kind]

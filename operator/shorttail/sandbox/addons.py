@@ -137,14 +137,16 @@ def _read_crds(folder: Path) -> list[Body]:
 
 def _open_crds() -> list[Body]:
     """Definitions that accept any content, so that no schema has to be downloaded."""
-    monitor = kinds.POD_MONITOR
     return [
-        *(_open_crd(_GATEWAY_GROUP, kind, plural) for kind, plural in _GATEWAY_KINDS.items()),
-        _open_crd(monitor.group, monitor.name, monitor.plural),
+        *(open_crd(_GATEWAY_GROUP, kind, plural) for kind, plural in _GATEWAY_KINDS.items()),
+        *(
+            open_crd(kinds.POD_MONITOR.group, kind, f"{kind.lower()}s")
+            for kind in ("PodMonitor", "ServiceMonitor", "PrometheusRule")
+        ),
     ]
 
 
-def _open_crd(group: str, kind: str, plural: str) -> Body:
+def open_crd(group: str, kind: str, plural: str) -> Body:
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     return {
         "apiVersion": kinds.CRD.api_version,

@@ -42,7 +42,12 @@ def enter(python_arguments: Sequence[str]) -> NoReturn:
     """The calling process must have one thread."""
     state = Path(tempfile.mkdtemp(prefix="shorttail-"))
     try:
-        linux.become(0, linux.NEW_PIDS | linux.NEW_MOUNTS | linux.NEW_NETWORK)
+        private = linux.NEW_PIDS | linux.NEW_MOUNTS | linux.NEW_NETWORK
+        # A real container runtime needs every user id, and a user namespace here has one.
+        if os.environ.get("SHORTTAIL_REAL_ROOT"):
+            linux.unshare(private)
+        else:
+            linux.become(0, private)
         linux.keep_mounts_private()
         if (init := os.fork()) == 0:
             _be_init(state, python_arguments)

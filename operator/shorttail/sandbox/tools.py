@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import rattler
@@ -25,25 +26,26 @@ PACKAGES = (
 )
 
 
-def ensure() -> Path:
+def ensure(packages: Sequence[str] = PACKAGES) -> Path:
     """The directory that holds the programs."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shorttail"
-    prefix = cache / f"tools-{digest(' '.join(PACKAGES))}"
+    prefix = cache / f"tools-{digest(' '.join(packages))}"
     complete = prefix / ".complete"
     if not complete.exists():
-        print(f"Downloading the sandbox's programs (500 MB) to {prefix}", file=sys.stderr)
+        what = "the sandbox's programs (500 MB)" if packages == PACKAGES else ", ".join(packages)
+        print(f"Downloading {what} to {prefix}", file=sys.stderr)
         try:
             cache.mkdir(parents=True, exist_ok=True)
             with (cache / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                asyncio.run(_install(prefix))
+                asyncio.run(_install(prefix, packages))
         except Exception as error:
             raise SandboxError(f"the download from conda-forge failed: {error}") from error
         complete.touch()
     return prefix / "bin"
 
 
-async def _install(prefix: Path) -> None:
+async def _install(prefix: Path, packages: Sequence[str]) -> None:
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=machine)
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())

@@ -109,6 +109,10 @@ class Container:
                 await process.wait()
         self.kill()
 
+    def freeze(self, frozen: bool) -> None:
+        if self._process:
+            self._process.send_signal(signal.SIGSTOP if frozen else signal.SIGCONT)
+
     def kill(self) -> None:
         if self._process:
             _kill_group(self._process)

@@ -62,6 +62,8 @@ class Pod:
         if wanted.get("crash", self._crash) != self._crash:
             self._main[0].kill()
         self._crash = wanted.get("crash")
+        if "freeze" in wanted:
+            self._main[0].freeze(wanted["freeze"] == "true")
 
     def leave(self, grace_seconds: float) -> None:
         deadline = time.monotonic() + grace_seconds

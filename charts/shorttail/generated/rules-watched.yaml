@@ -31,10 +31,6 @@
 - apiGroups: ['']
   resources: [pods]
   verbs: [list, watch]
-# Read region labels
-- apiGroups: ['']
-  resources: [nodes]
-  verbs: [list, watch]
 # See what can take traffic
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
@@ -51,11 +47,15 @@
 - apiGroups: [monitoring.coreos.com]
   resources: [podmonitors]
   verbs: [list, watch, create, patch, delete]
+# Notice another scaler
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+# Notice another scaler
+- apiGroups: [keda.sh]
+  resources: [scaledobjects]
+  verbs: [list, watch]
 # Record decisions
 - apiGroups: ['']
   resources: [events]
   verbs: [create]
-# Notice when Gateway API or Prometheus Operator is installed
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions]
-  verbs: [list, watch]

@@ -1,0 +1,78 @@
+# Each drops the operator's pod from its labels, so that a failover does not restart its timer.
+groups:
+  - name: shorttail
+    rules:
+      - alert: ShorttailBreached
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_sla_state{state="Breached"}[1m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} misses its SLA"
+      - alert: ShorttailBudgetBurning
+        expr: >-
+          max by (cluster, resource_namespace, resource, objective)
+          (avg_over_time(shorttail_objective_burn_rate[1h])) > 2
+          and max by (cluster, resource_namespace, resource, objective)
+          (avg_over_time(shorttail_objective_burn_rate[5m])) > 2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} spends its error budget over twice as fast as it may"
+      - alert: ShorttailBlind
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{type="MetricsAvailable"}[1m]) == 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has no metrics to act on"
+      - alert: ShorttailStalled
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_sla_state{state="Stalled"}[1m]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has a pod that makes no progress"
+      - alert: ShorttailNoGPUs
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason="GPUUnavailable"}[1m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} cannot get GPUs"
+      - alert: ShorttailLongOnFallback
+        expr: >-
+          max by (cluster, resource_namespace, resource) (shorttail_fallback_seconds) > 1800
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has used its fallback for over 30 minutes"
+      - alert: ShorttailPrewarmLate
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason="PrewarmLate"}[1m]))
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} opened a window without its replicas"
+      - alert: ShorttailIndexStale
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason=~"CopyStale|LagUnknown"}[1m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has a copy that is not read"
+      - alert: ShorttailNotReconciling
+        expr: >-
+          sum by (cluster, namespace) (rate(shorttail_passes_total[3m])) == 0
+          or sum by (cluster, namespace) (shorttail_leader) == 0
+          or absent(shorttail_leader)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Shorttail is not reconciling. Serving goes on, and nothing scales or moves"

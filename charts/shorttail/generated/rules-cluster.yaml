@@ -1,0 +1,9 @@
+# Generated from operator/shorttail/api by `make generate`.
+# Read region labels
+- apiGroups: ['']
+  resources: [nodes]
+  verbs: [list, watch]
+# Notice new kinds, and CRDs that are older than the operator
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]

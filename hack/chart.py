@@ -1,0 +1,119 @@
+"""The chart's generated parts: its roles, its values schema and its dashboard."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from shorttail.api.rights import RIGHTS
+
+_DURATION = {"pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"}
+_REFINED: dict[str, dict[str, Any]] = {
+    "image.pullPolicy": {"enum": ["Always", "IfNotPresent", "Never"]},
+    "logFormat": {"enum": ["JSON", "Text"]},
+    "namespaces": {"items": {"type": "string", "minLength": 1}, "uniqueItems": True},
+    "prometheus.scrapeInterval": _DURATION,
+    "prometheus.timeout": _DURATION,
+    "prometheus.url": {"pattern": "^(https?://.+)?$"},
+    "replicas": {"minimum": 0},
+    # To YAML, a tag such as 2 is a number.
+    "image.tag": {"type": ["string", "integer"]},
+}
+_OPEN = ("resources", "dashboard.labels", "global")
+_TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
+
+_CHOSEN = '{resource_namespace=~"$namespace", resource=~"$resource"}'
+_PANELS = (
+    (
+        "Latency against target",
+        "s",
+        "objective",
+        ("objective_latency_seconds", "objective_target_seconds"),
+    ),
+    (
+        "Demand against forecast",
+        "reqps",
+        None,
+        ("demand_requests_per_second", "forecast_requests_per_second"),
+    ),
+    ("Replicas", "none", "pool", ("recommended_replicas", "ready_replicas")),
+    ("Weights", "percent", "pool", ("traffic_percent",)),
+    ("Error budget burn rate", "none", "objective", ("objective_burn_rate",)),
+    ("Index lag", "s", "copy", ("copy_lag_seconds",)),
+)
+
+
+def files(values: str, notice: str) -> Iterator[tuple[str, str]]:
+    for scope in ("Watched", "Cluster", "Own"):
+        rules = (
+            f"# {right.purpose}\n"
+            + yaml.safe_dump(
+                [{"apiGroups": [right.group], "resources": right.resources, "verbs": right.verbs}],
+                default_flow_style=None,
+            )
+            for right in RIGHTS
+            if right.scope == scope
+        )
+        yield f"generated/rules-{scope.lower()}.yaml", f"# {notice}\n{''.join(rules)}"
+    schema = _schema(yaml.safe_load(values) | {"global": {}}, "")
+    yield "values.schema.json", json.dumps(schema, indent=2) + "\n"
+    yield "generated/dashboard.json", json.dumps(_dashboard(), indent=2) + "\n"
+
+
+def _schema(default: Any, path: str) -> dict[str, Any]:
+    """A value must be of its default's type, and a misspelt key is refused."""
+    schema: dict[str, Any] = {"type": _TYPES[type(default)]}
+    if isinstance(default, dict) and default and path not in _OPEN:
+        inner = {key: _schema(value, f"{path}.{key}".lstrip(".")) for key, value in default.items()}
+        schema |= {"additionalProperties": False, "properties": inner}
+    return schema | _REFINED.get(path, {})
+
+
+def _dashboard() -> dict[str, Any]:
+    source = {"type": "prometheus", "uid": "${datasource}"}
+    variables: list[dict[str, Any]] = [
+        {"name": "datasource", "type": "datasource", "query": "prometheus"}
+    ]
+    for name, query in (
+        ("namespace", "label_values(shorttail_condition, resource_namespace)"),
+        (
+            "resource",
+            'label_values(shorttail_sla_state{resource_namespace=~"$namespace"}, resource)',
+        ),
+    ):
+        variables.append(
+            {"name": name, "type": "query", "datasource": source, "query": query, "refresh": 2}
+        )
+    panels = []
+    for number, (title, unit, by, metrics) in enumerate(_PANELS):
+        # An index has a name of its own, so every one in the namespace is shown.
+        chosen = '{resource_namespace=~"$namespace"}' if by == "copy" else _CHOSEN
+        targets = [
+            {
+                "refId": metric,
+                "expr": f"max by ({by or ''}) (shorttail_{metric}{chosen})",
+                "legendFormat": f"{metric.removeprefix('objective_').partition('_')[0]}"
+                + (f" {{{{{by}}}}}" if by else ""),
+            }
+            for metric in metrics
+        ]
+        panels.append(
+            {
+                "id": number + 1,
+                "type": "timeseries",
+                "title": title,
+                "datasource": source,
+                "gridPos": {"x": 12 * (number % 2), "y": 8 * (number // 2), "w": 12, "h": 8},
+                "fieldConfig": {"defaults": {"unit": unit, "min": 0}, "overrides": []},
+                "targets": targets,
+            }
+        )
+    return {
+        "uid": "shorttail",
+        "title": "Shorttail",
+        "schemaVersion": 39,
+        "time": {"from": "now-6h", "to": "now"},
+        "templating": {"list": variables},
+        "panels": panels,
+    }

@@ -1,0 +1,60 @@
+"""/healthz and /metrics, which a standby serves too."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import REGISTRY, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from shorttail.api import metrics
+from shorttail.explain.figures import Figure
+from shorttail.kube.kinds import Body
+from shorttail.observe.cluster import Key
+
+Latest = Callable[[], Iterable[tuple[Key, Iterable[Figure]]]]
+
+
+class _Figures(Collector):
+    def __init__(self, latest: Latest) -> None:
+        self._latest = latest
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        families = {
+            gauge: GaugeMetricFamily(
+                gauge.name, gauge.meaning, labels=metrics.RESOURCE_LABELS + gauge.labels
+            )
+            for gauge in metrics.GAUGES
+        }
+        for key, figures in self._latest():
+            for gauge, labels, value in figures:
+                families[gauge].add_metric((key.namespace, key.name, *labels), value)
+        yield from families.values()
+
+
+@asynccontextmanager
+async def serving(
+    port: int | None, health: Callable[[], Body], latest: Latest
+) -> AsyncIterator[None]:
+    async def healthz(_: web.Request) -> web.Response:
+        report = health()
+        return web.json_response(report, status=200 if report["reconciling"] else 503)
+
+    async def exposition(_: web.Request) -> web.Response:
+        return web.Response(
+            body=await asyncio.to_thread(generate_latest), content_type="text/plain"
+        )
+
+    REGISTRY.register(_Figures(latest))
+    application = web.Application()
+    application.add_routes([web.get("/healthz", healthz), web.get("/metrics", exposition)])
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        if port:
+            await web.TCPSite(runner, port=port).start()
+        yield
+    finally:
+        await runner.cleanup()

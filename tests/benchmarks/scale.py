@@ -1,0 +1,190 @@
+"""The operator's cost with many AIDeployments, on the real API server and Prometheus.
+
+shorttail sandbox run --set prometheus.scrapeInterval=15s -- python -m tests.benchmarks.scale 1000
+
+Each resource has two synthetic pods, a verdict, and a forecast from two days of history; every
+twentieth has the full two weeks.
+"""
+
+import math
+import os
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from shorttail.kube import kinds
+from shorttail.sandbox.isolation import STATE_VARIABLE
+from tests.support import history, synthetic
+from tests.support.cluster import OPERATOR, Namespace, eventually, resource, run
+from tests.support.history import DAY
+
+PER_NAMESPACE, STEADY_SECONDS, EDITS = 25, 330, 60
+MERGE = {"Content-Type": "application/merge-patch+json"}
+
+
+def past(places, now):
+    for days_ago in range(14, 0, -1):
+        times = np.arange(now - days_ago * DAY, now - (days_ago - 1) * DAY, 30)
+        labels = {"__name__": "vllm:request_success_total", "cluster": "sandbox"}
+        yield [
+            (
+                labels | {"namespace": space, "pod": f"{name}-5d8f7c9b6d-x2x4z"},
+                times,
+                2 * synthetic.RATE * times,
+            )
+            for number, (space, name) in enumerate(places)
+            if days_ago <= 2 or number % 20 == 0
+        ]
+
+
+def scrape_also(address):
+    config = Path(os.environ[STATE_VARIABLE]) / "prometheus.yaml"
+    settings = yaml.safe_load(config.read_text())
+    settings["global"]["scrape_interval"] = "15s"
+    target = {"targets": [address], "labels": {"cluster": "sandbox"}}
+    settings["scrape_configs"].append(
+        {"job_name": "synthetic", "honor_labels": True, "static_configs": [target]}
+    )
+    config.write_text(yaml.safe_dump(settings))
+
+
+class Meter:
+    def __init__(self):
+        self.system = Namespace("shorttail-system")
+
+    def process(self):
+        commands = (
+            (path.parent, path.read_bytes()) for path in Path("/proc").glob("[0-9]*/cmdline")
+        )
+        return next(directory for directory, command in commands if b"--health-port" in command)
+
+    def peak_mib(self):
+        status = (self.process() / "status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+    def read(self):
+        address = self.system.pods()[0]["status"]["podIP"]
+        text = httpx.get(f"http://{address}:8080/metrics", timeout=30).text
+        own = "".join(line for line in text.splitlines(True) if "resource_namespace" not in line)
+        samples = (s for family in text_string_to_metric_families(own) for s in family.samples)
+        found = {
+            " ".join([s.name.removeprefix("shorttail_"), *s.labels.values()]): s.value
+            for s in samples
+        }
+        counts = {
+            "forecasts": text.count("\nshorttail_forecast_"),
+            "met": text.count('state="Met"'),
+        }
+        return found | counts | {"time": time.time()}
+
+    def until_settled(self, count):
+        while True:
+            time.sleep(10)
+            now = self.read()
+            if now["forecasts"] == now["met"] == count:
+                return now
+            print(
+                f"  {now['met']} met, {now['forecasts']} forecasts, peak {self.peak_mib():.0f} MiB",
+                flush=True,
+            )
+
+
+def api_writes(ns):
+    """As the API server counts them, of everything that the operator may write but the Lease."""
+    kinds_written = (
+        "aideployments",
+        "deployments",
+        "services",
+        "poddisruptionbudgets",
+        "podmonitors",
+        "events",
+    )
+    lines = (
+        line
+        for line in ns.api.get("/metrics").text.splitlines()
+        if line.startswith("apiserver_request_total")
+    )
+    return sum(
+        int(float(line.split()[-1]))
+        for line in lines
+        if any(f'resource="{kind}"' in line for kind in kinds_written)
+        and any(f'verb="{verb}"' in line for verb in ("APPLY", "PATCH", "POST", "PUT", "DELETE"))
+    )
+
+
+def edit_seconds(ns, space, name):
+    """From sending an edit until the Deployment shows it."""
+    began, edit = time.monotonic(), {"spec": {"model": {"replicas": {"min": 3}}}}
+    ns.api.patch(kinds.AI_DEPLOYMENT.path(space, name), json=edit, headers=MERGE).raise_for_status()
+    while ns.api.get(kinds.DEPLOYMENT.path(space, name)).json()["spec"]["replicas"] != 3:
+        time.sleep(0.01)
+    return time.monotonic() - began
+
+
+def main():
+    count, meter = int(sys.argv[1]), Meter()
+    places = [(f"team-{number // PER_NAMESPACE}", f"model-{number}") for number in range(count)]
+    ns, unscraped = meter.system, {"annotations": {"prometheus.io/scrape": "false"}}
+    model = {
+        "replicas": {"min": 2},
+        "capacity": {"requestsPerSecond": 4},
+        "podTemplate": {"metadata": unscraped, "spec": {"nodeName": synthetic.NODE}},
+    }
+    run("kubectl", "scale", *OPERATOR, "--replicas=1")
+    with synthetic.pods(ns) as (address, known):
+        scrape_also(address)
+        history.replace_with(past(places, round(time.time())))
+        for space in dict(places):
+            ns.api.post("/api/v1/namespaces", json={"metadata": {"name": space}})
+        for space, name in places:
+            made = resource(name, model=model, sla={"window": "2m"})
+            ns.api.post(kinds.AI_DEPLOYMENT.path(space), json=made).raise_for_status()
+        eventually(lambda: len(known) == 2 * count, 900)
+        meter.until_settled(count)
+        print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
+
+        began, old = time.time(), meter.system.pods()[0]["metadata"]["name"]
+        ns.kubectl("delete", "pod", old)
+        run("kubectl", "rollout", "status", *OPERATOR)
+        restarted = meter.until_settled(count)
+        took = restarted["time"] - began
+        share = restarted["process_cpu_seconds_total"] / took
+        print(
+            f"Restart: every forecast back after {took:.0f} s, at {share:.1%} of a core", flush=True
+        )
+
+        # The figures of a start take a while to leave the windows that status reports on.
+        writes = api_writes(ns)
+        for _ in range(12):
+            time.sleep(65)
+            if writes == (writes := api_writes(ns)):
+                break
+        first = meter.read()
+        time.sleep(STEADY_SECONDS)
+        last, written = meter.read(), api_writes(ns) - writes
+        used = {name: last[name] - first.get(name, 0) for name in last}
+        queries = sum(
+            value for name, value in used.items() if name.startswith("prometheus_queries_total")
+        )
+        share = used["process_cpu_seconds_total"] / used["time"]
+        print(f"Steady: {share:.1%} of a core, {written} writes,")
+        print(
+            f"  {used['passes_total']:.0f} passes of {queries / used['passes_total']:.1f} queries",
+            flush=True,
+        )
+
+        waits = []
+        for place in places[:: max(1, count // EDITS)][:EDITS]:
+            waits.append(edit_seconds(ns, *place))
+            time.sleep(0.7)
+        p95 = sorted(waits)[math.ceil(0.95 * len(waits)) - 1]
+        print(f"Edits: p95 {1000 * p95:.0f} ms. Peak memory: {meter.peak_mib():.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+# For promtool. Each alert is quiet at the first time, and fires at the second.
+rule_files: [../../charts/shorttail/files/alerts.yaml]
+tests:
+  # The leader changes in the middle of this one.
+  - input_series:
+      - series: 'shorttail_sla_state{resource_namespace="ns",resource="chat",state="Breached",pod="a"}'
+        values: 1 1 1 stale
+      - series: 'shorttail_sla_state{resource_namespace="ns",resource="chat",state="Breached",pod="b"}'
+        values: _ _ _ 1x9
+    alert_rule_test:
+      - {eval_time: 4m, alertname: ShorttailBreached}
+      - eval_time: 6m
+        alertname: ShorttailBreached
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: critical}
+            exp_annotations: {summary: "ns/chat misses its SLA"}
+  - input_series:
+      - series: 'shorttail_objective_burn_rate{resource_namespace="ns",resource="chat",objective="p95"}'
+        values: 1x60 4x60
+    alert_rule_test:
+      - {eval_time: 85m, alertname: ShorttailBudgetBurning}
+      - eval_time: 110m
+        alertname: ShorttailBudgetBurning
+        exp_alerts:
+          - exp_labels: {objective: p95, resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat spends its error budget over twice as fast as it may"}
+  - input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="MetricsAvailable",reason="NotScraped"}'
+        values: 1x20 0x20
+    alert_rule_test:
+      - {eval_time: 25m, alertname: ShorttailBlind}
+      - eval_time: 35m
+        alertname: ShorttailBlind
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has no metrics to act on"}
+  - input_series:
+      - series: 'shorttail_sla_state{resource_namespace="ns",resource="chat",state="Stalled"}'
+        values: 1x9
+    alert_rule_test:
+      - {eval_time: 1m, alertname: ShorttailStalled}
+      - eval_time: 3m
+        alertname: ShorttailStalled
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: critical}
+            exp_annotations: {summary: "ns/chat has a pod that makes no progress"}
+  - input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="CapacityAvailable",reason="GPUUnavailable"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 14m, alertname: ShorttailNoGPUs}
+      - eval_time: 16m
+        alertname: ShorttailNoGPUs
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat cannot get GPUs"}
+  - input_series:
+      - series: 'shorttail_fallback_seconds{resource_namespace="ns",resource="chat"}'
+        values: 0+60x40
+    alert_rule_test:
+      - {eval_time: 29m, alertname: ShorttailLongOnFallback}
+      - eval_time: 32m
+        alertname: ShorttailLongOnFallback
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has used its fallback for over 30 minutes"}
+  - input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="CapacityAvailable",reason="PrewarmLate"}'
+        values: 0x9
+    alert_rule_test:
+      - {eval_time: 1m, alertname: ShorttailPrewarmLate}
+      - eval_time: 3m
+        alertname: ShorttailPrewarmLate
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat opened a window without its replicas"}
+  - input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="CopiesFresh",reason="LagUnknown"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 9m, alertname: ShorttailIndexStale}
+      - eval_time: 11m
+        alertname: ShorttailIndexStale
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has a copy that is not read"}
+  - input_series:
+      - series: 'shorttail_leader{pod="a"}'
+        values: 1x40
+      - series: 'shorttail_leader{pod="b"}'
+        values: 0x40
+      - series: 'shorttail_passes_total{pod="a"}'
+        values: 0+6x20 120x20
+      - series: 'shorttail_passes_total{pod="b"}'
+        values: 0x40
+    alert_rule_test:
+      - {eval_time: 20m, alertname: ShorttailNotReconciling}
+      - eval_time: 30m
+        alertname: ShorttailNotReconciling
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Shorttail is not reconciling. Serving goes on, and nothing scales or moves"}
+  - input_series:
+      - series: 'shorttail_leader{pod="a"}'
+        values: 1x10 stale
+    alert_rule_test:
+      - {eval_time: 10m, alertname: ShorttailNotReconciling}
+      - eval_time: 17m
+        alertname: ShorttailNotReconciling
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Shorttail is not reconciling. Serving goes on, and nothing scales or moves"}

@@ -1,0 +1,87 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from shorttail.sandbox import addons
+from shorttail.sandbox.supervisor import chart
+from tests.conftest import unavailable
+from tests.support.cluster import namespace, operator_uninstalled, resource, run
+
+URL = f"--set=prometheus.url={addons.PROMETHEUS_URL}"
+
+
+def may(who, verb, resource, where):
+    return not run(
+        "kubectl", "auth", "can-i", verb, resource, f"--as={who}", "-n", where, check=False
+    ).returncode
+
+
+@pytest.mark.xdist_group("peer")
+def test_helm_4_installs_everything_for_one_namespace_under_the_restricted_policy(spare_ns):
+    ns, extras = spare_ns, ("serviceMonitor", "alerts", "dashboard", "networkPolicy")
+    values = {name: {"enabled": True} for name in extras} | {"namespaces": [ns.name]}
+    values |= {"crds": {"install": False}, "alerts": {"enabled": True, "labels": {"release": 1}}}
+    values["prometheus"] = {"scrapeInterval": addons.SCRAPE_INTERVAL}
+    with operator_uninstalled(), namespace() as home, namespace() as other:
+        run(
+            "kubectl",
+            "label",
+            "namespace",
+            home.name,
+            "pod-security.kubernetes.io/enforce=restricted",
+        )
+        helm = ("helm4", f"--namespace={home.name}")
+        run(
+            *helm,
+            "install",
+            "team",
+            str(chart()),
+            URL,
+            "--wait",
+            "-f",
+            "-",
+            stdin=yaml.safe_dump(values),
+        )
+        try:
+            other.apply(resource("chat"))
+            ns.apply(resource("chat", regions=[{"name": "west"}], routing=ns.routing))
+            ns.until_ready("chat")
+            assert not other.status("chat").conditions
+            assert len(home.get("servicemonitors,prometheusrules,networkpolicies,pdb")) == 4
+            assert "FAIL" not in run("shorttail", "doctor", check=False).stdout
+
+            operator = f"system:serviceaccount:{home.name}:team-shorttail"
+            assert may(operator, "list", "pods", ns.name)
+            assert not may(operator, "list", "pods", other.name)
+            assert not may(operator, "get", "secrets", ns.name)
+            assert not may(operator, "delete", "persistentvolumeclaims", ns.name)
+            for role in ("view", "edit"):
+                ns.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+            assert may("view", "list", "aideployments", ns.name)
+            assert [may(role, "create", "aideployments", ns.name) for role in ("view", "edit")] == [
+                False,
+                True,
+            ]
+        finally:
+            run(*helm, "uninstall", "team")
+
+
+@pytest.mark.parametrize("helm", ["helm", "helm4"])
+@pytest.mark.parametrize(
+    ("value", "field"),
+    [("prometheus.scrapeInterval=15", "scrapeInterval"), ("alert.enabled=true", "alert")],
+)
+def test_a_wrong_value_is_refused(helm, value, field):
+    result = run(
+        helm, "template", str(chart()), "--kube-version=1.34.0", URL, f"--set={value}", check=False
+    )
+    assert "schema" in result.stderr
+    assert field in result.stderr
+
+
+def test_the_alerts_fire_when_they_should():
+    if not shutil.which("promtool"):
+        unavailable("promtool is not installed")
+    run("promtool", "test", "rules", str(Path(__file__).with_name("alerts.yaml")))

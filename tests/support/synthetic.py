@@ -1,0 +1,80 @@
+"""Pods with no process behind them: a node that calls them ready, and one exporter for them all."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+from shorttail.api.times import stamp
+from shorttail.kube import kinds
+from shorttail.sandbox.engine.metrics import EDGES
+from shorttail.sandbox.network import HOST
+from tests.support import exporter, secured
+
+NODE = "synthetic"
+RATE = 2
+"""Requests a second at each pod."""
+
+
+def exposition(namespace, pod, count):
+    labels = f'namespace="{namespace}",pod="{pod}",'
+    for name, edges, seconds in (
+        ("time_to_first_token", "time_to_first_token", 0.3),
+        ("e2e_request_latency", "request_latency", 3),
+    ):
+        yield from exporter.histogram(f"vllm:{name}_seconds", EDGES[edges], seconds, count, labels)
+    for reason, share in (("stop", 1), ("length", 0), ("abort", 0), ("error", 0)):
+        yield f'vllm:request_success_total{{{labels}finished_reason="{reason}"}} {count * share}'
+    for name, value in (
+        ("num_requests_running", 6),
+        ("num_requests_waiting", 0),
+        ("generation_tokens_total", 90 * count),
+        ("prompt_tokens_total", 500 * count),
+    ):
+        yield f"vllm:{name}{{{labels}}} {value}"
+
+
+@contextmanager
+def pods(ns):
+    """Yields the exporter's address, and the set of pods that it speaks for."""
+    known, over, began = set(), threading.Event(), time.time()
+    node = {"metadata": {"name": NODE}, "spec": {"unschedulable": True}}
+    ns.api.post(kinds.NODE.path(), json=node).raise_for_status()
+
+    def mark_ready():
+        pending = {"fieldSelector": f"spec.nodeName={NODE},status.phase=Pending"}
+        while not over.wait(2):
+            for pod in ns.api.get(kinds.POD.path(), params=pending).json()["items"]:
+                place, number = (pod["metadata"]["namespace"], pod["metadata"]["name"]), len(known)
+                ready = {
+                    "type": "Ready",
+                    "status": "True",
+                    "lastTransitionTime": stamp(time.time()),
+                }
+                address = f"10.251.{number // 250}.{number % 250 + 1}"
+                status = {
+                    "phase": "Running",
+                    "podIP": address,
+                    "podIPs": [{"ip": address}],
+                    "conditions": [ready],
+                }
+                merge = {"Content-Type": "application/merge-patch+json"}
+                ns.api.patch(
+                    kinds.POD.path(*place, "status"), json={"status": status}, headers=merge
+                )
+                known.add(place)
+
+    def metrics(_):
+        # Whole steps, at the time given, so that steady traffic reads as exactly steady.
+        moment = 5 * int(time.time() // 5)
+        count = RATE * (moment - 5 * int(began // 5))
+        lines = (line for place in list(known) for line in exposition(*place, count))
+        return 200, "".join(f"{line} {1000 * moment}\n" for line in lines).replace(",}", "}")
+
+    thread = threading.Thread(target=mark_ready)
+    thread.start()
+    try:
+        with secured.server(metrics, HOST) as url:
+            yield url.removeprefix("http://"), known
+    finally:
+        over.set()
+        thread.join()

@@ -1,0 +1,40 @@
+"""A change to what is rendered restarts pods at the next upgrade. Add cases, and edit none."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from shorttail.act import manifests, replicas
+from shorttail.act.pods import IndexLink
+from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.vectorindex import VectorIndexSpec
+from shorttail.decide.reads import IndexCopy
+from shorttail.decide.snapshot import Pool
+
+GOLDEN = Path(__file__).with_name("golden")
+OWNER = manifests.Owner("ns", "chat", "uid")
+
+
+def rendered(case):
+    if "index" in case:
+        spec, primary = VectorIndexSpec.model_validate(case["index"]), IndexCopy("db", 5432)
+        made = replicas.stateful_set(OWNER, spec, "west", 5432, primary, None, "helper:1")
+    else:
+        spec = AIDeploymentSpec.model_validate(case["spec"])
+        link = (
+            IndexLink(host="docs-read-east", port=5432, near=[{"app": "db"}])
+            if spec.retrieval
+            else None
+        )
+        made = manifests.deployment(
+            OWNER, spec, Pool("chat-east", "east"), 1, None, "helper:1", link
+        )
+    # The annotations have the digest that keeps a pod's helper image as it is.
+    return {"annotations": made["metadata"]["annotations"], "template": made["spec"]["template"]}
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.iterdir()), ids=lambda path: path.stem)
+def test_the_same_spec_renders_the_same_pod(path):
+    case = yaml.safe_load(path.read_bytes())
+    assert rendered(case) == case["rendered"]
