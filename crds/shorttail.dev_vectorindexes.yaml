@@ -86,8 +86,8 @@ spec:
                     maximum: 65535
                     minimum: 1
                     type: integer
-                    description: The Service's port. Defaults to the engine's usual one, or to the Service's
-                      first.
+                    description: The Service's port. Defaults to the primary's, the engine's usual one,
+                      or its first.
                   region:
                     maxLength: 63
                     pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
@@ -119,8 +119,8 @@ spec:
                       maximum: 65535
                       minimum: 1
                       type: integer
-                      description: The Service's port. Defaults to the engine's usual one, or to the Service's
-                        first.
+                      description: The Service's port. Defaults to the primary's, the engine's usual one,
+                        or its first.
                     region:
                       maxLength: 63
                       pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
@@ -183,8 +183,7 @@ spec:
                     maximum: 65535
                     minimum: 1
                     type: integer
-                    description: Where a replica listens. Defaults to the engine's usual port, or to the
-                      primary's.
+                    description: Where a replica listens. Defaults to the primary's port.
                   podTemplate:
                     type: object
                     description: The replica's pod or, for pgvector, changes to it. Its containers are

@@ -67,6 +67,7 @@ kind: ConfigMap
 metadata: {name: rag}
 data:
   rag.py: |
+    import asyncio
     import os
 
     from aiohttp import ClientSession, ClientTimeout, web
@@ -89,6 +90,12 @@ data:
             INDEX.format(**os.environ), max_lifetime=10, kwargs={"autocommit": True}, open=False
         )
         await pool.open()
+
+        async def retire_idle_connections():
+            while True:
+                await asyncio.sleep(2)
+                await pool.check()
+
         engine = ClientSession(ENGINE, timeout=ClientTimeout())
 
         async def answer(request):
@@ -112,6 +119,7 @@ data:
                 return web.Response(text=await upstream.text() + generate_latest(registry).decode())
 
         application = web.Application()
+        application["retiring"] = asyncio.create_task(retire_idle_connections())
         application.add_routes([web.post("/v1/chat/completions", answer), web.get("/metrics", metrics)])
         return application
 

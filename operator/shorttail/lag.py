@@ -18,8 +18,17 @@ from prometheus_client import CollectorRegistry, Gauge, start_http_server
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 2
 _OPTIONS = "client_encoding=utf8 connect_timeout=5 tcp_user_timeout=5000 keepalives_idle=5"
-_REPLAYED = """select pg_last_wal_replay_lsn()::text, pg_is_in_recovery(),
-    exists (select from pg_stat_wal_receiver)"""
+_STANDING = """select pg_last_wal_replay_lsn()::text,
+    greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn())::text,
+    exists (select from pg_stat_wal_receiver),
+    pg_is_in_recovery(),
+    greatest(timeline_id, min_recovery_end_timeline)
+    from pg_control_checkpoint(), pg_control_recovery()"""
+# When the primary raises one of these, recovery pauses until the replica has restarted.
+_LIMITS = (
+    *("max_connections", "max_worker_processes", "max_wal_senders"),
+    *("max_prepared_transactions", "max_locks_per_transaction"),
+)
 _UNDEFINED_FILE = b"58P01"
 
 
@@ -45,7 +54,14 @@ def position(lsn: str) -> int:
     return int(high, 16) << 32 | int(low, 16)
 
 
+def descends(history: str, timeline: int, received: str) -> bool:
+    """Whether a later timeline, with this history, left the replica's after all that it holds."""
+    forks = (line.split()[:2] for line in history.splitlines() if line[:1].isdigit())
+    return any(int(left) == timeline and position(at) >= position(received) for left, at in forks)
+
+
 def follow(lag: Lag, shared: Path, port: str) -> None:
+    """Leaves files for the probes: `foreign` stops reads, `behind` reseeds, `restart` restarts."""
     with (
         psycopg.connect(f"replication=true {_OPTIONS}", autocommit=True) as primary,
         psycopg.connect(
@@ -55,20 +71,47 @@ def follow(lag: Lag, shared: Path, port: str) -> None:
         # Replication commands cannot be prepared.
         primary.prepare_threshold = None
         [(system,)] = replica.execute("select system_identifier::text from pg_control_system()")
+        for name in _LIMITS:
+            [(theirs,)], [(ours,)] = (each.execute(f"SHOW {name}") for each in (primary, replica))
+            if int(theirs) > int(ours):
+                (shared / "limits").write_text(_limits(primary, replica))
+                (shared / "restart").touch()
         while True:
-            [(replayed, recovering, streaming)] = replica.execute(_REPLAYED)
+            [(replayed, received, streaming, recovering, timeline)] = replica.execute(_STANDING)
             asked_at = time.monotonic()
-            [(primary_system, _, written, _)] = primary.execute("IDENTIFY_SYSTEM")
-            if primary_system != system or not recovering or position(replayed) > position(written):
+            [(their_system, their_timeline, written, _)] = primary.execute("IDENTIFY_SYSTEM")
+            related = (
+                their_system == system and recovering and position(replayed) <= position(written)
+            )
+            if related and not streaming and int(their_timeline) != timeline:
+                related = int(their_timeline) > timeline and descends(
+                    _history(primary, their_timeline), timeline, received
+                )
+            if not related:
                 # It may hold what the primary has lost, so it is left for a person to judge.
+                (shared / "foreign").touch()
                 raise psycopg.Error("this replica's data is not the primary's; delete its volume")
+            (shared / "foreign").unlink(missing_ok=True)
             lag.primary_at(position(written), asked_at)
             lag.replayed(position(replayed))
-            if not streaming and position(replayed) < position(written):
-                if _log_is_gone(primary, replayed):
+            if not streaming and position(received) < position(written):
+                if _log_is_gone(primary, received):
                     (shared / "behind").touch()
+                    (shared / "restart").touch()
                 raise psycopg.Error("the replica is not receiving the primary's log")
             time.sleep(POLL_SECONDS)
+
+
+def _limits(*servers: psycopg.Connection[tuple[str, ...]]) -> str:
+    def highest(name: str) -> int:
+        return max(int(value) for server in servers for (value,) in server.execute(f"SHOW {name}"))
+
+    return " ".join(f"--{name}={highest(name)}" for name in _LIMITS)
+
+
+def _history(primary: psycopg.Connection[tuple[str, ...]], timeline: int) -> str:
+    result = primary.pgconn.exec_(b"TIMELINE_HISTORY %d" % int(timeline))
+    return (result.get_value(0, 1) or b"").decode() if result.ntuples else ""
 
 
 def _log_is_gone(primary: psycopg.Connection[tuple[str, ...]], since: str) -> bool:

@@ -23,18 +23,11 @@ from tests.support import adapter
 from tests.support.cluster import eventually, in_region, namespace, resource, route, run, workload
 from tests.support.specs import FALLBACK
 
-RATE, MOST, REGIONS = 5, 12, ("east", "west")
-PHASES = {
-    "warm-up": 90,
-    "calm": 60,
-    "slow region": 480,
-    "recovery": 120,
-    "3x burst": 180,
-    "after": 60,
-}
-HPA_SETTINGS = ((4, 50), (5, 50), (6, 50), (6, 10), (8, 50))
+RATE, MOST, REGIONS = 4, 10, ("east", "west")
+PHASES = {"warm-up": 40, "calm": 30, "slow region": 420, "recovery": 80, "3x burst": 150}
+HPA_SETTINGS = ((5, 50), (7, 50), (7, 10), (9, 50))
 """Requests in flight for each pod, and seconds before scaling down. The default is 50 here."""
-PRIMARY, SMALL = Hardware(10, 0.012), Hardware(32, 0.006)
+PRIMARY, SMALL = Hardware(14, 0.012), Hardware(32, 0.006)
 
 
 def arguments(hardware):
@@ -81,7 +74,7 @@ def install_shorttail(ns, capacities, with_fallback):
         {"args": arguments(hardware), "capacity": {"requestsPerSecond": capacity}, "gpus": 0}
         for hardware, capacity in zip((PRIMARY, SMALL), capacities, strict=True)
     )
-    spec = {"model": primary | {"replicas": {"min": 2, "max": MOST}}, "sla": {"window": "20s"}}
+    spec = {"model": primary | {"replicas": {"min": 4, "max": MOST}}, "sla": {"window": "20s"}}
     if with_fallback:
         spec["fallback"] = FALLBACK | small | {"maxTrafficPercent": 50, "replicas": {"max": 2}}
     regions = [{"name": name} for name in REGIONS]
@@ -93,7 +86,7 @@ async def race(fleets, requests):
         name: LoadGenerator(ns.gateway, "test", {"Host": ns.host}) for name, ns in fleets.items()
     }
     sending = asyncio.gather(*(load.send(requests) for load in loads.values()))
-    began, cost, slow = time.monotonic(), Counter(), False
+    began, cost, slow, busiest = time.monotonic(), Counter(), False, 0
     for second in range(sum(PHASES.values())):
         await asyncio.sleep(began + second - time.monotonic())
         if slow != (slow := phase_at(second) == "slow region"):
@@ -102,7 +95,9 @@ async def race(fleets, requests):
         everything = await asyncio.to_thread(fleets["Shorttail"].api.get, kinds.DEPLOYMENT.path())
         for deployment in everything.json()["items"] if phase_at(second) != "warm-up" else ():
             cost[deployment["metadata"]["namespace"]] += deployment["spec"]["replicas"]
+        busiest = max(busiest, time.monotonic() - began - second)
     await sending
+    print(f"The benchmark's own clock fell at most {busiest:.2f} s behind")
     return loads, {name: cost[ns.name] for name, ns in fleets.items()}
 
 
@@ -165,11 +160,11 @@ def main():
                 "wait", "--for=condition=Available", "deployments", "--all", "--timeout=200s"
             )
             ns.until_routed()
+        # Every fleet starts with four replicas, and may then fall to two.
+        for name in ("Shorttail", "Shorttail with a fallback"):
+            fleets[name].patch("chat", {"model": {"replicas": {"min": 2}}})
         eventually(lambda: "<unknown>" not in run("kubectl", "get", "hpa", "-A").stdout)
         report(requests, *asyncio.run(race(fleets, requests)))
-        print(
-            fleets["Shorttail"].kubectl("get", "events", "--field-selector=source=shorttail").stdout
-        )
 
 
 if __name__ == "__main__":

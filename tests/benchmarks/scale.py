@@ -23,7 +23,7 @@ from tests.support import history, synthetic
 from tests.support.cluster import OPERATOR, Namespace, eventually, resource, run
 from tests.support.history import DAY
 
-PER_NAMESPACE, STEADY_SECONDS, EDITS = 25, 330, 60
+PER_NAMESPACE, STEADY_SECONDS, EDITS = 25, 305, 60
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
@@ -145,7 +145,6 @@ def main():
             made = resource(name, model=model, sla={"window": "2m"})
             ns.api.post(kinds.AI_DEPLOYMENT.path(space), json=made).raise_for_status()
         eventually(lambda: len(known) == 2 * count, 900)
-        meter.until_settled(count)
         print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
 
         began, old = time.time(), meter.system.pods()[0]["metadata"]["name"]

@@ -124,3 +124,28 @@ def test_a_replica_that_was_away_holds_no_log_and_is_seeded_again(ns):
     assert sql(ns, REPLICA, "select count(*) from passages") == [7]
     assert ns.kubectl("logs", f"{REPLICA}-0", "-c", "postgres").stdout.count("Seeding from") == 1
     assert ns.pods("rag-west")[0]["metadata"]["uid"] == model["metadata"]["uid"]
+
+
+@pytest.mark.slow
+def test_a_replica_follows_a_raised_limit_and_outlives_a_primary_that_lost_its_data(ns):
+    rag, index, rest = example(ns)
+    rag["spec"]["regions"] = [{"name": "west", "minReplicas": 1}]
+    ns.apply(rag, index, *rest)
+    until_reading(ns, "west", REPLICA)
+
+    def logs(container):
+        return ns.kubectl("logs", f"{REPLICA}-0", "-c", container).stdout
+
+    sql(ns, "docs-db", "alter system set max_connections = 120")
+    ns.fault(ns.pods("docs-db")[0], crash="to apply it")
+    eventually(
+        lambda: logs("postgres").count("starting PostgreSQL") == 2, explain=lambda: logs("lag")
+    )
+    until_index(ns, lambda status: status.ready_copies == "2/2" and status.reason == "Serving")
+    assert sql(ns, REPLICA, "show max_connections") == ["120"]
+
+    # The example's primary has no volume, so its next pod is another database.
+    ns.kubectl("delete", "pod", "-l", "app=docs-db", "--grace-period=1")
+    eventually(lambda: "not the primary's" in logs("lag"))
+    until_index(ns, lambda status: [copy.ready for copy in status.copies] == [True, False])
+    assert logs("postgres").count("Seeding from") == 1

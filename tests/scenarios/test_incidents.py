@@ -181,6 +181,22 @@ def test_a_pause_writes_nothing_until_its_time():
     assert world.run(1)
 
 
+def test_pinning_one_region_takes_no_replica_from_another_and_at_zero_moves_traffic_first():
+    world = fleet()
+    world.demand = 22
+    world.run(30)
+    before = world.ready("east")
+    world.annotations = {
+        overrides.PIN_UNTIL: "9999-12-31T23:59:59-05:00",
+        overrides.PIN_REPLICAS: "west=6",
+    }
+    world.run(6)
+    assert world.ready() >= before + 5
+    world.annotations[overrides.PIN_REPLICAS] = "east=0"
+    world.step()
+    assert world["east"].weight == 0
+
+
 def test_pins_hold_against_load_and_breaches_and_then_lapse():
     world = fleet()
     world.annotations = {

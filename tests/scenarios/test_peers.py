@@ -2,6 +2,8 @@
 
 import pytest
 
+from shorttail.api import overrides
+from shorttail.api.times import stamp
 from shorttail.decide.outlets import peer_key
 from tests.support.specs import GATEWAY
 from tests.support.world import World
@@ -78,3 +80,10 @@ def test_a_peer_whose_figures_are_stale_gains_nothing():
     pair.west.offers.extend([None] * 3)
     pair.east.run(5)
     assert round(100 * pair.east.share(peer_key("west"))) == before > 0
+
+
+def test_a_pause_does_not_inflate_what_a_peer_is_then_sent():
+    pair = Pair()
+    pair.east.annotations = {overrides.PAUSE_UNTIL: stamp(pair.east.now + 600)}
+    pair.east.demand = 30
+    assert max(pair.run(12)) <= (30, 0)

@@ -8,7 +8,7 @@ import pytest
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.sla import Metric
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import Cut, Level, Memory, PoolMemory
+from shorttail.decide.memory import Away, Cut, Level, Memory, PoolMemory
 from shorttail.decide.outlets import peer_key
 from shorttail.decide.policy import Goal, Policy
 from shorttail.decide.snapshot import Load, Outlook, Peer, Pool, Snapshot
@@ -142,7 +142,7 @@ def with_outlets(chance, policy, snapshot, memory):
             peers=peers,
             fallback=Snapshot(small, snapshot.evidence, withheld=withheld),
         ),
-        replace(memory, pools=pools, outlets={outlet: moved}),
+        replace(memory, pools=pools, outlets={outlet: moved}, away=(Away(0, moved / 100, 0),)),
     )
 
 

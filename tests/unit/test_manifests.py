@@ -4,6 +4,7 @@ import re
 import pytest
 
 from shorttail.act import manifests
+from shorttail.act.pods import IndexLink
 from shorttail.api import names
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
@@ -158,3 +159,13 @@ def test_every_gpu_is_used_unless_the_arguments_say_how():
         "--tensor-parallel-size=2"
         not in engine(gpus=2, args=["--pipeline-parallel-size=2"])["args"]
     )
+
+
+def test_a_misspelt_index_leaves_the_pods_as_they_are():
+    link = IndexLink(host="docs-read-east", port=5432, near=[])
+    reading = spec(retrieval={"index": "docs"}, regions=[{"name": "east"}])
+    live = stored(
+        manifests.deployment(OWNER, reading, Pool("chat-east", "east"), 1, None, "h", link)
+    )
+    misspelt = spec(retrieval={"index": "dcos"}, regions=[{"name": "east"}])
+    assert manifests.index_link(misspelt, "east", None, live) == link

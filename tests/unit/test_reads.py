@@ -13,7 +13,7 @@ from shorttail.decide.reads import (
     target,
     usable_regions,
 )
-from shorttail.lag import Lag, position
+from shorttail.lag import Lag, descends, position
 
 PRIMARY = IndexCopy("primary", ready=True, regions=("east",))
 REPLICA = IndexCopy("replica", ready=True, regions=("west",), max_lag=5, lag=0)
@@ -96,3 +96,17 @@ def test_lag_is_none_while_the_primary_idles_and_grows_when_it_is_not_heard():
     lag.primary_at(position("1/100"), when=540)
     lag.replayed(position("1/FF"))
     assert lag.seconds(540) == 40
+
+
+def test_a_replica_stays_until_the_copy_that_replaces_it_can_be_read():
+    demand = Demand({"west"}, {"west"}, {"west"})
+    for fresh, expected in ((False, ["west"]), (True, [])):
+        yours = [Standing(True, regions=("east",)), Standing(fresh, regions=("west",))]
+        assert replica_regions(demand, None, yours) == expected
+
+
+def test_a_replica_that_holds_more_than_the_new_timeline_kept_is_no_copy_of_it():
+    history = "1\t0/3000000\tno recovery target specified\n\n2\t0/4000000\tbefore 2030-01-01\n"
+    assert descends(history, 2, "0/4000000")
+    assert not descends(history, 2, "0/4000001")
+    assert not descends(history, 3, "0/1")

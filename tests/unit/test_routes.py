@@ -2,11 +2,13 @@ import jsonpatch
 import pytest
 
 from shorttail.act import routes
+from shorttail.act.manifests import Owner
 from shorttail.observe.records import read_route
 from shorttail.runtime.naming import verdict
 from tests.support.objects import body
 from tests.support.specs import FALLBACK, GATEWAY, existing, spec
 
+OWNER = Owner("ns", "chat", "uid")
 POOLS = {name: {"group": "", "kind": "Service", "name": name, "port": 80} for name in ("a", "b")}
 
 
@@ -18,7 +20,7 @@ def theirs(**weights):
 
 def reweighed(route, **weights):
     return jsonpatch.apply_patch(
-        route, routes.reweighed(read_route(route), 1, weights, POOLS, "ns")
+        route, routes.reweighed(read_route(route), 1, weights, POOLS, {"b"}, OWNER)
     )
 
 
@@ -31,6 +33,16 @@ def test_other_backends_keep_their_share_and_the_first_weights_come_back():
     changed = reweighed(reweighed(original, a=2, b=98), a=30, b=70)
     assert weights_of(changed) == [27, 10, 63]
     assert jsonpatch.apply_patch(changed, routes.restored(read_route(changed))) == original
+
+
+def test_a_pool_that_has_left_the_spec_hands_its_traffic_over():
+    route = reweighed(theirs(a=50, b=50), a=100)
+    patch = routes.reweighed(read_route(route), 1, {"b": 100}, {"b": POOLS["b"]}, (), OWNER)
+    assert weights_of(jsonpatch.apply_patch(route, patch)) == [0, 100]
+
+
+def test_coarse_weights_never_give_the_fallback_more_than_its_share():
+    assert weights_of(reweighed(theirs(a=1, b=1, canary=0), a=70, b=30)) == [2, 0, 0]
 
 
 def test_alone_in_the_rule_the_pools_get_percentages():
@@ -47,7 +59,7 @@ def test_alone_in_the_rule_the_pools_get_percentages():
     ids=["parked by the team", "would be all zeros", "as it should be"],
 )
 def test_nothing_is_written(route, weights):
-    assert routes.reweighed(read_route(route), 1, weights, POOLS, "ns") == []
+    assert routes.reweighed(read_route(route), 1, weights, POOLS, {"b"}, OWNER) == []
 
 
 POOL = {"deployment": "small", "service": "small", "port": 80}

@@ -70,15 +70,12 @@ def index_link(
     if not (spec.retrieval and region):
         return None
     host, port = names.read_service(spec.retrieval.index, region), source and source.index.port
+    link = None
     with contextlib.suppress(ValidationError):
         link = pods.IndexLink.model_validate_json((live and live.index_link) or "")
-        if link.host == host and port in (None, link.port):
-            return link
-    return (
-        pods.IndexLink(host=host, port=port, near=source.selectors(region))
-        if source and port
-        else None
-    )
+    if not (source and port) or (link and (link.host, link.port) == (host, port)):
+        return link
+    return pods.IndexLink(host=host, port=port, near=source.selectors(region))
 
 
 def deployment(

@@ -29,17 +29,24 @@ def needed(
     owner: Owner,
     spec: VectorIndexSpec,
     settings: Settings,
-    primary: IndexCopy,
+    copies: Sequence[IndexCopy],
     regions: Sequence[str],
     targets: Mapping[str, IndexCopy],
     view: View,
 ) -> Iterator[Write]:
     """Reads move first, so that a replica is deleted only after they have left it."""
     services, sets = {names.read_service(owner.name, region) for region in targets}, set()
+    primary, found = copies[0], (view.get(kinds.SERVICE, copy.service, Service) for copy in copies)
+    # Changing a Service's type frees its address, which clients' DNS caches would still hold.
+    by_name = any(service and not service.selector for service in found)
     for region, target in targets.items():
         live = view.get(kinds.SERVICE, target.service, Service)
         if live and primary.port and target.port:
-            leads_to = _leading_to(live, target.port, primary.port, owner, settings.cluster_domain)
+            leads_to = (
+                _alias(live, owner, settings.cluster_domain)
+                if by_name
+                else _selecting(live, target.port, primary.port)
+            )
             name = names.read_service(owner.name, region)
             yield Apply(
                 kinds.SERVICE, name, {"metadata": owner.metadata(name, {}), "spec": leads_to}
@@ -64,11 +71,13 @@ def needed(
     )
 
 
-def _leading_to(copy: Service, copy_port: int, port: int, owner: Owner, domain: str) -> Body:
+def _alias(copy: Service, owner: Owner, domain: str) -> Body:
+    name = copy.external_name or f"{copy.name}.{owner.namespace}.svc.{domain}"
+    return {"type": "ExternalName", "externalName": name}
+
+
+def _selecting(copy: Service, copy_port: int, port: int) -> Body:
     """With the copy's own selector, Kubernetes keeps the endpoints current without the operator."""
-    if not copy.selector:
-        name = copy.external_name or f"{copy.name}.{owner.namespace}.svc.{domain}"
-        return {"type": "ExternalName", "externalName": name}
     ports = [{"name": "index", "port": port, "targetPort": copy.ports.get(copy_port, copy_port)}]
     return {"type": "ClusterIP", "selector": copy.selector, "ports": ports}
 
@@ -144,13 +153,8 @@ def _standby(wanted: ReadReplicas, port: int, helper_image: str) -> Body:
         ),
     ]
     shared = {"name": "shared", "mountPath": _SHARED}
-    accepting = [
-        "pg_isready",
-        "--quiet",
-        f"--host={_SHARED}",
-        f"--port={port}",
-        "--dbname=postgres",
-    ]
+    accepting = f"pg_isready -q -h {_SHARED} -p {port} -d postgres"
+    readable = ["sh", "-c", f"test ! -e {_SHARED}/foreign && {accepting}"]
     postgres = {
         "name": "postgres",
         "image": wanted.image,
@@ -163,10 +167,10 @@ def _standby(wanted: ReadReplicas, port: int, helper_image: str) -> Body:
             {"name": "REPLICA_PORT", "value": str(port)},
         ],
         "ports": [{"name": "index", "containerPort": port}],
-        "readinessProbe": {"exec": {"command": accepting}, "periodSeconds": 3, "timeoutSeconds": 5},
-        # The sidecar leaves this file when the primary has dropped log that the replica needs.
+        "readinessProbe": {"exec": {"command": readable}, "periodSeconds": 3, "timeoutSeconds": 5},
+        # The sidecar leaves this file, to have the replica seeded again or its limits raised.
         "livenessProbe": {
-            "exec": {"command": ["test", "!", "-e", f"{_SHARED}/behind"]},
+            "exec": {"command": ["test", "!", "-e", f"{_SHARED}/restart"]},
             "periodSeconds": 3,
             "timeoutSeconds": 5,
         },

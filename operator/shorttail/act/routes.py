@@ -1,7 +1,7 @@
 """The HTTPRoute: one that the resource owns, or the weights in a team's own."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -70,32 +70,38 @@ def owned(
 
 
 def reweighed(
-    route: Route, at: int, weights: Weights, pools: Backends, namespace: str
+    route: Route, at: int, weights: Weights, pools: Backends, capped: Collection[str], owner: Owner
 ) -> list[Body]:
     """A JSON patch for a team's rule. The pools share what they had, so others keep their share."""
-    listed = route.rules[at]["backendRefs"]
-    ours = {
-        name: position
-        for name, backend in pools.items()
-        for position, ref in enumerate(listed)
-        if routes.same(ref, backend, namespace)
-    }
-    had = {name: listed[position].get("weight", 1) for name, position in ours.items()}
-    wanted = {name: weights.get(name, 0) for name in ours}
+    listed, originals = route.rules[at]["backendRefs"], _originals(route)
+    recorded = originals.setdefault(_rule_key(route, at), {})
+    wanted, small = {}, set()
+    for number, ref in enumerate(listed):
+        names_of = [n for n, backend in pools.items() if routes.same(ref, backend, owner.namespace)]
+        # One that is on record was a pool once, and must not keep the traffic that it had then.
+        if names_of or _backend_key(ref) in recorded:
+            wanted[str(number)] = sum(weights.get(name, 0) for name in names_of)
+            small |= {str(number) for name in names_of if name in capped}
+    had = {position: listed[int(position)].get("weight", 1) for position in wanted}
     if not any(wanted.values()):
         return []
-    new = in_proportion(wanted, 100 if len(ours) == len(listed) else sum(had.values()))
+    whole = 100 if len(wanted) == len(listed) else sum(had.values())
+    new = in_proportion(wanted, whole)
+    if rest := {position: w for position, w in wanted.items() if w and position not in small}:
+        # Rounded down, so that coarse weights do not pass the fallback's cap.
+        new = dict.fromkeys(wanted, 0) | {
+            p: whole * wanted[p] // sum(wanted.values()) for p in small
+        }
+        new |= in_proportion(rest, whole - sum(new.values()))
     if new == had:
         return []
-    originals = _originals(route)
-    rule = originals.setdefault(_rule_key(route, at), {})
-    for name, position in ours.items():
-        rule.setdefault(_backend_key(listed[position]), had[name])
+    for position, weight in had.items():
+        recorded.setdefault(_backend_key(listed[int(position)]), weight)
     notes = route.annotations | {names.ORIGINAL_WEIGHTS_ANNOTATION: json.dumps(originals)}
     return [
         _unchanged_since(route),
         {"op": "add", "path": "/metadata/annotations", "value": notes},
-        *(_set_weight(at, ours[name], weight) for name, weight in new.items()),
+        *(_set_weight(at, int(position), weight) for position, weight in new.items()),
     ]
 
 

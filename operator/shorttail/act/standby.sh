@@ -2,6 +2,7 @@
 set -eu
 shared=/run/shorttail
 
+rm -f "$shared/restart"
 if [ -e "$shared/behind" ]; then mv "$shared/behind" "$shared/reseeding"; fi
 if [ ! -e "$PGDATA/PG_VERSION" ] || [ -e "$shared/reseeding" ]; then
   echo "Seeding from $PGHOST"
@@ -27,9 +28,10 @@ cat pg_hba.conf >> "$shared/hba.conf" || echo "host all all all scram-sha-256" >
 # A standby refuses to start with lower limits than its primary's.
 limits=$(LC_ALL=C pg_controldata | sed -nE 's/_xacts/_transactions/; s/_xact/_transaction/
   s/^(max_[a-z_]+) setting: +([0-9]+)$/--\1=\2/p')
+if [ -e "$shared/limits" ]; then limits=$(cat "$shared/limits"); fi
 
 # The slot is temporary: when this replica goes, the primary keeps no log for it.
-exec postgres $limits --listen-addresses='*' --port="$REPLICA_PORT" --hot-standby=on \
+exec postgres --listen-addresses='*' --port="$REPLICA_PORT" --hot-standby=on \
   --hba-file="$shared/hba.conf" --unix-socket-directories="$shared" --archive-mode=off \
   --primary-conninfo="application_name=shorttail-$SHORTTAIL_REGION" --primary-slot-name= \
-  --wal-receiver-create-temp-slot=on "$@"
+  --wal-receiver-create-temp-slot=on "$@" $limits

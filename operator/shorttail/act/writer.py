@@ -35,12 +35,12 @@ class Writer:
 
     async def send(self, writes: Iterable[Write], now: float) -> Outcome:
         """A refusal goes into the outcome. A passing failure is raised, for the next pass."""
-        scaled, rerouted, failure = set(), False, None
+        scaled, rerouted, overruled, failure = set(), False, False, None
         for write in list(writes):
             key = Key(write.kind, self._key.namespace, write.name)
             before = self._cluster.get(key)
-            # The route may be what failed, in which case the traffic is still there.
-            if failure and (isinstance(write, Delete) or _growth(write, before) < 0):
+            # The route may be what failed or was undone, in which case the traffic is still there.
+            if (failure or overruled) and (isinstance(write, Delete) or _growth(write, before) < 0):
                 continue
             try:
                 sent = await self._send(key, write, before, now)
@@ -50,6 +50,9 @@ class Writer:
                 message = f"The API server refused {write.kind.name} {write.name}: {error}"
                 failure = failure or Problem(Reason.WRITE_REFUSED, message[:800])
                 continue
+            overruled |= write.kind is kinds.HTTP_ROUTE and self._reverts.get(
+                key, Reverts()
+            ).persistent(now)
             rerouted |= sent and write.kind is kinds.HTTP_ROUTE
             if sent and _growth(write, before):
                 scaled.add(write.name)

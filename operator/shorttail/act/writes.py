@@ -101,7 +101,8 @@ def needed(
     ports += ["metrics"] if ports and spec.retrieval and spec.retrieval.port else []
     yield from monitoring(owner, owner.name, names.POOL_LABEL, ports, settings, view)
     wanted = dict.fromkeys((kinds.DEPLOYMENT, kinds.SERVICE, kinds.DISRUPTION_BUDGET), kept)
-    route_names = {owner.name} if spec.routing and not spec.routing.existing else set()
+    theirs = spec.routing and spec.routing.existing
+    route_names = {theirs.name if theirs else owner.name} if spec.routing else set()
     yield from leftovers(owner, {kinds.HTTP_ROUTE: route_names} | wanted, view)
 
 
@@ -112,16 +113,17 @@ def _route(
         return
     if theirs := spec.routing.existing:
         backends = {site.pool.name: site.backend for site in layout.all_sites}
-        if not isinstance(found := rule_of(theirs, view), Problem) and (
-            operations := routes.reweighed(*found, plan.splits.default, backends, owner.namespace)
-        ):
+        small = {site.pool.name for site in layout.fallback_sites}
+        if layout.route_rival or isinstance(found := rule_of(theirs, view), Problem):
+            return
+        if operations := routes.reweighed(*found, plan.splits.default, backends, small, owner):
             yield Patch(theirs.name, operations)
         return
     # Some gateways fail the whole route for one empty backend, even at weight 0.
     pools = {
         pool.pool.name: site.backend
         for site, pool in zip(layout.all_sites, plan.all_pools, strict=True)
-        if pool.pool.ready and (pool.eligible or pool.weight)
+        if pool.pool.ready and (pool.eligible or plan.splits.sends_to(pool.pool.name))
     }
     named = {region.name: region.peer.backend_ref for region in spec.regions or () if region.peer}
     peers = {peer_key(r): ref.to_json() for r, ref in named.items() if not unreachable(ref, view)}

@@ -37,7 +37,7 @@ class Copy(Model):
     service: Name
     """Its Service, in this namespace: of type ExternalName for a store outside the cluster."""
     port: Port | None = None
-    """The Service's port. Defaults to the engine's usual one, or to the Service's first."""
+    """The Service's port. Defaults to the primary's, the engine's usual one, or its first."""
     region: RegionName | None = None
     """Where a store outside the cluster is. Otherwise its ready pods' nodes tell."""
     metrics_service: Name | None = None
@@ -60,7 +60,7 @@ class ReadReplicas(Model):
     storage_class_name: ObjectName | None = None
     """For each new replica's volume. The cluster's default when left out."""
     port: Port | None = None
-    """Where a replica listens. Defaults to the engine's usual port, or to the primary's."""
+    """Where a replica listens. Defaults to the primary's port."""
     pod_template: Schemaless | None = None
     """The replica's pod or, for pgvector, changes to it. Its containers are given
     SHORTTAIL_PRIMARY_HOST, SHORTTAIL_PRIMARY_PORT and SHORTTAIL_REGION."""

@@ -17,9 +17,10 @@ def peer_key(region: str) -> str:
 
 
 def remember(policy: Policy, memory: Memory, weights: Weights, now: float) -> tuple[Away, ...]:
+    """What was really sent away. Weights that are only shown do not count."""
     fallback = weights.get(FALLBACK, 0) / 100
     latest = Away(now, sum(w for name, w in weights.items() if name != FALLBACK) / 100, fallback)
-    away = memory.away if policy.acting else ()
+    away = memory.away
     last = away[-1] if away else Away(now, 0, 0)
     if policy.acting and (last.peers, last.fallback) != (latest.peers, latest.fallback):
         away = (*away, latest)
@@ -31,7 +32,9 @@ def remember(policy: Policy, memory: Memory, weights: Weights, now: float) -> tu
 
 def of_peer(policy: Policy, peer: Peer, rate: float, memory: Memory, now: float) -> Outlet:
     name = peer_key(peer.region)
-    has = room = memory.outlets.get(name, 0) / 100
+    has = memory.outlets.get(name, 0) / 100
+    sent = memory.away[-1].peers if memory.away else 0
+    has = room = min(has, sent)
     if peer.problem:
         return Outlet(name, peer.priority, 0, 0, usable=False, reachable=peer.reachable)
     if peer.spare is not None:

@@ -33,8 +33,14 @@ def apply(given: Overrides, policy: Policy, snapshot: Snapshot) -> tuple[Policy,
     pools = tuple(_fixed(pool, given.replicas.get(pool.label)) for pool in snapshot.pools)
     if (total := given.replicas.get(overrides.TOTAL)) is not None:
         policy, pools = _in_total(policy, pools, total)
-    least = sum(pool.min_replicas for pool in pools)
-    policy = replace(policy, max_replicas=max(policy.max_replicas, least), pinned_weights=weights)
+    # A pin comes on top of what the other pools may have, or it would take their replicas.
+    extra = sum(
+        max(0, new.min_replicas - old.min_replicas)
+        for old, new in zip(snapshot.pools, pools, strict=True)
+    )
+    policy = replace(
+        policy, max_replicas=policy.max_replicas + extra * (total is None), pinned_weights=weights
+    )
     small = snapshot.fallback
     if small and policy.fallback and (total := given.replicas.get(overrides.FALLBACK)) is not None:
         fallback, theirs = _in_total(policy.fallback, small.pools, total)

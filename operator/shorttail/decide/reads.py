@@ -18,6 +18,7 @@ class IndexCopy:
     max_lag: float | None = None
     """None if its lag is not checked."""
     lag: float | None = None
+    lag_metric: str = ""
     blind: bool = False
     """Its lag is unknown because Prometheus cannot be read."""
 
@@ -59,7 +60,9 @@ def replica_regions(
     """Until the primary has been found, there is no telling which region needs no replica."""
     wanted = demand.wanted if yours[0].regions else frozenset()
     covered = {region for copy in yours for region in copy.regions}
-    needed = {*wanted, *(demand.kept & demand.running)} - covered
+    # A replica that is running goes only when the copy that takes its place can be read.
+    replaced = {region for copy in yours if copy.fresh for region in copy.regions}
+    needed = {*wanted} - covered | {*(demand.kept & demand.running)} - replaced
     return sorted(region for region in needed if allowed is None or region in allowed)
 
 

@@ -15,6 +15,10 @@ class Splits:
     primary: Weights = field(default_factory=dict)
     fallback: Weights = field(default_factory=dict)
 
+    def sends_to(self, name: str) -> bool:
+        rules = (self.default, self.local, self.primary, self.fallback, *self.by_region.values())
+        return any(weights.get(name) for weights in rules)
+
 
 def of(
     default: Weights,

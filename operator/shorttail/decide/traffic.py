@@ -90,12 +90,18 @@ def usual(supply: Supply) -> Weights:
 
 def actual(supply: Supply) -> Weights | None:
     """Where traffic goes now, or None when no pool can take any."""
-    pools = [p for p in supply.pools if p.serving] or [p for p in supply.pools if p.ready]
+    serving = [p for p in supply.pools if p.serving]
+    pools = (
+        [p for p in serving if p.max_replicas] or serving or [p for p in supply.pools if p.ready]
+    )
     shares = dict.fromkeys([p.name for p in supply.pools] + [o.name for o in supply.outlets], 0.0)
     usable = {outlet.name: max(0.01, outlet.most) for outlet in supply.outlets if outlet.usable}
     if usable and not any(pool.serving for pool in pools):
+        for outlet in sorted(supply.outlets, key=lambda o: (o.name == FALLBACK, o.priority)):
+            shares[outlet.name] = min(outlet.most, 1 - sum(shares.values()))
         # A cap limits what is given up for speed. It is no reason to fail the rest.
-        return in_proportion(shares | usable)
+        _overflow(shares, {FALLBACK: 1} if FALLBACK in usable else usable)
+        return in_proportion(shares)
     if not pools:
         return None
     size = {pool.name: pool.serving or pool.ready for pool in pools}
@@ -180,7 +186,7 @@ def steady(supply: Supply, old: Weights, new: Weights, windows: float, at_home: 
         if old[pool.name] <= new[pool.name]:
             continue
         limit = round(100 * supply.limits.get(pool.name, 1.0))
-        if not pool.serving or new[pool.name] <= limit < old[pool.name]:
+        if not (pool.serving and pool.max_replicas) or new[pool.name] <= limit < old[pool.name]:
             return new
         overloaded = old[pool.name] > 100 * pool.serving * supply.share_per_replica
         if change >= DEADBAND_PERCENT and (overloaded or pool.name not in supply.home):
@@ -209,7 +215,7 @@ def _fill(
             size -= sizes[name]
 
 
-def _overflow(shares: Shares, sizes: Mapping[str, int]) -> None:
+def _overflow(shares: Shares, sizes: Mapping[str, float]) -> None:
     left, size = 1 - sum(shares.values()), sum(sizes.values())
     if left > 1e-9 and size:
         for name, count in sizes.items():

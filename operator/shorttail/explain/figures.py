@@ -52,7 +52,9 @@ def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[
     for each in plan.pools:
         if (region := each.pool.region) and each.pool.in_spec:
             yield metrics.DECIDED_AT, (region,), situation.now
-            if each.spare is not None:
+            if situation.spec.routing and not (situation.route and not situation.route.refusal):
+                yield metrics.SPARE, (region,), -math.inf
+            elif each.spare is not None:
                 yield metrics.SPARE, (region,), each.spare
             if situation.spec.retrieval:
                 yield (

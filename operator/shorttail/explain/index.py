@@ -30,7 +30,6 @@ class IndexSituation:
     """Inference wants a replica there, and allowedRegions forbids it."""
     searches: Mapping[str | None, Samples]
     """By region, and all of them under None."""
-    lag_metric: str
     failure: Problem | None
     now: float
 
@@ -39,7 +38,7 @@ def describe(
     situation: IndexSituation, previous: VectorIndexStatus
 ) -> tuple[VectorIndexStatus, list[Notice]]:
     copies, standings, primary = situation.copies, situation.standings, situation.copies[0]
-    regions = reads.usable_regions(copies, standings)
+    regions = [r for r in reads.usable_regions(copies, standings) if r in situation.targets]
     serving = Finding(True, Reason.SERVING, f"The index can be read in {', '.join(regions)}.")
     problem = situation.failure or primary.problem
     findings = {ConditionType.READY: Finding.against(problem) if problem else serving}
@@ -129,7 +128,7 @@ def _shortcoming(copy: IndexCopy, situation: IndexSituation) -> Problem | None:
     if copy.unproven:
         return Problem(
             Reason.LAG_UNKNOWN,
-            f"Prometheus has no recent {situation.lag_metric} from its pods. Unless they are new,"
+            f"Prometheus has no recent {copy.lag_metric} from its pods. Unless they are new,"
             " check that they are scraped and read their logs, or set spec.metrics.lag.",
         )
     if copy.behind:

@@ -12,6 +12,7 @@ from shorttail.kube import kinds
 from shorttail.observe import promql, services, stores
 from shorttail.observe.answers import Readings
 from shorttail.observe.cluster import View
+from shorttail.observe.presets import named
 from shorttail.observe.records import Deployment, Pod, Resource, Service, reading, replica_pods
 
 REPLICA_MAX_LAG = "30s"
@@ -26,13 +27,15 @@ class LagQuestions:
     oldest_sample_seconds: float
 
 
-def lag_questions(spec: VectorIndexSpec, load_window_seconds: float) -> LagQuestions | None:
+def lag_questions(spec: VectorIndexSpec, span: float, *, of_replicas: bool) -> LagQuestions | None:
     lag = stores.preset_for(spec).lag
-    if not lag or not (spec.copies or spec.read_replicas):
+    if of_replicas and spec.engine is Store.PGVECTOR:
+        lag = named(stores.SIDECAR_LAG)
+    if not lag or not (spec.read_replicas if of_replicas else spec.copies):
         return None
     value, age = promql.highest(lag.names), promql.age(lag.names)
     metric = " or ".join(name.name for name in lag.names)
-    return LagQuestions(metric, value, age, lag.unit_seconds, 0.75 * load_window_seconds)
+    return LagQuestions(metric, value, age, lag.unit_seconds, 0.75 * span)
 
 
 def yours(spec: VectorIndexSpec, view: View) -> list[IndexCopy]:
@@ -49,7 +52,8 @@ def replica(index: str, region: str, spec: VectorIndexSpec, view: View) -> Index
     if not copy.ready:
         pods = (pod for pod in view.group(kinds.POD, replica_pods(name), Pod) if not pod.leaving)
         starting = Problem(
-            Reason.SEEDING, f"It is starting, or being seeded. See the log of {name}-0."
+            Reason.SEEDING,
+            f"It is starting, being seeded, or no copy of the primary. See the logs of {name}-0.",
         )
         copy = replace(copy, problem=next((p.obstacle for p in pods if p.obstacle), starting))
     max_lag = spec.max_lag or (REPLICA_MAX_LAG if spec.engine is Store.PGVECTOR else None)
@@ -59,12 +63,14 @@ def replica(index: str, region: str, spec: VectorIndexSpec, view: View) -> Index
 def port_of(copy: Copy, spec: VectorIndexSpec, view: View) -> int | None:
     service = view.get(kinds.SERVICE, copy.service, Service)
     first = next(iter(service.ports), None) if service else None
-    return copy.port or stores.STORES[spec.engine].port or first
+    # A primary that is read over gRPC, say, has copies that are too.
+    like_primary = spec.primary.port if service and spec.primary.port in service.ports else None
+    return copy.port or like_primary or stores.STORES[spec.engine].port or first
 
 
 def replica_port(spec: VectorIndexSpec, view: View) -> int | None:
     chosen = spec.read_replicas and spec.read_replicas.port
-    return chosen or stores.STORES[spec.engine].port or port_of(spec.primary, spec, view)
+    return chosen or port_of(spec.primary, spec, view)
 
 
 def demand(index: Resource, view: View) -> Demand:
@@ -88,6 +94,7 @@ def with_lag(
     """The worst of its pods'. Every one of them must have reported lately."""
     if questions is None or not copy.ready:
         return copy
+    copy = replace(copy, lag_metric=questions.metric)
     values, ages = (readings.table(query, namespace) for query in (questions.value, questions.age))
     if isinstance(values, Problem) or isinstance(ages, Problem):
         return replace(copy, blind=True)

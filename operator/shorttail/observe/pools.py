@@ -51,6 +51,7 @@ class Layout:
     missing: Problem | None
     """An object that the spec names and the cluster lacks."""
     index: retrieval.Source | Problem | None
+    route_rival: Problem | None
 
     @property
     def all_sites(self) -> tuple[Site, ...]:
@@ -80,7 +81,9 @@ def survey(
     backends = [site.backend for site in wanted]
     absent = (*(site.missing for site in wanted), routes.missing(spec, backends, view))
     blocker = _blocker(resource, spec, wanted, view)
-    return Layout(sites, fallback, blocker, next(filter(None, absent), None), index)
+    theirs = spec.routing.existing if spec.routing else None
+    rival = rivals.on_route(resource, theirs, view) if theirs else None
+    return Layout(sites, fallback, blocker, next(filter(None, absent), None), index, rival)
 
 
 def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) -> Problem | None:

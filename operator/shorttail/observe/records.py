@@ -44,7 +44,14 @@ class Resource(Record):
             scaling(entry["deployment"]) for tier in tiers for entry in tier.get("existing", ())
         )
         index = self.spec.get("retrieval", {}).get("index")
-        return tuple({*scaled, *([reading(index)] if index else ())})
+        route = self.spec.get("routing", {}).get("existing")
+        return tuple(
+            {
+                *scaled,
+                *([weighing(route["name"], route.get("rule"))] if route else ()),
+                *([reading(index)] if index else ()),
+            }
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +179,10 @@ def condition(body: Body, kind: str) -> Body:
 def scaling(deployment: str) -> str:
     """The group of whatever scales a Deployment."""
     return f"deployment/{deployment}"
+
+
+def weighing(route: str, rule: str | None) -> str:
+    return f"route/{route}/{rule}"
 
 
 def reading(index: str) -> str:

@@ -1,10 +1,11 @@
 """Whether something else scales a Deployment. Two writers would undo each other all day."""
 
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.routing import ExistingRoute
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe.cluster import View
-from shorttail.observe.records import Deployment, Record, Resource, scaling
+from shorttail.observe.records import Deployment, Record, Resource, scaling, weighing
 
 
 def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
@@ -20,10 +21,33 @@ def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
     deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
     if deployment and deployment.made_for:
         return _rival(f"AIDeployment {deployment.made_for} made {pool.name}", fix)
-    for earlier in view.group(kinds.AI_DEPLOYMENT, group, Resource):
-        first = (earlier.created, earlier.name) < (resource.created, resource.name)
-        if first and earlier.spec.get("mode") != "Observe":
-            return _rival(f"AIDeployment {earlier.name} had {pool.name} first", fix)
+    if earlier := _earlier(resource, group, view):
+        return _rival(f"AIDeployment {earlier} had {pool.name} first", fix)
+    return None
+
+
+def on_route(resource: Resource, theirs: ExistingRoute, view: View) -> Problem | None:
+    route = view.get(kinds.HTTP_ROUTE, theirs.name, Record)
+    maker = view.get(kinds.AI_DEPLOYMENT, theirs.name, Resource)
+    made = maker and route and route.owner == maker.uid != resource.uid
+    if (
+        other := theirs.name
+        if made
+        else _earlier(resource, weighing(theirs.name, theirs.rule), view)
+    ):
+        return Problem(
+            Reason.OTHER_SCALER,
+            f"AIDeployment {other} sets the weights of HTTPRoute {theirs.name}, so they are left"
+            " alone. Give each its own rule.",
+        )
+    return None
+
+
+def _earlier(resource: Resource, group: str, view: View) -> str | None:
+    for other in view.group(kinds.AI_DEPLOYMENT, group, Resource):
+        first = (other.created, other.name) < (resource.created, resource.name)
+        if first and other.spec.get("mode") != "Observe":
+            return other.name
     return None
 
 

@@ -7,13 +7,14 @@ from shorttail.api.vectorindex import Store, VectorIndexSpec
 from shorttail.observe.presets import Signal, named
 from shorttail.observe.promql import Matcher, equalities
 
+SIDECAR_LAG = "shorttail_index_lag_seconds"
+
 
 @dataclass(frozen=True, slots=True)
 class StorePreset:
     port: int | None = None
     readiness_path: str | None = None
     readiness_port: int | None = None
-    """Where that is not `port`."""
     search_latency: Signal = Signal()
     lag: Signal = Signal()
 
@@ -27,12 +28,11 @@ STORES = {
         search_latency=named(
             "db_client_operation_duration_seconds", where=(Matcher("db_system_name", "postgresql"),)
         ),
-        lag=named(
-            "shorttail_index_lag_seconds", "pg_replication_lag_seconds", "cnpg_pg_replication_lag"
-        ),
+        lag=named(SIDECAR_LAG, "pg_replication_lag_seconds", "cnpg_pg_replication_lag"),
     ),
     Store.QDRANT: StorePreset(
         port=6333,
+        readiness_port=6333,
         readiness_path="/readyz",
         search_latency=named(
             "rest_responses_duration_seconds",
@@ -52,6 +52,7 @@ STORES = {
     ),
     Store.WEAVIATE: StorePreset(
         port=8080,
+        readiness_port=8080,
         readiness_path="/v1/.well-known/ready",
         search_latency=named("queries_durations_ms", unit="Milliseconds"),
     ),

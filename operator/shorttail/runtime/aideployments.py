@@ -92,7 +92,7 @@ class AIDeploymentController:
             outcome=outcome,
             blocker=blocker,
             missing=layout.missing,
-            rival=next((site.rival for site in layout.all_sites if site.rival), None),
+            rival=next((site.rival for site in layout.all_sites if site.rival), layout.route_rival),
             index_problem=layout.index if isinstance(layout.index, Problem) else None,
             index_trouble=layout.index.index.trouble if isinstance(layout.index, Source) else None,
             overrides=given,

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import httpx
 
@@ -13,6 +15,7 @@ from shorttail.observe.cluster import View
 from shorttail.observe.pools import Site
 
 TIMEOUT_SECONDS = 3
+RETRY_SECONDS = 30
 _LARGEST_ANSWER = 1 << 20
 _NAMING_OPTIONS = ("--served", "--alias", "-a")
 
@@ -20,14 +23,22 @@ Process = tuple[str, int]
 """A pod's uid and its restarts."""
 
 
+@dataclass
+class _Question:
+    at: float
+    answered: bool
+    answer: list[str] | None = None
+    task: asyncio.Task[None] | None = None
+
+
 class NameCheck:
     def __init__(self, http: httpx.AsyncClient, changed: Callable[[], None], passed: bool) -> None:
         self._http, self._changed, self._passed = http, changed, passed
-        self._asked: dict[Process, asyncio.Task[list[str] | None]] = {}
+        self._asked: dict[Process, _Question] = {}
 
     def problem(self, spec: AIDeploymentSpec, sites: Sequence[Site], view: View) -> Problem | None:
-        """Each engine is asked once, in the background. Meanwhile the last result stands."""
-        asked = {}
+        """Each engine is asked until it answers. Meanwhile the last result stands."""
+        asked, now = {}, time.monotonic()
         for site in sites:
             port = (
                 services.pod_port(view, site.service, site.port)
@@ -36,18 +47,26 @@ class NameCheck:
             )
             for pod in (pod for pod in site.pods if pod.ready):
                 process = (pod.uid, pod.restarts)
-                if process in self._asked:
-                    asked[process] = self._asked[process]
-                elif site.pool.ready and (port or not site.service):
-                    asked[process] = asyncio.create_task(self._models(pod.address, port))
-                    asked[process].add_done_callback(lambda _: self._changed())
+                question = self._asked.get(process)
+                due = question is None or (
+                    question.answer is None and now - question.at > RETRY_SECONDS
+                )
+                if due and site.pool.ready and (port or not site.service):
+                    question = _Question(now, answered=question is not None)
+                    question.task = asyncio.create_task(self._ask(question, pod.address, port))
+                if question:
+                    asked[process] = question
         self._asked = asked
-        answers = [task.result() for task in asked.values() if task.done()]
+        answers = [question.answer for question in asked.values() if question.answered]
         problem = verdict(spec, answers) if answers else None
         if not (answers or self._passed):
             problem = Problem(Reason.STARTING, "No replica of the fallback has been checked yet.")
         self._passed = problem is None
         return problem
+
+    async def _ask(self, question: _Question, address: str | None, port: int | None) -> None:
+        question.answer, question.answered = await self._models(address, port), True
+        self._changed()
 
     async def _models(self, address: str | None, port: int | None) -> list[str] | None:
         if not (address and port):

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import ValidationError
 
-from shorttail.act import replicas, writes
+from shorttail.act import replicas
 from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
+from shorttail.api import names
 from shorttail.api.conditions import Problem
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
@@ -49,25 +50,30 @@ class VectorIndexController:
             return
         was = index.recall(previous, now) if self._standings is None else self._standings
 
-        copies, standings = self._judge(indexes.yours(spec, view), was, now)
+        copies, standings = self._judge(indexes.yours(spec, view), self._lags[0], was, now)
         demand, regions, refused = indexes.demand(resource, view), [], set()
         if spec.read_replicas:
             yours = list(standings.values())
             regions = reads.replica_regions(demand, spec.allowed_regions, yours)
             refused = set(reads.replica_regions(demand, None, yours)) - set(regions)
         ours = [indexes.replica(resource.name, region, spec, view) for region in regions]
-        ours, their_standings = self._judge(ours, was, now)
+        ours, their_standings = self._judge(ours, self._lags[1], was, now)
         copies, standings = copies + ours, standings | their_standings
         readers = {*demand.kept, *(r for standing in standings.values() for r in standing.regions)}
         targets = {region: reads.target(region, copies, standings) for region in sorted(readers)}
 
         owner = Owner(self._key.namespace, resource.name, resource.uid, kinds.VECTOR_INDEX)
         settings = self._shared.settings
-        due = list(replicas.needed(owner, spec, settings, copies[0], regions, targets, view))
-        claimed = [(write.kind, write.name) for write in due if isinstance(write, writes.Apply)]
-        failure = (
-            pools.name_taken(resource, claimed, view) or (await self._writer.send(due, now)).failure
-        )
+        due = list(replicas.needed(owner, spec, settings, copies, regions, targets, view))
+        # One name that is taken must not stop the other regions' reads from moving.
+        taken = {
+            w.name: p for w in due if (p := pools.name_taken(resource, [(w.kind, w.name)], view))
+        }
+        outcome = await self._writer.send((w for w in due if w.name not in taken), now)
+        failure = next(iter(taken.values()), outcome.failure)
+        targets = {
+            r: c for r, c in targets.items() if names.read_service(resource.name, r) not in taken
+        }
         self._standings = standings
 
         situation = index.IndexSituation(
@@ -79,7 +85,6 @@ class VectorIndexController:
             targets=targets,
             refused_regions=refused,
             searches=self._searches(copies, targets),
-            lag_metric=self._lag.metric if self._lag else "",
             failure=failure,
             now=now,
         )
@@ -95,18 +100,23 @@ class VectorIndexController:
         except ValidationError as invalid:
             self._spec = conditions.invalid_spec(invalid)
             return
-        self._lag, self._latency = indexes.lag_questions(spec, self._span), None
-        queries = [self._lag.value, self._lag.age] if self._lag else []
+        self._lags = [indexes.lag_questions(spec, self._span, of_replicas=b) for b in (False, True)]
+        self._latency = None
+        queries = [query for lag in self._lags if lag for query in (lag.value, lag.age)]
         if signal := stores.preset_for(spec).search_latency:
             queries.append(recent := promql.bucketed(signal.names, 2 * self._span))
             self._latency = Buckets(signal.names[0].name, recent, "", signal.unit_seconds)
         self._shared.recent.want(self._key, queries)
 
     def _judge(
-        self, copies: Sequence[IndexCopy], was: Mapping[str, Standing], now: float
+        self,
+        copies: Sequence[IndexCopy],
+        lag: indexes.LagQuestions | None,
+        was: Mapping[str, Standing],
+        now: float,
     ) -> tuple[list[IndexCopy], dict[str, Standing]]:
         readings, namespace = self._shared.recent.readings, self._key.namespace
-        measured = [indexes.with_lag(copy, self._lag, readings, namespace) for copy in copies]
+        measured = [indexes.with_lag(copy, lag, readings, namespace) for copy in copies]
         return measured, {
             copy.service: reads.standing(copy, was.get(copy.service, Standing()), self._span, now)
             for copy in measured
@@ -128,7 +138,7 @@ class VectorIndexController:
         }
         pods[None] = sorted({pod for each in pods.values() for pod in each})
         found = {
-            region: evidence.gather(source, readings, namespace, evidence.these(names))
-            for region, names in pods.items()
+            region: evidence.gather(source, readings, namespace, evidence.these(each))
+            for region, each in pods.items()
         }
         return {region: each for region, each in found.items() if isinstance(each, Samples)}

@@ -7,6 +7,7 @@ on objects, and a finalizer would block deletion once the operator is gone.
 import asyncio
 import logging
 import time
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -16,7 +17,7 @@ from shorttail.api import crds
 from shorttail.kube import client as kube
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
-from shorttail.kube.kinds import Kind
+from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.records import READERS
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 class Watches:
     def __init__(self, client: Client, cluster: Cluster) -> None:
         self._client, self._cluster = client, cluster
+        self._lost: set[str] = set()
         self._restart = asyncio.Event()
         self._heard: dict[Kind, set[Key]] = {}
 
@@ -84,7 +86,7 @@ class Watches:
             settings=settings,
             standalone=True,
             clusterwide=not namespaces,
-            namespaces=namespaces,
+            namespaces=[each for each in namespaces if each not in self._lost],
             stop_flag=self._restart,
         )
 
@@ -97,13 +99,25 @@ class Watches:
         else:
             self._cluster.put(param, body)
 
+    async def _items(self, kind: Kind, namespace: str) -> AsyncIterator[Body]:
+        try:
+            async for body in self._client.items(kind, namespace):
+                yield body
+        except ApiError as error:
+            if not (namespace and error.status == 403):
+                raise
+            # A namespace that is deleted takes its Role along. The others must go on.
+            if namespace not in self._lost:
+                log.warning("Namespace %s is left out until a restart: %s", namespace, error)
+            self._lost.add(namespace)
+
     async def _list(self, kind: Kind) -> None:
         # What the watch reports during the listing is newer than the listing.
         heard = self._heard[kind] = set()
         unlisted = set(self._cluster.keys(kind))
         try:
             for namespace in (kind.namespaced and self._cluster.namespaces) or [""]:
-                async for body in self._client.items(kind, namespace):
+                async for body in self._items(kind, namespace):
                     key = Key.of(kind, body)
                     unlisted.discard(key)
                     if key not in heard:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import ssl
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -34,15 +35,31 @@ class LoadGenerator:
 
     async def send(self, requests: Iterable[Request]) -> None:
         """Returns when every answer has ended."""
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=2)
-        client = httpx.AsyncClient(
-            timeout=120, limits=limits, headers=self._headers, trust_env=False
-        )
+        # A client for each request in flight: httpx's pool slows with the square of its size.
+        idle: list[httpx.AsyncClient] = []
+        limits, tls = httpx.Limits(keepalive_expiry=2), ssl.create_default_context()
+
+        async def send_one(request: Request) -> None:
+            client = (
+                idle.pop()
+                if idle
+                else httpx.AsyncClient(
+                    timeout=120, limits=limits, headers=self._headers, trust_env=False, verify=tls
+                )
+            )
+            try:
+                await self._send(client, request)
+            finally:
+                idle.append(client)
+
         began = time.monotonic()
-        async with client, asyncio.TaskGroup() as group:
-            for request in requests:
-                await asyncio.sleep(began + request.offset - time.monotonic())
-                group.create_task(self._send(client, request))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for request in requests:
+                    await asyncio.sleep(began + request.offset - time.monotonic())
+                    group.create_task(send_one(request))
+        finally:
+            await asyncio.gather(*(client.aclose() for client in idle))
 
     def between(self, start: float, end: float = math.inf) -> list[Result]:
         return [result for result in self.results if start <= result.sent_at < end]

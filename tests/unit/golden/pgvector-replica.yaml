@@ -3,7 +3,7 @@ index:
   primary: {service: db}
   readReplicas: {image: 'pgvector/pgvector:pg17', storage: 1Gi, secretName: replication}
 rendered:
-  annotations: {shorttail.dev/template: 4e0da48c, shorttail.dev/helper-image: 'helper:1', shorttail.dev/region: west}
+  annotations: {shorttail.dev/template: 7e80f92b, shorttail.dev/helper-image: 'helper:1', shorttail.dev/region: west}
   template:
     metadata:
       annotations: {prometheus.io/scrape: 'true', prometheus.io/port: '15901'}
@@ -34,6 +34,7 @@ rendered:
           set -eu
           shared=/run/shorttail
 
+          rm -f "$$shared/restart"
           if [ -e "$$shared/behind" ]; then mv "$$shared/behind" "$$shared/reseeding"; fi
           if [ ! -e "$$PGDATA/PG_VERSION" ] || [ -e "$$shared/reseeding" ]; then
             echo "Seeding from $$PGHOST"
@@ -59,24 +60,26 @@ rendered:
           # A standby refuses to start with lower limits than its primary's.
           limits=$$(LC_ALL=C pg_controldata | sed -nE 's/_xacts/_transactions/; s/_xact/_transaction/
             s/^(max_[a-z_]+) setting: +([0-9]+)$$/--\1=\2/p')
+          if [ -e "$$shared/limits" ]; then limits=$$(cat "$$shared/limits"); fi
 
           # The slot is temporary: when this replica goes, the primary keeps no log for it.
-          exec postgres $$limits --listen-addresses='*' --port="$$REPLICA_PORT" --hot-standby=on \
+          exec postgres --listen-addresses='*' --port="$$REPLICA_PORT" --hot-standby=on \
             --hba-file="$$shared/hba.conf" --unix-socket-directories="$$shared" --archive-mode=off \
             --primary-conninfo="application_name=shorttail-$$SHORTTAIL_REGION" --primary-slot-name= \
-            --wal-receiver-create-temp-slot=on "$$@"
+            --wal-receiver-create-temp-slot=on "$$@" $$limits
         - standby
         args: []
         ports:
         - {name: index, containerPort: 5432}
         readinessProbe:
           exec:
-            command: [pg_isready, --quiet, --host=/run/shorttail, --port=5432, --dbname=postgres]
+            command: [sh, -c, test ! -e /run/shorttail/foreign && pg_isready -q -h /run/shorttail -p 5432
+                -d postgres]
           periodSeconds: 3
           timeoutSeconds: 5
         livenessProbe:
           exec:
-            command: [test, '!', -e, /run/shorttail/behind]
+            command: [test, '!', -e, /run/shorttail/restart]
           periodSeconds: 3
           timeoutSeconds: 5
         lifecycle:

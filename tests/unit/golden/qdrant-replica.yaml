@@ -7,12 +7,12 @@ index:
         containers:
         - {name: main, image: qdrant}
 rendered:
-  annotations: {shorttail.dev/template: 0934c06a, shorttail.dev/helper-image: 'helper:1', shorttail.dev/region: west}
+  annotations: {shorttail.dev/template: 9a0bf8b2, shorttail.dev/helper-image: 'helper:1', shorttail.dev/region: west}
   template:
     spec:
       containers:
       - readinessProbe:
-          httpGet: {path: /readyz, port: 5432}
+          httpGet: {path: /readyz, port: 6333}
           periodSeconds: 2
         env:
         - {name: SHORTTAIL_REGION, value: west}
