@@ -2,7 +2,8 @@
 rule_files: [../../charts/shorttail/files/alerts.yaml]
 tests:
   # The leader changes in the middle of this one.
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_sla_state{resource_namespace="ns",resource="chat",state="Breached",pod="a"}'
         values: 1 1 1 stale
       - series: 'shorttail_sla_state{resource_namespace="ns",resource="chat",state="Breached",pod="b"}'
@@ -14,7 +15,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: critical}
             exp_annotations: {summary: "ns/chat misses its SLA"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_objective_burn_rate{resource_namespace="ns",resource="chat",objective="p95"}'
         values: 1x60 4x60
     alert_rule_test:
@@ -24,7 +26,8 @@ tests:
         exp_alerts:
           - exp_labels: {objective: p95, resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat spends its error budget over twice as fast as it may"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="MetricsAvailable",reason="NotScraped"}'
         values: 1x20 0x20
     alert_rule_test:
@@ -34,7 +37,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat has no metrics to act on"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_sla_state{resource_namespace="ns",resource="chat",state="Stalled"}'
         values: 1x9
     alert_rule_test:
@@ -44,7 +48,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: critical}
             exp_annotations: {summary: "ns/chat has a pod that makes no progress"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="CapacityAvailable",reason="GPUUnavailable"}'
         values: 0x30
     alert_rule_test:
@@ -54,7 +59,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat cannot get GPUs"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_fallback_seconds{resource_namespace="ns",resource="chat"}'
         values: 0+60x40
     alert_rule_test:
@@ -64,7 +70,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat has used its fallback for over 30 minutes"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="CapacityAvailable",reason="PrewarmLate"}'
         values: 0x9
     alert_rule_test:
@@ -74,7 +81,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat opened a window without its replicas"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="CopiesFresh",reason="LagUnknown"}'
         values: 0x30
     alert_rule_test:
@@ -84,7 +92,8 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat has a copy that is not read"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_leader{pod="a"}'
         values: 1x40
       - series: 'shorttail_leader{pod="b"}'
@@ -100,7 +109,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "Shorttail is not reconciling. Serving goes on, and nothing scales or moves"}
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: 'shorttail_leader{pod="a"}'
         values: 1x10 stale
     alert_rule_test:

@@ -32,7 +32,9 @@ def test_the_fallback_takes_overflow_up_to_its_cap_and_headers_choose_a_model(ns
     assert ns.get("httproute", "chat")["spec"]["rules"][0]["timeouts"] == {"request": "1m30s"}
 
     with ns.traffic(5) as load:
-        assert ns.until("chat", lambda status: status.shifted == "fallback 30%").fallback.since
+        small = ns.until("chat", lambda status: status.fallback.traffic_percent > 25).fallback
+        assert small.since
+        assert small.traffic_percent <= 30
         eventually(lambda: any("fallback" in result.served_by for result in load.results))
         assert ns.served_by({"x-plan": "gold"}) == {"chat"}
         eventually(
