@@ -9,6 +9,7 @@ minutes. The trace gives the requests' sizes and rhythm, at the rate of each pha
 import asyncio
 import csv
 import itertools
+import random
 import sys
 import time
 from collections import Counter
@@ -24,8 +25,10 @@ from tests.support.cluster import eventually, in_region, namespace, resource, ro
 from tests.support.specs import FALLBACK
 
 RATE, MOST, REGIONS = 4, 10, ("east", "west")
-PHASES = {"warm-up": 40, "calm": 30, "slow region": 420, "recovery": 80, "3x burst": 150}
-HPA_SETTINGS = ((5, 50), (7, 50), (7, 10), (9, 50))
+PHASES = {"warm-up": 30, "slow region": 420, "recovery": 70, "calm": 200, "3x burst": 120}
+COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x burst")}
+"""The phases whose GPU-seconds are compared, for each kind of trouble."""
+HPA_SETTINGS = ((6, 50), (8, 50), (10, 50), (12, 50))
 """Requests in flight for each pod, and seconds before scaling down. The default is 50 here."""
 PRIMARY, SMALL = Hardware(14, 0.012), Hardware(32, 0.006)
 
@@ -93,12 +96,17 @@ async def race(fleets, requests):
             fault = "sandbox.shorttail.dev/delay" + ("=1500ms" if slow else "-")
             await asyncio.to_thread(run, "kubectl", "annotate", "nodes", "east-1", "east-2", fault)
         everything = await asyncio.to_thread(fleets["Shorttail"].api.get, kinds.DEPLOYMENT.path())
-        for deployment in everything.json()["items"] if phase_at(second) != "warm-up" else ():
-            cost[deployment["metadata"]["namespace"]] += deployment["spec"]["replicas"]
+        for deployment in everything.json()["items"]:
+            cost[deployment["metadata"]["namespace"], phase_at(second)] += deployment["spec"][
+                "replicas"
+            ]
         busiest = max(busiest, time.monotonic() - began - second)
     await sending
     print(f"The benchmark's own clock fell at most {busiest:.2f} s behind")
-    return loads, {name: cost[ns.name] for name, ns in fleets.items()}
+    return loads, {
+        name: {kind: sum(cost[ns.name, p] for p in phases) for kind, phases in COSTED.items()}
+        for name, ns in fleets.items()
+    }
 
 
 def report(requests, loads, cost):
@@ -119,21 +127,20 @@ def report(requests, loads, cost):
                 "  answered by the fallback:",
                 {p: f"{n / phases.count(p):.1%}" for p, n in small.items()},
             )
-    for ours, phase in itertools.product(
-        (n for n in loads if "Short" in n), ("slow region", "3x burst")
-    ):
-        peers = [name for name in loads if "HPA" in name]
-        affordable = [name for name in peers if cost[name] <= cost[ours]] or [
-            min(peers, key=cost.get)
-        ]
-        best = min(affordable, key=lambda name: late[name][phase])
-        print(f"{ours}, {phase}: {late[ours][phase] / late[best][phase]:.2f} of {best}")
+    for ours, kind in itertools.product((name for name in loads if "Short" in name), COSTED):
+        peers = {name: cost[name][kind] for name in loads if "HPA" in name}
+        affordable = [name for name in peers if peers[name] <= cost[ours][kind]]
+        best = min(affordable or [min(peers, key=peers.get)], key=lambda name: late[name][kind])
+        print(f"{ours}, {kind}: {late[ours][kind] / max(1, late[best][kind]):.2f} of {best}")
 
 
 def main():
     with Path(sys.argv[1]).open(newline="") as trace:
         columns = ("offset_seconds", "input_tokens", "output_tokens")
         rows = [[float(row[column]) for column in columns] for row in csv.DictReader(trace)]
+    # Answers are much longer in some parts of the trace, which would decide a phase by itself.
+    sizes = random.Random(0).sample([row[1:] for row in rows], len(rows))
+    rows = [[row[0], *size] for row, size in zip(rows, sizes, strict=True)]
     capacities = [
         round(swept(hardware, lambda rate: paced(rows, lambda _: rate, 5000 / rate)), 2)
         for hardware in (PRIMARY, SMALL)

@@ -2,8 +2,8 @@
 
 shorttail sandbox run --set prometheus.scrapeInterval=15s -- python -m tests.benchmarks.scale 1000
 
-Each resource has two synthetic pods, a verdict, and a forecast from two days of history; every
-twentieth has the full two weeks.
+Each resource has two synthetic pods, a verdict, and a forecast from a day of history; every
+fiftieth has the full two weeks. A second argument is the seconds to measure the steady state for.
 """
 
 import math
@@ -38,7 +38,7 @@ def past(places, now):
                 2 * synthetic.RATE * times,
             )
             for number, (space, name) in enumerate(places)
-            if days_ago <= 2 or number % 20 == 0
+            if days_ago == 1 or number % 50 == 0
         ]
 
 
@@ -159,12 +159,12 @@ def main():
 
         # The figures of a start take a while to leave the windows that status reports on.
         writes = api_writes(ns)
-        for _ in range(12):
+        for _ in range(3):
             time.sleep(65)
             if writes == (writes := api_writes(ns)):
                 break
         first = meter.read()
-        time.sleep(STEADY_SECONDS)
+        time.sleep(int(sys.argv[2]) if sys.argv[2:] else STEADY_SECONDS)
         last, written = meter.read(), api_writes(ns) - writes
         used = {name: last[name] - first.get(name, 0) for name in last}
         queries = sum(

@@ -136,6 +136,6 @@ def test_a_longer_cold_start_is_learned_again_from_the_history_held():
 
 def test_it_names_the_next_peak():
     profile = outlook(office(MONDAY, 3)).profile
-    at, rate = max(profile, key=lambda point: point[1])
+    at, rate = profile[profile[:, 1].argmax()]
     assert 9 <= datetime.fromtimestamp(at, UTC).hour < 17
     assert rate == pytest.approx(20, rel=0.1)

@@ -39,6 +39,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [shorttail]
           args: [run, --config=/etc/shorttail/settings/settings.yaml, --health-port=8080]
+          env:
+            # The forecast's matrices are small, and idle threads would spin.
+            - {name: OPENBLAS_NUM_THREADS, value: "1"}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

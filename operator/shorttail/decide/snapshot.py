@@ -1,8 +1,11 @@
 """What is true of one resource at one moment: the input of `decide`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from shorttail.api.conditions import Problem
+from shorttail.decide.forecast import Floats
 from shorttail.decide.histogram import Samples
 
 Evidence = Samples | Problem
@@ -122,8 +125,8 @@ class Outlook:
     history_minutes: int = 0
     error_share: float | None = None
     shortfall_share: float | None = None
-    profile: tuple[tuple[float, float], ...] = ()
-    """Moments over the coming day, each with its usual rate."""
+    profile: Floats = field(default_factory=lambda: np.empty((0, 2)), compare=False)
+    """A row for each moment of the coming day: when, and its usual rate."""
 
 
 @dataclass(frozen=True, slots=True)

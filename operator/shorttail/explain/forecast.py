@@ -1,5 +1,7 @@
 """`status.forecast`."""
 
+import math
+
 from shorttail.api.status import ForecastStatus, PeakStatus
 from shorttail.api.times import stamp
 from shorttail.decide import coldstart
@@ -22,9 +24,11 @@ def forecast_status(situation: Situation) -> ForecastStatus | None:
         return ForecastStatus(
             message=f"It takes {FIRST_MINUTES} minutes of request counts, up to the present."
         )
-    coming = [point for point in outlook.profile if point[0] > situation.now]
-    at, rate = max(coming, key=lambda point: point[1], default=(0, 0))
+    coming = outlook.profile[outlook.profile[:, 0] > situation.now]
+    at, rate = coming[coming[:, 1].argmax()].tolist() if len(coming) else (0, 0)
     peak = PeakStatus(time=stamp(at), requests_per_second=rounded(rate), replicas=_for(plan, rate))
+    # On a flat day, the highest point would move with every look.
+    stands_out = rate > 0.001 and rate > 1.05 * coming[:, 1].min()
     warming = warming_starts(situation)
     return ForecastStatus(
         message=_basis(outlook),
@@ -32,18 +36,20 @@ def forecast_status(situation: Situation) -> ForecastStatus | None:
         headroom_percent=5 * round(20 * (_headroom(outlook) - 1)),
         error_percent=_percent(outlook.error_share),
         shortfall_percent=_percent(outlook.shortfall_share),
-        next_peak=peak if rate > 0.001 else None,
+        next_peak=peak if stands_out else None,
         warming_starts=stamp(warming) if warming else None,
     )
 
 
 def warming_starts(situation: Situation) -> float | None:
     plan = situation.plan
-    if plan.outlook is None or plan.replicas >= plan.sizing.maximum:
+    if plan.outlook is None or plan.capacity is None or plan.replicas >= plan.sizing.maximum:
         return None
     lead = 60 * (coldstart.longest_seconds(plan.memory.cold_starts) // 60 + 1)
-    ahead = (point for point in plan.outlook.profile if point[0] - lead > situation.now)
-    return next((at - lead for at, rate in ahead if (_for(plan, rate) or 0) > plan.replicas), None)
+    times, rates = plan.outlook.profile.T
+    short = (rates**0.5 + _margin(plan.outlook)) ** 2 > plan.replicas * plan.capacity
+    due = times[short & (times - lead > situation.now)]
+    return float(due[0] - lead) if len(due) else None
 
 
 def _basis(outlook: Outlook) -> str:
@@ -61,9 +67,12 @@ def _headroom(outlook: Outlook) -> float:
 def _for(plan: Plan, rate: float) -> int | None:
     if plan.capacity is None or plan.outlook is None:
         return None
-    # Headroom is about constant in the square root of the rate, so it is less at a peak.
-    margin = max(0, plan.outlook.rate**0.5 - plan.outlook.expected**0.5)
-    return replicas_for((rate**0.5 + margin) ** 2, plan.capacity)
+    return replicas_for((rate**0.5 + _margin(plan.outlook)) ** 2, plan.capacity)
+
+
+def _margin(outlook: Outlook) -> float:
+    """Headroom is about constant in the square root of the rate, so it is less at a peak."""
+    return max(0.0, math.sqrt(outlook.rate) - math.sqrt(outlook.expected))
 
 
 def _percent(share: float | None) -> float | None:

@@ -1,6 +1,7 @@
 """PromQL, built so that nothing a user writes can leave the label matcher it was put in."""
 
 import json
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -160,7 +161,8 @@ def _most(expression: str) -> str:
 
 
 def _either(terms: Sequence[str]) -> str:
-    return " or on (namespace, pod) ".join(terms)
+    # A thousand resources that are alike ask the same text, and need not each keep it.
+    return sys.intern(" or on (namespace, pod) ".join(terms))
 
 
 def _range(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """The little that the operator keeps of each object that it watches."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -35,7 +36,8 @@ class Resource(Record):
     deleting: bool
     created: str
     overrides: dict[str, str]
-    status: Body = field(compare=False)
+    status: str = field(compare=False)
+    """As JSON, which is far smaller, as it is read only once."""
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -58,6 +60,7 @@ class Resource(Record):
 class Index(Resource):
     """A VectorIndex, with the part of its status that inference follows."""
 
+    primary_regions: list[str]
     usable_in: frozenset[str]
     reads: dict[str, str]
     """The Service of the copy that each region reads."""
@@ -214,7 +217,7 @@ def _resource(body: Body) -> Resource:
         deleting,
         body["metadata"].get("creationTimestamp", ""),
         given,
-        body.get("status", {}),
+        json.dumps(body.get("status", {})),
     )
 
 
@@ -228,7 +231,8 @@ def _index(body: Body) -> Index:
         deleting="deletionTimestamp" in body["metadata"],
         created=body["metadata"].get("creationTimestamp", ""),
         overrides={},
-        status=status,
+        status=json.dumps(status),
+        primary_regions=status.get("primaryRegion", "").split(","),
         usable_in=frozenset(status.get("regions", ())),
         reads={address["region"]: address["leadsTo"] for address in addresses},
         port=next((address["port"] for address in addresses), None),

@@ -79,8 +79,9 @@ def placed(pool: Pool, spec: AIDeploymentSpec, policy: Policy, source: Source | 
     if pool.region in index.usable_in:
         return pool
     latencies = {r.name: seconds(r.network_latency or "0s") for r in spec.regions or ()}
-    primary_regions = index.status.get("primaryRegion", "").split(",")
-    round_trip = max(latencies.get(region or "", 0) for region in (pool.region, *primary_regions))
+    round_trip = max(
+        latencies.get(region or "", 0) for region in (pool.region, *index.primary_regions)
+    )
     preferred = spec.retrieval is not None and spec.retrieval.colocation == "Preferred"
     reachable = bool(index.usable_in) and pool.region in index.reads
     if preferred and reachable and round_trip <= policy.budget_slack:

@@ -1,5 +1,6 @@
 """Observe, decide and act for one AIDeployment."""
 
+import json
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -43,7 +44,7 @@ class AIDeploymentController:
         self._shared, self._key = shared, key
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
-        stored = AIDeploymentStatus.readable(resource.status)
+        stored = AIDeploymentStatus.readable(json.loads(resource.status))
         self._publisher = Publisher(self._writer, stored, status.states)
         self._memory = recall(stored, time.time())
         checked = bool(stored.fallback and stored.fallback.serves_name)

@@ -19,6 +19,9 @@ from shorttail.observe.prometheus import Prometheus
 BATCH = 10
 LOAD_ATTEMPTS = 3
 CATCH_UP_MINUTES = 30
+CORE_SHARE = 0.11
+"""For loading history, once the first few seconds' worth has been spent."""
+_CREDIT_SECONDS = 5.0
 _TICK_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
@@ -65,15 +68,21 @@ class Forecasts:
         self._followed.pop(key, None)
 
     async def run(self) -> None:
-        updated = _last_whole_minute()
+        updated, credit = _last_whole_minute(), _CREDIT_SECONDS
         while True:
             began = time.monotonic()
             if (minute := _last_whole_minute()) > updated:
                 await self._update(minute)
                 updated = minute
-            await self._load_a_batch(updated)
-            # As long again at rest, so that history never takes more than half of anything.
-            await asyncio.sleep(max(_TICK_SECONDS, min(20, time.monotonic() - began)))
+            rest = _TICK_SECONDS
+            if credit > 0:
+                used, loading = time.process_time(), time.monotonic()
+                await self._load_a_batch(updated)
+                credit -= time.process_time() - used
+                # As long again at rest, so that history never takes more than half of Prometheus.
+                rest = max(rest, min(20, time.monotonic() - loading))
+            await asyncio.sleep(rest)
+            credit = min(_CREDIT_SECONDS, credit + CORE_SHARE * (time.monotonic() - began))
 
     async def _update(self, minute: int) -> None:
         alike = defaultdict(list)

@@ -27,6 +27,7 @@ from shorttail.runtime.vectorindexes import VectorIndexController
 from shorttail.runtime.watches import Watches
 
 WORKERS = 8
+MOST_PER_SECOND = 60
 PASSES_PER_HISTORY_PASS = 30
 STUCK_SECONDS = 120
 
@@ -41,7 +42,7 @@ _CONTROLLERS: dict[kinds.Kind, type[Controller]] = {
 
 class Operator:
     def __init__(self, settings: Settings, client: Client, prometheus: Prometheus) -> None:
-        scrape = seconds(settings.prometheus.scrape_interval)
+        self._scrape = scrape = seconds(settings.prometheus.scrape_interval)
         self._interval = min(max(scrape, 2), 10)
         history_interval = PASSES_PER_HISTORY_PASS * self._interval
         self._queue = WorkQueue[Key]()
@@ -107,6 +108,10 @@ class Operator:
         self._passed_at = time.monotonic()
         counters.PASSES.inc()
         keys = self._resources()
+        # A large fleet waits for the next scrape, where a small one can afford to look sooner.
+        self._shared.recent.interval = max(
+            self._interval, min(self._scrape, len(keys) / MOST_PER_SECOND)
+        )
         for key in keys:
             self._queue.add_routine(key)
         if not keys:
@@ -116,7 +121,7 @@ class Operator:
         """Windows open on time even while Prometheus hangs."""
         while True:
             await asyncio.sleep(self._interval / 2)
-            if time.monotonic() - self._passed_at > 1.5 * self._interval:
+            if time.monotonic() - self._passed_at > 1.5 * self._shared.recent.interval:
                 self._start_pass()
 
     async def _work(self) -> None:

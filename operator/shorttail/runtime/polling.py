@@ -16,7 +16,7 @@ class Poller:
     def __init__(self, prometheus: Prometheus, interval: float, shelf_life: float) -> None:
         self.problem: Problem | None = None
         """Why Prometheus could not be read on the last pass."""
-        self._prometheus, self._interval, self._shelf_life = prometheus, interval, shelf_life
+        self._prometheus, self.interval, self._shelf_life = prometheus, interval, shelf_life
         self._wanted: dict[Key, Collection[str]] = {}
         self._readings, self._read_at = Readings(), time.monotonic()
         self._news = asyncio.Event()
@@ -57,6 +57,6 @@ class Poller:
             await asyncio.sleep(soonest)
             if not self.problem:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), self._interval - soonest)
+                    await asyncio.wait_for(self._news.wait(), self.interval - soonest)
             await self.poll()
             on_answers()

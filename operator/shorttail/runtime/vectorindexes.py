@@ -1,5 +1,6 @@
 """Observe, decide and act for one VectorIndex."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import ValidationError
@@ -33,7 +34,7 @@ class VectorIndexController:
         self._shared, self._key = shared, key
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
-        stored = VectorIndexStatus.readable(resource.status)
+        stored = VectorIndexStatus.readable(json.loads(resource.status))
         self._publisher = Publisher(self._writer, stored, index.states)
         self._standings: dict[str, Standing] | None = None
         self._span = load_window(seconds(shared.settings.prometheus.scrape_interval))

@@ -81,7 +81,7 @@ class Forecaster:
         self._taught_until = 0
         self._rows = self._missed = self._demand = 0.0
         self._errors, self._sharpness = np.zeros((2, 1)), np.zeros((2, 1))
-        self._profile: tuple[tuple[float, float], ...] = ()
+        self._profile: Floats | None = None
         self._outlook: tuple[int, Outlook] | None = None
         self._next_minute_limit = math.inf
         self._surge_at = -math.inf
@@ -133,7 +133,7 @@ class Forecaster:
     def _begin_lesson(self, history: History) -> None:
         self._taught_until = history.last
         self._days = earlier_days(history.last + 1, history.first + 30, self._terms.zone)
-        self._profile = ()
+        self._profile = None
 
     def _predict(self, history: History, minutes: Minutes) -> _Prediction:
         inputs = features.extract(history, minutes, self._horizons, self._days)
@@ -175,7 +175,8 @@ class Forecaster:
         if self._rows:
             self._next_minute_limit = (guess.mean[0, 0] + _SURGE_ERRORS * guess.error[0, 0]) ** 2
 
-        self._profile = self._profile or self._coming_day(history)
+        if self._profile is None:
+            self._profile = self._coming_day(history)
         return Outlook(
             rate=float(rate),
             expected=float(guess.mean[:, 0].max() ** 2),
@@ -226,17 +227,17 @@ class Forecaster:
         if self._rows > _CALIBRATE_AFTER:
             self._headroom.choose(terms.shortfall)
 
-    def _coming_day(self, history: History) -> tuple[tuple[float, float], ...]:
+    def _coming_day(self, history: History) -> Floats:
         """The usual rate over the next 23 hours, for status to name the next peak."""
-        profile: list[tuple[float, float]] = []
+        parts = [np.empty((0, 2))]
         for start in range(self._taught_until + 1, self._taught_until + 23 * 60, 6 * 60):
             days = earlier_days(start, history.first, self._terms.zone)
             minutes = np.arange(start, min(start + 6 * 60, self._taught_until + 23 * 60 + 1))
             if len(days.lags):
                 usual = np.median(history.roots(minutes - days.lags[days.alike, None]), axis=0)
                 rates = usual.reshape(-1, PROFILE_STEP).mean(1) ** 2
-                profile += zip((60 * minutes[::PROFILE_STEP]).tolist(), rates.tolist(), strict=True)
-        return tuple(profile)
+                parts.append(np.column_stack([60 * minutes[::PROFILE_STEP], rates]))
+        return np.concatenate(parts)
 
 
 def _sharpness(guess: _Prediction) -> Floats:
