@@ -11,7 +11,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Shorttail needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[frontdoor,sandbox,dev]'
 	@touch $@
 
 demo: setup
@@ -33,7 +33,8 @@ lint: setup
 # Outside a sandbox the tests skip and say why, or fail if CI=true.
 cluster: setup
 	$(BIN)/python hack/fetch_tools.py $(BIN)
-	$(BIN)/pytest tests/sandbox
+	$(BIN)/python -m tests.support.smollm
+	$(BIN)/pytest tests/frontdoor tests/sandbox
 	$$($(BIN)/shorttail sandbox check && echo $(BIN)/shorttail sandbox run --) sh -ec '\
 		$(BIN)/pytest tests/cluster -m "not alone" -n 5 --dist loadgroup; \
 		$(BIN)/pytest tests/cluster -m alone'

@@ -1,4 +1,4 @@
-"""Fetches what the tests need beyond the sandbox, into the directory given: Helm 4 and promtool."""
+"""Fetches what the tests need beyond the sandbox, into the directory given."""
 
 import shutil
 import subprocess
@@ -36,8 +36,11 @@ def promtool(target: Path) -> None:
 
 if __name__ == "__main__" and sys.platform == "linux":
     directory = Path(sys.argv[1])
-    if not (directory / "helm4").exists():
-        (directory / "helm4").unlink(missing_ok=True)
-        (directory / "helm4").symlink_to(tools.ensure(["kubernetes-helm ==4.2.0"]) / "helm")
+    for name, package, program in (
+        ("helm4", "kubernetes-helm ==4.2.0", "helm"),
+        ("valkey-server", "valkey-server ==9.1.0", "valkey-server"),
+    ):
+        (directory / name).unlink(missing_ok=True)
+        (directory / name).symlink_to(tools.ensure([package]) / program)
     if not (directory / "promtool").exists():
         promtool(directory / "promtool")

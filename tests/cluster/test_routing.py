@@ -56,7 +56,7 @@ def test_a_fallback_that_serves_another_name_gets_no_traffic(ns):
     )
     ns.until_ready("chat")
     status = ns.until_condition("chat", "CapacityAvailable", "False FallbackRefused")
-    assert "serves qwen-7b, and clients ask for test" in status.conditions[3].message
+    assert "serves qwen-7b, and is asked for test" in status.conditions[3].message
     eventually(lambda: ns.served_by({"x-task": "easy"}) == {"chat"})
     ns.apply(*workload("small", engine("test")))
     eventually(lambda: ns.served_by({"x-task": "easy"}) == {"small"})

@@ -65,6 +65,13 @@ def apply(changes):
         ({"regions": [{"name": "a"}, PEER]}, "spec.regions", "needs routing.parentRefs"),
         ({"regions": [PEER], "routing": GATEWAY}, "spec.regions", "in this cluster"),
         ({"model": existing({"deployment": "a"})}, "service", "give service or backendRef"),
+        ({"frontDoor": {"hedging": {"after": "1s"}}}, "frontDoor.hedging", "a second pool"),
+        ({"frontDoor": {"easy": {"maxPromptCharacters": 9}}}, "frontDoor.easy", "needs a fallback"),
+        (
+            {"frontDoor": {"cache": {"valkey": {"url": "valkey://u:secret@v"}}}},
+            "valkey.url",
+            "match",
+        ),
         (window(start="8am"), "windows[0].start", "24-hour time"),
         (window(replicas=9), "prewarm.windows", "above model.replicas.max"),
         (window(days=["Mon"], date="2030-01-01"), "windows[0].date", "not both"),

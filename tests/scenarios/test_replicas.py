@@ -1,4 +1,5 @@
 from shorttail.api.conditions import State
+from tests.support.specs import GATEWAY
 from tests.support.world import MONDAY, World
 
 KNOWN = {"capacity": {"requestsPerSecond": 4}}
@@ -166,3 +167,12 @@ def test_a_release_goes_down_to_the_most_that_the_delay_needed():
     world.demand = 1
     world.run(5)
     assert world.ordered() == 5
+
+
+def test_a_routed_pool_sleeps_at_zero_between_windows():
+    window = {"name": "day", "start": "00:00", "end": "01:00", "replicas": 1}
+    world = World(model={"replicas": {"min": 0}}, prewarm={"windows": [window]}, routing=GATEWAY)
+    world.run(30)
+    assert world["only"].weight == 100
+    world.run(60)
+    assert world.ordered() == 0

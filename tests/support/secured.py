@@ -27,14 +27,19 @@ def server(answer, host="127.0.0.1", tls=None):
     """`answer` takes the request, and returns a status and a text."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
         def do_GET(self):
             status, text = answer(self)
             self.send_response_only(status)
             self.send_header(
                 "Content-Type", "application/json" if text[:1] == "{" else "text/plain"
             )
+            self.send_header("Content-Length", str(len(text.encode())))
             self.end_headers()
             self.wfile.write(text.encode())
+
+        do_POST = do_GET
 
     with ThreadingHTTPServer((host, 0), Handler) as listening:
         if tls:

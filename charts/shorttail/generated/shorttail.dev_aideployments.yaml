@@ -531,8 +531,8 @@ spec:
                     properties:
                       min:
                         default: 1
-                        description: The fewest replicas. 0 needs a window, as nothing else wakes an empty
-                          pool.
+                        description: The fewest replicas. 0 needs a window or frontDoor.hold, to wake
+                          an empty pool.
                         maximum: 1000
                         minimum: 0
                         type: integer
@@ -902,9 +902,6 @@ spec:
                 - fieldPath: .bucketEdges
                   message: only vLLM and SGLang take bucket edges
                   rule: '!has(self.bucketEdges) || self.engine in [''vLLM'', ''SGLang'']'
-                - fieldPath: .metrics
-                  message: is required for the Custom engine
-                  rule: self.engine != 'Custom' || has(self.metrics)
                 - fieldPath: .existing
                   message: a region has one Deployment
                   rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
@@ -1102,8 +1099,8 @@ spec:
                     properties:
                       min:
                         default: 1
-                        description: The fewest replicas. 0 needs a window, as nothing else wakes an empty
-                          pool.
+                        description: The fewest replicas. 0 needs a window or frontDoor.hold, to wake
+                          an empty pool.
                         maximum: 1000
                         minimum: 0
                         type: integer
@@ -1459,9 +1456,6 @@ spec:
                 - fieldPath: .bucketEdges
                   message: only vLLM and SGLang take bucket edges
                   rule: '!has(self.bucketEdges) || self.engine in [''vLLM'', ''SGLang'']'
-                - fieldPath: .metrics
-                  message: is required for the Custom engine
-                  rule: self.engine != 'Custom' || has(self.metrics)
                 - fieldPath: .existing
                   message: a region has one Deployment
                   rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
@@ -1920,6 +1914,285 @@ spec:
                   message: must be between 1s and 24h
                   rule: '!has(self.timeout) || !self.timeout.matches(''[a-z]$'') || duration(self.timeout)
                     >= duration(''1s'') && duration(self.timeout) <= duration(''24h'')'
+              frontDoor:
+                description: A proxy in each region, between the route and the pools. Objectives are then
+                  judged there.
+                properties:
+                  maxOutputTokens:
+                    minimum: 1
+                    type: integer
+                    description: Caps the length of every answer.
+                  maxBodyMiB:
+                    default: 16
+                    description: A larger request is refused with 413.
+                    maximum: 256
+                    minimum: 1
+                    type: integer
+                  maxRequests:
+                    default: 2000
+                    description: Open requests in each pod. One more is refused with 429.
+                    maximum: 50000
+                    minimum: 1
+                    type: integer
+                  otlpEndpoint:
+                    maxLength: 512
+                    pattern: ^https?://[^\s@?#]+$
+                    type: string
+                    description: An OTLP/HTTP collector, such as http://otel:4318, for spans of cache,
+                      queue and model.
+                  embeddingModel:
+                    default: Xenova/all-MiniLM-L6-v2
+                    description: A Hugging Face repository or a directory, with onnx/model.onnx and tokenizer.json.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  cache:
+                    description: Answers again what has been asked before, with the same credentials and
+                      settings.
+                    properties:
+                      ttl:
+                        default: 10m
+                        description: How long an answer is kept.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                          rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                      memoryMiB:
+                        default: 64
+                        description: The most that each pod keeps in memory.
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                      varyHeaders:
+                        default: []
+                        description: Headers that tell tenants apart, besides Authorization, Cookie and
+                          the usual API key ones.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        maxItems: 16
+                        type: array
+                      semantic:
+                        description: Also answer a question that is worded differently. It can answer
+                          the wrong one.
+                        properties:
+                          threshold:
+                            default: 0.98
+                            description: The least cosine similarity between two questions.
+                            exclusiveMinimum: true
+                            maximum: 1
+                            type: number
+                            minimum: 0
+                          logNearest:
+                            default: false
+                            description: Log each question's nearest match and its score, to tune the
+                              threshold.
+                            type: boolean
+                          logPrompts:
+                            default: false
+                            description: Put both questions' text in that log.
+                            type: boolean
+                        type: object
+                      valkey:
+                        description: A Valkey or Redis server, through which all front doors share the
+                          cache.
+                        properties:
+                          url:
+                            description: Such as valkey://cache:6379.
+                            maxLength: 512
+                            pattern: ^(valkey|redis)s?://([^\s:@/]+@)?[^\s@]+$
+                            type: string
+                          password:
+                            properties:
+                              name:
+                                description: A Secret in this namespace. The pods read it; the operator
+                                  does not.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                default: token
+                                description: The key in the Secret.
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                            required: *id008
+                            type: object
+                        required:
+                        - url
+                        type: object
+                      warm:
+                        description: Questions whose answers are always in the cache.
+                        properties:
+                          questions:
+                            description: Each is sent as the user's message.
+                            items:
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            minItems: 1
+                            type: array
+                          body:
+                            type: object
+                            description: 'The rest of the request as clients send it: earlier messages,
+                              sampling settings.'
+                            x-kubernetes-preserve-unknown-fields: true
+                          apiKey:
+                            properties:
+                              name:
+                                description: A Secret in this namespace. The pods read it; the operator
+                                  does not.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                default: token
+                                description: The key in the Secret.
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                            required: *id008
+                            type: object
+                        required:
+                        - questions
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .ttl
+                      message: must be above zero
+                      rule: self.ttl.matches('[1-9]')
+                  easy:
+                    description: Requests that the fallback answers, within its cap. Either test is enough.
+                    properties:
+                      maxPromptCharacters:
+                        minimum: 1
+                        type: integer
+                        description: The longest prompt, all messages together, that counts as easy.
+                      examples:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        description: A question that is close to one of these counts as easy.
+                      threshold:
+                        default: 0.6
+                        description: The least cosine similarity to an example.
+                        exclusiveMinimum: true
+                        maximum: 1
+                        type: number
+                        minimum: 0
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .maxPromptCharacters
+                      message: give this, or examples
+                      rule: has(self.maxPromptCharacters) || has(self.examples)
+                  hedging:
+                    description: Asks a second pool when a stream's first token is late, and keeps the
+                      first to answer.
+                    properties:
+                      after:
+                        description: How long to wait for the first token. About its p95 is a good start.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                          rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                      budgetPercent:
+                        default: 10
+                        description: The most requests that are sent twice.
+                        exclusiveMinimum: true
+                        maximum: 50
+                        type: number
+                        minimum: 0
+                    required:
+                    - after
+                    type: object
+                  hostedFallback:
+                    description: An OpenAI-compatible API as the fallback, in place of spec.fallback.
+                    properties:
+                      url:
+                        description: Its base address, such as https://api.example.com/v1.
+                        maxLength: 512
+                        pattern: ^https?://[^\s@?#]+$
+                        type: string
+                      model:
+                        description: The model to ask it for.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      apiKey:
+                        properties:
+                          name:
+                            description: A Secret in this namespace. The pods read it; the operator does
+                              not.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          key:
+                            default: token
+                            description: The key in the Secret.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                        required: *id008
+                        type: object
+                      serviceTier:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                        description: Sent as service_tier.
+                      maxTrafficPercent:
+                        default: 100
+                        description: The most traffic that it takes while any primary replica is ready.
+                        maximum: 100
+                        minimum: 0
+                        type: number
+                    required:
+                    - url
+                    - model
+                    - apiKey
+                    type: object
+                  hold:
+                    description: Keeps requests waiting while a pool wakes from zero. They are what wakes
+                      it.
+                    properties:
+                      timeout:
+                        default: 5m
+                        description: How long a request waits.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                          rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                      maxRequests:
+                        default: 100
+                        description: How many wait in each pod.
+                        maximum: 10000
+                        minimum: 1
+                        type: integer
+                    type: object
+                  replicas:
+                    default: 2
+                    description: Pods in each region.
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  image:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    description: Defaults to the operator's, as it was when the front door last changed.
+                  podTemplate:
+                    type: object
+                    description: Merged over the generated pod template, whose container is named door.
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
             required:
             - sla
             - model
@@ -1942,6 +2215,14 @@ spec:
               message: needs spec.regions, to know where inference may run
               rule: '!has(self.retrieval) || has(self.regions) || !has(self.model) || has(self.model.existing)
                 && self.model.existing.all(e, has(e.region))'
+            - fieldPath: .model.metrics
+              message: is required for the Custom engine, unless a frontDoor measures it
+              rule: '!has(self.model) || self.model.engine != ''Custom'' || has(self.model.metrics) ||
+                has(self.frontDoor)'
+            - fieldPath: .model.existing
+              message: a front door reaches pools by their Services, and not by a backendRef
+              rule: '!has(self.frontDoor) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(e,
+                !has(e.backendRef))'
             - fieldPath: .fallback.existing
               message: each entry must have a region from spec.regions
               rule: '!has(self.regions) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
@@ -1950,12 +2231,37 @@ spec:
               message: needs spec.regions, to know where inference may run
               rule: '!has(self.retrieval) || has(self.regions) || !has(self.fallback) || has(self.fallback.existing)
                 && self.fallback.existing.all(e, has(e.region))'
+            - fieldPath: .fallback.metrics
+              message: is required for the Custom engine, unless a frontDoor measures it
+              rule: '!has(self.fallback) || self.fallback.engine != ''Custom'' || has(self.fallback.metrics)
+                || has(self.frontDoor)'
+            - fieldPath: .fallback.existing
+              message: a front door reaches pools by their Services, and not by a backendRef
+              rule: '!has(self.frontDoor) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
+                !has(e.backendRef))'
             - fieldPath: .regions
               message: at least one must be in this cluster
               rule: '!has(self.regions) || self.regions.exists(r, !has(r.peer))'
             - fieldPath: .regions
               message: a peer needs routing.parentRefs, as only an owned route can stop requests looping
               rule: '!has(self.regions) || self.regions.all(r, !has(r.peer)) || has(self.routing) && has(self.routing.parentRefs)'
+            - fieldPath: .frontDoor
+              message: does not go with routing.existing, or with a region's backendRef
+              rule: '!has(self.frontDoor) || !(has(self.routing) && has(self.routing.existing)) && (!has(self.regions)
+                || self.regions.all(r, !has(r.backendRef)))'
+            - fieldPath: .frontDoor.hostedFallback
+              message: needs spec.routing, and takes the place of spec.fallback
+              rule: '!(has(self.frontDoor) && has(self.frontDoor.hostedFallback)) || has(self.routing)
+                && !has(self.fallback)'
+            - fieldPath: .frontDoor.easy
+              message: needs a fallback
+              rule: '!(has(self.frontDoor) && has(self.frontDoor.easy)) || (has(self.fallback) || (has(self.frontDoor)
+                && has(self.frontDoor.hostedFallback)))'
+            - fieldPath: .frontDoor.hedging
+              message: needs a second pool to ask
+              rule: '!(has(self.frontDoor) && has(self.frontDoor.hedging)) || (has(self.model.existing)
+                ? size(self.model.existing) > 1 : has(self.regions) && size(self.regions.filter(r, !has(r.peer)))
+                > 1)'
             - fieldPath: .fallback
               message: needs spec.routing
               rule: '!has(self.fallback) || has(self.routing)'
@@ -1963,26 +2269,29 @@ spec:
               message: is required with a fallback, which must serve the same name
               rule: '!has(self.fallback) || has(self.model.name) || has(self.model.source)'
             - fieldPath: .fallback.name
-              message: must be the name that clients send, as a route cannot rewrite it
-              rule: '!has(self.fallback) || !has(self.fallback.name) || self.fallback.name == (has(self.model.name)
-                ? self.model.name : has(self.model.source) ? self.model.source : self.fallback.name)'
+              message: must be the name that clients send, unless a frontDoor rewrites it
+              rule: '!has(self.fallback) || !has(self.fallback.name) || has(self.frontDoor) || self.fallback.name
+                == (has(self.model.name) ? self.model.name : has(self.model.source) ? self.model.source
+                : self.fallback.name)'
             - fieldPath: .fallback.replicas.min
               message: must be at least 1, as a fallback is of use only while it is warm
               rule: '!has(self.fallback) || self.fallback.replicas.min > 0'
             - fieldPath: .routing.fallbackHeaders
               message: needs spec.fallback
-              rule: has(self.fallback) || !has(self.routing) || !has(self.routing.fallbackHeaders)
+              rule: (has(self.fallback) || (has(self.frontDoor) && has(self.frontDoor.hostedFallback)))
+                || !has(self.routing) || !has(self.routing.fallbackHeaders)
             - fieldPath: .regions
               message: at most 8 with a route and a fallback or retrieval
-              rule: '!has(self.routing) || !(has(self.fallback) || has(self.retrieval)) || (has(self.regions)
-                ? size(self.regions) <= 8 : !has(self.model.existing) || size(self.model.existing) <=
-                8)'
+              rule: '!has(self.routing) || !((has(self.fallback) || (has(self.frontDoor) && has(self.frontDoor.hostedFallback)))
+                || has(self.retrieval)) || (has(self.regions) ? size(self.regions) <= 8 : !has(self.model.existing)
+                || size(self.model.existing) <= 8)'
             - fieldPath: .prewarm.windows
               message: a window's replicas must not be above model.replicas.max
               rule: self.prewarm.windows.all(w, w.replicas <= self.model.replicas.max)
             - fieldPath: .model.replicas.min
-              message: 0 needs a window in prewarm.windows, as nothing else wakes an empty pool
-              rule: self.model.replicas.min > 0 || size(self.prewarm.windows) > 0
+              message: 0 needs a window or frontDoor.hold, as nothing else wakes an empty pool
+              rule: self.model.replicas.min > 0 || size(self.prewarm.windows) > 0 || (has(self.frontDoor)
+                && has(self.frontDoor.hold))
             - fieldPath: .prewarm.requests
               message: warm-up runs inside the pod, so it has no effect with model.existing
               rule: '!has(self.model.existing) || size(self.prewarm.requests) == 0'

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,13 +25,46 @@ _ORIGINALS = TypeAdapter(dict[str, dict[str, int]])
 _ORIGINALS_PATH = "/metadata/annotations/" + names.ORIGINAL_WEIGHTS_ANNOTATION.replace("/", "~1")
 
 
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """What the route says to whatever comes after it, in headers."""
+
+    has_peers: bool
+    easy_percent: int | None
+    hedge_pools: Sequence[str] | None
+    """Those that may take a second try. None without hedging."""
+
+    def filters(self, *, crossing: bool, primary_only: bool) -> list[Body]:
+        """On a rule, because a filter on one backend is not something every gateway has."""
+        given, taken = [], []
+        if self.hedge_pools is not None:
+            # Gateway API allows no empty value.
+            given.append(
+                {"name": names.HEDGE_POOLS_HEADER, "value": ",".join(self.hedge_pools) or "-"}
+            )
+            taken.append(names.HEDGE_HEADER)
+        if crossing and self.has_peers:
+            given.append(_LOCAL_ONLY.to_json())
+            taken.append(names.REGION_HEADER)
+        if self.easy_percent is not None:
+            given.append(
+                {"name": names.EASY_HEADER, "value": str(0 if primary_only else self.easy_percent)}
+            )
+        changes = {
+            verb: headers for verb, headers in (("set", given), ("remove", taken)) if headers
+        }
+        return (
+            [{"type": "RequestHeaderModifier", "requestHeaderModifier": changes}] if changes else []
+        )
+
+
 def owned(
     owner: Owner,
     routing: Routing,
     splits: Splits,
     pools: Backends,
     peers: Backends,
-    has_peers: bool,
+    marks: Marks,
 ) -> Body:
     """Defaults are written out, so that the route is stored as it was sent."""
     # Some gateways cut a response after 15 s by default, and a stream is one response.
@@ -43,10 +77,10 @@ def owned(
             "timeouts": {"request": timeout},
             "backendRefs": [ref | {"weight": weights.get(k, 0)} for k, ref in backends.items()],
         }
-        if crossing and has_peers:
-            # On the rule, because a filter on one backend is not something every gateway has.
-            changes = {"set": [_LOCAL_ONLY.to_json()], "remove": [names.REGION_HEADER]}
-            made["filters"] = [{"type": "RequestHeaderModifier", "requestHeaderModifier": changes}]
+        if filters := marks.filters(
+            crossing=crossing, primary_only=headers is routing.primary_headers
+        ):
+            made["filters"] = filters
         return made
 
     # Of the rules that match one header, the first wins. Those that never cross come first.
@@ -54,7 +88,7 @@ def owned(
     for headers, weights in (
         (routing.primary_headers, splits.primary),
         (routing.fallback_headers, splits.fallback),
-        ([_LOCAL_ONLY] if has_peers else None, splits.local),
+        ([_LOCAL_ONLY] if marks.has_peers else None, splits.local),
     ):
         rules += [rule(headers, weights, crossing=False)] if headers else []
     for region, weights in splits.by_region.items():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shorttail.act import manifests, pods, routes
+from shorttail.act import doors, manifests, pods, routes
 from shorttail.act.manifests import Owner
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
@@ -12,6 +12,7 @@ from shorttail.api.conditions import Problem
 from shorttail.api.settings import Settings
 from shorttail.decide.outlets import peer_key
 from shorttail.decide.plan import Plan
+from shorttail.decide.traffic import FALLBACK
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cluster import View
@@ -96,14 +97,56 @@ def needed(
         if pool.eligible or (pool.replicas if site.rival else pool.pool.replicas):
             kept.add(name)
 
+    in_use = (s for s in layout.all_sites if s.pool.name in kept)
+    for name, region in {s.entrance.door: s.pool.region for s in in_use if s.entrance}.items():
+        kept.add(name)
+        yield from _door(owner, spec, name, region, settings, layout, view)
+
     ports = [pods.metrics_port_name(t.model) for t in (spec, small) if t and t.model.image]
-    # An application beside the engine has its own metrics, on a port of this name.
-    ports += ["metrics"] if ports and spec.retrieval and spec.retrieval.port else []
+    # A front door, or an application beside the engine, has its metrics on a port of this name.
+    ports += (
+        ["metrics"] if spec.front_door or (ports and spec.retrieval and spec.retrieval.port) else []
+    )
     yield from monitoring(owner, owner.name, names.POOL_LABEL, ports, settings, view)
     wanted = dict.fromkeys((kinds.DEPLOYMENT, kinds.SERVICE, kinds.DISRUPTION_BUDGET), kept)
     theirs = spec.routing and spec.routing.existing
     route_names = {theirs.name if theirs else owner.name} if spec.routing else set()
     yield from leftovers(owner, {kinds.HTTP_ROUTE: route_names} | wanted, view)
+
+
+def _door(
+    owner: Owner,
+    spec: AIDeploymentSpec,
+    name: str,
+    region: str | None,
+    settings: Settings,
+    layout: Layout,
+    view: View,
+) -> Iterator[Write]:
+    if door := spec.front_door:
+        config = doors.configuration(owner, spec, door, name, layout.all_sites)
+        live, image = view.get(kinds.DEPLOYMENT, name, Deployment), settings.helper_image
+        yield Apply(kinds.SERVICE, name, doors.service(owner, name, config))
+        yield Apply(
+            kinds.DEPLOYMENT, name, doors.deployment(owner, name, region, door, config, live, image)
+        )
+        if free(owner, kinds.DISRUPTION_BUDGET, name, view):
+            yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
+
+
+def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:
+    if not (spec.front_door and spec.front_door.hedging):
+        return None
+    return [p.pool.name for p in plan.pools if p.eligible and p.pool.ready and not p.health.failing]
+
+
+def _easy_percent(spec: AIDeploymentSpec, plan: Plan) -> int | None:
+    """What is left of the fallback's cap for easy requests. None of it, if it is in trouble."""
+    if not (spec.front_door and spec.front_door.easy and spec.any_fallback and plan.fallback):
+        return None
+    if plan.fallback.withheld or any(p.health.failing for p in plan.fallback.pools):
+        return 0
+    return max(0, int(spec.any_fallback.max_traffic_percent) - plan.memory.outlets[FALLBACK])
 
 
 def _route(
@@ -123,12 +166,15 @@ def _route(
     pools = {
         pool.pool.name: site.backend
         for site, pool in zip(layout.all_sites, plan.all_pools, strict=True)
-        if pool.pool.ready and (pool.eligible or plan.splits.sends_to(pool.pool.name))
+        if (pool.pool.ready and pool.eligible)
+        or ((pool.pool.ready or site.behind_door) and plan.splits.sends_to(pool.pool.name))
     }
     named = {region.name: region.peer.backend_ref for region in spec.regions or () if region.peer}
     peers = {peer_key(r): ref.to_json() for r, ref in named.items() if not unreachable(ref, view)}
-    route = routes.owned(owner, spec.routing, plan.splits, pools, peers, has_peers=bool(named))
-    yield Apply(kinds.HTTP_ROUTE, owner.name, route)
+    marks = routes.Marks(bool(named), _easy_percent(spec, plan), _hedge_pools(spec, plan))
+    if any(plan.splits.default.get(name) for name in (*pools, *peers)):
+        route = routes.owned(owner, spec.routing, plan.splits, pools, peers, marks)
+        yield Apply(kinds.HTTP_ROUTE, owner.name, route)
 
 
 def free(owner: Owner, kind: Kind, name: str, view: View) -> bool:

@@ -20,7 +20,8 @@ from shorttail.api.fields import (
     keyed_by,
     rule,
 )
-from shorttail.api.model import FallbackSpec, ModelSpec
+from shorttail.api.frontdoor import FrontDoor
+from shorttail.api.model import Capacity, Engine, FallbackSpec, ModelSpec, ReplicaRange
 from shorttail.api.routing import BackendRef, Peer, Routing
 from shorttail.api.sla import Sla
 
@@ -139,7 +140,7 @@ class Prewarm(Model):
     """Keeps spare replicas this long, for GPUs that are hard to get back."""
 
 
-def _placement_rules(tier: str) -> tuple[dict[str, str], ...]:
+def _tier_rules(tier: str) -> tuple[dict[str, str], ...]:
     existing = f"self.{tier}.existing"
     return (
         rule(
@@ -154,7 +155,46 @@ def _placement_rules(tier: str) -> tuple[dict[str, str], ...]:
             "needs spec.regions, to know where inference may run",
             "retrieval",
         ),
+        rule(
+            f"!has(self.{tier}) || self.{tier}.engine != 'Custom' || has(self.{tier}.metrics)"
+            " || has(self.frontDoor)",
+            "is required for the Custom engine, unless a frontDoor measures it",
+            f"{tier}.metrics",
+        ),
+        rule(
+            f"!has(self.frontDoor) || !has(self.{tier}) || !has({existing})"
+            f" || {existing}.all(e, !has(e.backendRef))",
+            "a front door reaches pools by their Services, and not by a backendRef",
+            f"{tier}.existing",
+        ),
     )
+
+
+def _door_has(feature: str) -> str:
+    return f"(has(self.frontDoor) && has(self.frontDoor.{feature}))"
+
+
+_ANY_FALLBACK = f"(has(self.fallback) || {_door_has('hostedFallback')})"
+_DOOR_RULES = (
+    rule(
+        "!has(self.frontDoor) || !(has(self.routing) && has(self.routing.existing))"
+        " && (!has(self.regions) || self.regions.all(r, !has(r.backendRef)))",
+        "does not go with routing.existing, or with a region's backendRef",
+        "frontDoor",
+    ),
+    rule(
+        f"!{_door_has('hostedFallback')} || has(self.routing) && !has(self.fallback)",
+        "needs spec.routing, and takes the place of spec.fallback",
+        "frontDoor.hostedFallback",
+    ),
+    rule(f"!{_door_has('easy')} || {_ANY_FALLBACK}", "needs a fallback", "frontDoor.easy"),
+    rule(
+        f"!{_door_has('hedging')} || (has(self.model.existing) ? size(self.model.existing) > 1"
+        " : has(self.regions) && size(self.regions.filter(r, !has(r.peer))) > 1)",
+        "needs a second pool to ask",
+        "frontDoor.hedging",
+    ),
+)
 
 
 class AIDeploymentSpec(Model):
@@ -175,7 +215,7 @@ class AIDeploymentSpec(Model):
             "must cover each existing Deployment's minReplicas (1 by default)",
             "model.replicas.max",
         ),
-        *(check for tier in ("model", "fallback") for check in _placement_rules(tier)),
+        *(check for tier in ("model", "fallback") for check in _tier_rules(tier)),
         rule(
             "!has(self.regions) || self.regions.exists(r, !has(r.peer))",
             "at least one must be in this cluster",
@@ -187,6 +227,7 @@ class AIDeploymentSpec(Model):
             "a peer needs routing.parentRefs, as only an owned route can stop requests looping",
             "regions",
         ),
+        *_DOOR_RULES,
         rule("!has(self.fallback) || has(self.routing)", "needs spec.routing", "fallback"),
         rule(
             "!has(self.fallback) || has(self.model.name) || has(self.model.source)",
@@ -194,10 +235,10 @@ class AIDeploymentSpec(Model):
             "model.name",
         ),
         rule(
-            "!has(self.fallback) || !has(self.fallback.name) || self.fallback.name"
-            " == (has(self.model.name) ? self.model.name"
+            "!has(self.fallback) || !has(self.fallback.name) || has(self.frontDoor)"
+            " || self.fallback.name == (has(self.model.name) ? self.model.name"
             " : has(self.model.source) ? self.model.source : self.fallback.name)",
-            "must be the name that clients send, as a route cannot rewrite it",
+            "must be the name that clients send, unless a frontDoor rewrites it",
             "fallback.name",
         ),
         rule(
@@ -206,13 +247,13 @@ class AIDeploymentSpec(Model):
             "fallback.replicas.min",
         ),
         rule(
-            "has(self.fallback) || !has(self.routing) || !has(self.routing.fallbackHeaders)",
+            f"{_ANY_FALLBACK} || !has(self.routing) || !has(self.routing.fallbackHeaders)",
             "needs spec.fallback",
             "routing.fallbackHeaders",
         ),
         # A route has at most 16 rules, of at most 16 backends.
         rule(
-            "!has(self.routing) || !(has(self.fallback) || has(self.retrieval))"
+            f"!has(self.routing) || !({_ANY_FALLBACK} || has(self.retrieval))"
             " || (has(self.regions) ? size(self.regions) <= 8"
             " : !has(self.model.existing) || size(self.model.existing) <= 8)",
             "at most 8 with a route and a fallback or retrieval",
@@ -224,8 +265,8 @@ class AIDeploymentSpec(Model):
             "prewarm.windows",
         ),
         rule(
-            "self.model.replicas.min > 0 || size(self.prewarm.windows) > 0",
-            "0 needs a window in prewarm.windows, as nothing else wakes an empty pool",
+            f"self.model.replicas.min > 0 || size(self.prewarm.windows) > 0 || {_door_has('hold')}",
+            "0 needs a window or frontDoor.hold, as nothing else wakes an empty pool",
             "model.replicas.min",
         ),
         rule(
@@ -248,16 +289,34 @@ class AIDeploymentSpec(Model):
     retrieval: Retrieval | None = None
     prewarm: Prewarm = Prewarm()
     routing: Routing | None = None
+    front_door: FrontDoor | None = None
+
+    @property
+    def public_name(self) -> str | None:
+        return self.model.name or self.model.source
+
+    @property
+    def any_fallback(self) -> FallbackSpec | None:
+        """A hosted API stands in as a model that is always there and never full."""
+        if not (self.front_door and (hosted := self.front_door.hosted_fallback)):
+            return self.fallback
+        return FallbackSpec(
+            engine=Engine.CUSTOM,
+            name=hosted.model,
+            replicas=ReplicaRange(max=16),
+            capacity=Capacity(requests_per_second=1000),
+            max_traffic_percent=hosted.max_traffic_percent,
+        )
 
     @property
     def local_regions(self) -> list[Region]:
         return [region for region in self.regions or () if region.peer is None]
 
     def for_fallback(self) -> "AIDeploymentSpec | None":
-        """The fallback as a resource of its own, under the public name. Only the route feeds it."""
-        if self.fallback is None:
+        """The fallback as a resource of its own, which only the route feeds."""
+        if (small := self.any_fallback) is None:
             return None
-        model = self.fallback.model_copy(update={"name": self.model.name or self.model.source})
+        model = small.model_copy(update={"name": small.name or self.public_name})
         # Its minimum is spread as widely as it goes, so that losing a region does not lose it all.
         ranked = sorted(self.local_regions, key=lambda region: region.priority)
         warm = [region.name for region in ranked if region.min_replicas][: model.replicas.min]
@@ -268,5 +327,13 @@ class AIDeploymentSpec(Model):
             for region in self.local_regions
         ]
         prewarm = Prewarm(forecast=Forecast(mode="Disabled"), requests=self.prewarm.requests)
-        changes = {"model": model, "fallback": None, "regions": regions or None, "prewarm": prewarm}
+        changes: dict[str, object] = {
+            "model": model,
+            "fallback": None,
+            "regions": regions or None,
+            "prewarm": prewarm,
+        }
+        if door := self.front_door:
+            plain = {"hosted_fallback": None, "easy": None, "hold": None}
+            changes["front_door"] = door.model_copy(update=plain)
         return self.model_copy(update=changes)

@@ -80,6 +80,7 @@ class Reason(StrEnum):
     PREWARM_LATE = "PrewarmLate"
     POD_FAILING = "PodFailing"
     NODE_LOST = "NodeLost"
+    FRONT_DOOR_DOWN = "FrontDoorDown"
     ALL_POOLS_FULL = "AllPoolsFull"
     FALLBACK_REFUSED = "FallbackRefused"
     # Placement

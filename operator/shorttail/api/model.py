@@ -43,7 +43,7 @@ class ReplicaRange(Model):
     model_config = checked(rule("self.min <= self.max", "must not be above max", "min"))
 
     min: Replicas = 1
-    """The fewest replicas. 0 needs a window, as nothing else wakes an empty pool."""
+    """The fewest replicas. 0 needs a window or frontDoor.hold, to wake an empty pool."""
     max: Replicas = Field(ge=1)
     """The most replicas."""
 
@@ -181,11 +181,6 @@ class ModelSpec(Model):
             "!has(self.bucketEdges) || self.engine in ['vLLM', 'SGLang']",
             "only vLLM and SGLang take bucket edges",
             "bucketEdges",
-        ),
-        rule(
-            "self.engine != 'Custom' || has(self.metrics)",
-            "is required for the Custom engine",
-            "metrics",
         ),
         rule(
             "!has(self.existing) || self.existing.all(a, !has(a.region)"

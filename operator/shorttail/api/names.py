@@ -18,6 +18,9 @@ INDEX_ANNOTATION = f"{GROUP}/index"
 NODE_REGION_LABEL = "topology.kubernetes.io/region"
 NODE_ZONE_LABEL = "topology.kubernetes.io/zone"
 REGION_HEADER = "x-shorttail-region"
+HEDGE_HEADER = "x-shorttail-hedge"
+HEDGE_POOLS_HEADER = "x-shorttail-hedge-pools"
+EASY_HEADER = "x-shorttail-easy-percent"
 LOCAL_ONLY_HEADER = "x-shorttail-local-only"
 
 # Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to
@@ -44,6 +47,10 @@ def pool_name(owner: str, region: str | None) -> str:
 def fallback_owner(owner: str) -> str:
     """What the names of the fallback's pools start with."""
     return f"{owner}-fallback"
+
+
+def door_name(owner: str, region: str | None) -> str:
+    return pool_name(f"{owner}-door", region)
 
 
 def replica_name(index: str, region: str) -> str:

@@ -2,7 +2,7 @@
 
 import typer
 
-from shorttail.cli import inspect, operate, replay, sandbox
+from shorttail.cli import inspect, measure, operate, replay, sandbox
 
 app = typer.Typer(
     help="Shorttail holds latency SLAs for AI inference on Kubernetes.",
@@ -15,6 +15,8 @@ app.command()(inspect.status)
 app.command()(inspect.doctor)
 app.command()(inspect.restore)
 app.command()(replay.replay)
+app.command()(measure.compare)
+app.command()(measure.probe)
 app.command()(operate.run)
 app.command()(operate.crds)
 app.add_typer(sandbox.app, name="sandbox")

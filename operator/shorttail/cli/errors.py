@@ -3,6 +3,6 @@ from typing import NoReturn
 import typer
 
 
-def fail(message: object) -> NoReturn:
+def fail(message: object, status: int = 1) -> NoReturn:
     typer.echo(f"shorttail: {message}", err=True)
-    raise typer.Exit(1)
+    raise typer.Exit(status)

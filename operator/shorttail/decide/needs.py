@@ -35,7 +35,7 @@ def assess(
     )
     if weights and pinned:
         cover = {name: weight / 100 for name, weight in weights.items()}
-    needs = {}
+    needs, in_use = {}, bool(demand or any(supply.home.values()))
     for pool in supply.pools:
         carried = covered = 0.0
         if weights:
@@ -43,7 +43,7 @@ def assess(
         elif demand and not is_steered:
             carried = covered = (pool.load.arriving or 0) / demand
         # Traffic that spills over only keeps replicas. The pool that should have it orders more.
-        carrying = max(replicas_for(carried * demand, supply.capacity), int(carried > 0))
+        carrying = max(replicas_for(carried * demand, supply.capacity), int(carried > 0 and in_use))
         carrying = min(pool.replicas, carrying)
         if pool.name in supply.home:
             covering = (

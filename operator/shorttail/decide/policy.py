@@ -55,7 +55,9 @@ class Policy:
     fallback: "Policy | None" = None
     max_fallback_share: float = 0.0
     chosen_fallback: bool = False
-    """Requests can ask for the fallback by a header."""
+    """Requests can ask for the fallback by a header, or be found easy."""
+    holds: bool = False
+    """A front door keeps requests waiting for a pool with no ready replica."""
     has_outlets: bool = False
     """Traffic can go to something other than this tier's pools."""
     acting: bool = True
@@ -84,7 +86,7 @@ def resolve(
         for stage in (s for s in budget.stages if application and s.name == RETRIEVAL_STAGE):
             target, enforced = seconds(stage.target), application == "InPod"
             retrieval = Goal(Metric.HISTOGRAM, budget.percentile, target, enforced, stage.name)
-    routing, small = spec.routing, spec.for_fallback()
+    routing, door, small = spec.routing, spec.front_door, spec.for_fallback()
     return Policy(
         goals=goals,
         min_replicas=model.replicas.min,
@@ -105,8 +107,9 @@ def resolve(
         fallback=replace(resolve(small, scrape_seconds), has_outlets=True, regional_callers=False)
         if small
         else None,
-        max_fallback_share=spec.fallback.max_traffic_percent / 100 if spec.fallback else 0,
-        chosen_fallback=bool(routing and routing.fallback_headers),
+        max_fallback_share=cap.max_traffic_percent / 100 if (cap := spec.any_fallback) else 0,
+        chosen_fallback=bool((routing and routing.fallback_headers) or (door and door.easy)),
+        holds=bool(door and door.hold),
         has_outlets=bool(small) or any(region.peer for region in spec.regions or ()),
         acting=spec.mode == "Enforce",
     )

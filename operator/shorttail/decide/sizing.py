@@ -67,6 +67,8 @@ def size(
         for_demand = replicas_for(rate, capacity)
         ahead = outlook.rate if outlook.expected > _SILENCE else 0
         for_forecast = replicas_for(max(rate, ahead), capacity, before)
+    if policy.holds and any(pool.load.held for pool in snapshot.pools):
+        for_demand = max(1, for_demand)
     return Sizing(policy.min_replicas, window, for_forecast, for_demand, policy.max_replicas)
 
 

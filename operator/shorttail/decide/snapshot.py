@@ -23,6 +23,8 @@ class Load:
     finishing: float = 0.0
     running: float = 0.0
     waiting: float = 0.0
+    held: float = 0.0
+    """Waiting at a front door for the pool to start."""
     queue_growth: float = 0.0
     standing_queue: bool = False
     """Requests were waiting at every scrape."""

@@ -186,8 +186,12 @@ def _weights(
     memory: Memory,
     now: float,
 ) -> Weights | None:
-    if not policy.routed or not (new := traffic.actual(supply)):
+    if not policy.routed:
         return None
+    if not (new := traffic.actual(supply)):
+        waking = placement.preferred(supply.pools)[:1] if policy.holds else []
+        names = [each.name for each in supply.pools] + [each.name for each in supply.outlets]
+        return dict.fromkeys(names, 0) | {waking[0].name: 100} if waking else None
     able = {p.name for p in supply.pools if p.ready} | {
         o.name for o in supply.outlets if o.reachable
     }

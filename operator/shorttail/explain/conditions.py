@@ -110,7 +110,9 @@ def _ready(situation: Situation, route: Finding | None, colocated: Finding | Non
         if colocated and colocated.reason is Reason.NO_REGION_HAS_INDEX:
             return colocated
         if not (plan.replicas or plan.sizing.total):
-            return Finding(True, Reason.SCALED_TO_ZERO, "No replica runs until the next window.")
+            return Finding(
+                True, Reason.SCALED_TO_ZERO, "No replica runs until a window or a held request."
+            )
         if obstacle := next((p.obstacle for p in plan.pools if p.obstacle), None):
             return Finding.against(obstacle)
         if situation.observing and not any(p.pool.replicas for p in plan.pools):
@@ -157,6 +159,8 @@ def _metrics_available(situation: Situation) -> Finding:
 
 def _capacity_available(situation: Situation, previous: Condition | None) -> Finding:
     plan = situation.plan
+    if situation.door_problem:
+        return Finding.against(situation.door_problem)
     for each in plan.all_pools:
         if each.eligible and (obstacle := each.obstacle) and not situation.missing:
             return Finding(False, obstacle.reason, f"{each.pool.label}: {obstacle.message}")

@@ -42,6 +42,7 @@ class Situation:
     blocker: Problem | None = None
     """Why nothing may be written until the spec or the cluster is mended."""
     missing: Problem | None = None
+    door_problem: Problem | None = None
     rival: Problem | None = None
     index_problem: Problem | None = None
     index_trouble: str | None = None

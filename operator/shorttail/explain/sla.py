@@ -39,7 +39,11 @@ def sla_status(situation: Situation, previous: SlaStatus | None) -> SlaStatus:
 
 def sentence(situation: Situation, verdict: Verdict) -> str:
     model = situation.spec.model
-    takes_edges = model.image is not None and model.engine in (Engine.VLLM, Engine.SGLANG)
+    takes_edges = (
+        bool(model.image)
+        and not situation.spec.front_door
+        and model.engine in (Engine.VLLM, Engine.SGLANG)
+    )
     return wording.sentence(verdict, takes_edges=takes_edges)
 
 

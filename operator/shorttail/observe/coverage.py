@@ -29,7 +29,7 @@ class Coverage:
 
     def gap(self, pod: Pod, others_measured: bool) -> Problem | None:
         """Why the figures cannot be trusted without this ready pod, if so."""
-        if self.measured(pod):
+        if self.measured(pod) or (self.questions.preset.held and self.questions.heartbeat == "up"):
             return None
         if self.now - (pod.ready_at or self.now) < 2 * self.load_window_seconds:
             waiting = Problem(Reason.AWAITING_METRICS, "New pods have not been scraped twice yet.")
@@ -62,6 +62,16 @@ class Coverage:
         if others_measured and self.questions.preset.silent_until_used:
             return None
         return missing(self.questions, metric)
+
+
+def door_unseen(door: str, open_for: float, load_window_seconds: float) -> Problem:
+    if open_for < 2 * load_window_seconds:
+        return Problem(Reason.AWAITING_METRICS, "The front door has not been scraped yet.")
+    return Problem(
+        Reason.NOT_SCRAPED,
+        f"Prometheus has no metrics from the front door {door}. Have it scrape the port named"
+        " metrics, keeping the pool label.",
+    )
 
 
 def missing(questions: Questions, metric: str) -> Problem:

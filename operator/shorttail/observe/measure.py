@@ -9,7 +9,7 @@ from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.decide.histogram import Samples
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Background, Evidence, Load, Pool, Snapshot
-from shorttail.observe import coverage, evidence, retrieval
+from shorttail.observe import coverage, evidence, promql, retrieval
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.coverage import Coverage
 from shorttail.observe.pools import Site
@@ -73,17 +73,19 @@ class _Join:
         self._index = index
         self._pods = [pod for site in sites for pod in site.pods]
         self._fresh = [pod.name for pod in self._pods if self._coverage.fresh(pod)]
+        self._fresh += [promql.as_pod(site.pool.name) for site in sites if site.entrance]
         self._any_measured = any(map(self._coverage.measured, self._pods))
         self._workloads = {site.pool.name[:WORKLOAD_NAME_LENGTH] for site in sites}
 
     def pool(self, site: Site) -> Pool:
         ready = [pod for pod in site.pods if pod.ready]
         gaps = (self._coverage.gap(pod, self._any_measured) for pod in ready)
-        blind = self._failure or next(filter(None, gaps), None)
-        fresh = [pod.name for pod in site.pods if self._coverage.fresh(pod)]
+        door = [promql.as_pod(site.pool.name)] if site.entrance else []
+        blind = self._failure or next(filter(None, gaps), None) or self._door_gap(site)
+        fresh = [pod.name for pod in site.pods if self._coverage.fresh(pod)] + door
         # A deleted pod's rates still count; its gauges, which linger in Prometheus, do not.
-        everyone = [pod.name for pod in site.pods]
-        alive = [pod.name for pod in site.pods if pod.gone_at is None and pod.name in fresh]
+        everyone = [pod.name for pod in site.pods] + door
+        alive = [pod.name for pod in site.pods if pod.gone_at is None and pod.name in fresh] + door
         counts_requests = Figure.REQUESTS in self._questions.figures
         requests = self._sum(Figure.REQUESTS, fresh) if counts_requests else None
         settled = (pod for pod in ready if self._now - (pod.ready_at or 0) >= self._span)
@@ -134,6 +136,15 @@ class _Join:
             usual_output_tokens=_mean(self._past_sum(Figure.PAST_OUTPUT), past_requests),
         )
 
+    def _door_gap(self, site: Site) -> Problem | None:
+        way_in = site.entrance
+        if (
+            not (way_in and way_in.open_since)
+            or promql.as_pod(site.pool.name) in self._figures[Figure.HELD]
+        ):
+            return None
+        return coverage.door_unseen(way_in.door, self._now - way_in.open_since, self._span)
+
     def _searches(self, region: str | None, own: list[str]) -> tuple[Evidence | None, bool]:
         """A region's searches, and whether they were timed at the index."""
         source, index = self._questions.retrieval, self._index
@@ -165,6 +176,7 @@ class _Join:
             finishing=max(0.0, finishing),
             running=self._sum(Figure.RUNNING, alive),
             waiting=self._sum(Figure.WAITING, alive),
+            held=self._sum(Figure.HELD, alive),
             queue_growth=queue_growth,
             standing_queue=self._sum(Figure.LEAST_WAITING, alive) > 0,
             mean_waiting=self._sum(Figure.MEAN_WAITING, alive),
@@ -187,7 +199,8 @@ class _Join:
         if isinstance(source, Problem):
             return source
         found = blind or self._gather(source, evidence.these(pods))
-        if isinstance(found, Problem) or (isinstance(source, Buckets) and source.anywhere):
+        elsewhere = self._questions.preset.held or (isinstance(source, Buckets) and source.anywhere)
+        if isinstance(found, Problem) or elsewhere:
             return found or Samples()
         silent = self._questions.preset.silent_until_used
         owing = (pod for pod in pods if not silent or self._sum(Figure.REQUESTS, [pod]))

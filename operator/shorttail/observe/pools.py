@@ -11,7 +11,7 @@ from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe import retrieval, rivals, routes, services
+from shorttail.observe import doors, retrieval, rivals, routes, services
 from shorttail.observe.cluster import View
 from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
 
@@ -34,11 +34,18 @@ class Site:
     backend_ref: BackendRef | None = None
     rival: Problem | None = None
     """Something else scales it."""
+    entrance: doors.Entrance | None = None
+
+    @property
+    def behind_door(self) -> bool:
+        return bool(self.entrance and self.entrance.open_since)
 
     @property
     def backend(self) -> Body:
-        """As a route names it."""
+        """As a route names it. While its front door is down, requests go round that."""
         service = {"group": "", "kind": "Service", "name": self.service, "port": self.port}
+        if self.entrance and self.behind_door:
+            return service | {"name": self.entrance.door, "port": self.entrance.port}
         return self.backend_ref.to_json() if self.backend_ref else service
 
 
@@ -77,6 +84,11 @@ def survey(
 
     sites = tuple(map(placed, _sites(resource, spec, view, fallback=False)))
     fallback = tuple(map(placed, _sites(resource, small, view, fallback=True))) if small else ()
+    if spec.front_door:
+        fallback += tuple(_hosted(resource, sites) if spec.front_door.hosted_fallback else ())
+        renamed = small is not None and small.public_name != spec.public_name
+        sites = _with_doors(resource, sites, view, only_way_in=False)
+        fallback = _with_doors(resource, fallback, view, only_way_in=renamed)
     wanted = [site for site in sites + fallback if site.pool.in_spec]
     backends = [site.backend for site in wanted]
     absent = (*(site.missing for site in wanted), routes.missing(spec, backends, view))
@@ -109,20 +121,43 @@ def _sites(
         pool = replace(_pool(entry.deployment, region) if region else pool, managed=False)
         backend = entry.backend_ref or (region.backend_ref if region else None)
         wanted.append((pool, entry.service, entry.port, backend))
-    for region in () if spec.model.existing else regions.values():
+    for region in regions.values() if spec.model.image else ():
         pool = _pool(names.pool_name(prefix, region.name), region)
         wanted.append((pool, pool.name, None, region.backend_ref))
-    if not wanted:
+    if spec.model.image and not wanted:
         wanted.append((pool := Pool(names.pool_name(prefix, None)), pool.name, None, None))
 
     in_spec = {pool.name for pool, *_ in wanted}
     for old in view.group(kinds.DEPLOYMENT, resource.uid, Deployment):
-        if old.name not in in_spec and old.fallback == fallback:
+        if old.name not in in_spec and old.tier == ("fallback" if fallback else None):
             wanted.append((Pool(old.name, old.region, in_spec=False), old.name, None, None))
     for pool, service, port, backend in wanted:
         yield _site(
             replace(pool, fallback=True) if fallback else pool, service, port, backend, view
         )
+
+
+def _hosted(resource: Resource, primary: tuple[Site, ...]) -> Iterator[Site]:
+    """One pool at each front door, with nothing to scale."""
+    for region, near in {s.pool.region: s.pool for s in primary if s.pool.in_spec}.items():
+        name = names.pool_name(f"{resource.name}-hosted", region)
+        pool = Pool(
+            name, region, near.priority, 1, 1, managed=False, fallback=True, replicas=1, ready=1
+        )
+        yield Site(replace(pool, has_index=near.has_index), None, None, (), exists=False)
+
+
+def _with_doors(
+    resource: Resource, sites: tuple[Site, ...], view: View, *, only_way_in: bool
+) -> tuple[Site, ...]:
+    tier = [site.pool for site in sites if site.pool.in_spec]
+
+    def with_door(site: Site) -> Site:
+        site = replace(site, entrance=doors.entrance(resource.name, site.pool, tier, view))
+        closed = (only_way_in or not site.service) and not site.behind_door
+        return replace(site, pool=replace(site.pool, ready=0)) if closed else site
+
+    return tuple(with_door(site) if site.pool.in_spec else site for site in sites)
 
 
 def _pool(name: str, region: Region) -> Pool:
@@ -195,6 +230,8 @@ def _blocker(
         for kind in (kinds.DEPLOYMENT, kinds.SERVICE)
         if site.pool.managed
     ]
+    entrances = {site.entrance.door for site in sites if site.entrance}
+    claimed += [(kind, door) for door in entrances for kind in (kinds.DEPLOYMENT, kinds.SERVICE)]
     if spec.routing and kinds.HTTP_ROUTE not in view.cluster.served:
         return Problem(
             Reason.GATEWAY_API_MISSING,

@@ -44,6 +44,8 @@ class Preset:
 
     attempts: Signal = Signal()
     """What errors are a share of, where that is not `requests`."""
+    held: Signal = Signal()
+    """Set where a front door times the requests."""
     requests_are_arrivals: bool = False
     requests_omit_errors: bool = False
     silent_until_used: bool = True
@@ -170,3 +172,31 @@ def preset_for(model: ModelSpec) -> Preset:
     if not preset.requests and timed:
         return replace(preset, requests=Signal(tuple(n.suffixed("_count") for n in timed.names)))
     return preset
+
+
+def behind_front_door(engine: Preset) -> Preset:
+    """Latency and errors are the front door's. Load is the engine's, wherever it exports it."""
+
+    def door(name: str, *where: Matcher) -> Signal:
+        return Signal((Selector(name, (Matcher("pool", "", "!="), *where), by_pool=True),))
+
+    whole, tokens = "gen_ai_server_request_duration_seconds", "gen_ai_client_token_usage_sum"
+    return replace(
+        engine,
+        time_to_first_token=door("gen_ai_server_time_to_first_token_seconds"),
+        inter_token_latency=door("gen_ai_client_operation_time_per_output_chunk_seconds"),
+        time_per_output_token=door("gen_ai_server_time_per_output_token_seconds"),
+        end_to_end=door(whole),
+        attempts=door(f"{whole}_count"),
+        errors=door(f"{whole}_count", Matcher("error_type", "", "!=")),
+        cancelled=door("shorttail_door_cancellations_total"),
+        held=door("shorttail_door_held_requests"),
+        requests=engine.requests or door("shorttail_door_upstream_requests_total"),
+        requests_are_arrivals=engine.requests_are_arrivals or not engine.requests,
+        requests_omit_errors=False,
+        running=engine.running
+        or (Signal() if engine.waiting else door("shorttail_door_open_requests")),
+        prompt_tokens=engine.prompt_tokens or door(tokens, Matcher("gen_ai_token_type", "input")),
+        output_tokens=engine.output_tokens or door(tokens, Matcher("gen_ai_token_type", "output")),
+        vantage="the front door, which does not see the network before it",
+    )

@@ -28,6 +28,8 @@ class Matcher:
 class Selector:
     name: str
     matchers: tuple[Matcher, ...] = ()
+    by_pool: bool = False
+    """A front door's series, which are about the pool that they are labelled with."""
 
     def __str__(self) -> str:
         return f"{self.name}{{{','.join([_SCOPE, *map(str, self.matchers)])}}}"
@@ -42,6 +44,11 @@ class Selector:
 
 Names = Sequence[Selector]
 """The names that one signal has had. Each pod is read by the first that it exports."""
+
+
+def as_pod(pool: str) -> str:
+    """A front door's figures for a pool are filed as one more of its pods."""
+    return f"{pool}-door-00000"
 
 
 def equalities(labels: Mapping[str, str] | None) -> tuple[Matcher, ...]:
@@ -146,14 +153,16 @@ def _exact_increase(series: Selector, witness: Selector, seconds: float) -> str:
 
 
 def _per_pod(names: Names, expression: Callable[[Selector], str], also: str = "") -> str:
-    # The outer max counts a pod once when two jobs scrape it.
-    return _either(
-        [
-            f"max by (namespace, pod{also})"
-            f" (sum by (namespace, pod, job, instance{also}) ({expression(name)}))"
-            for name in names
-        ]
-    )
+    def term(name: Selector) -> str:
+        by = f"namespace, pod{', pool' * name.by_pool}"
+        # The outer max counts a pod once when two jobs scrape it.
+        once = f"max by ({by}{also}) (sum by ({by}, job, instance{also}) ({expression(name)}))"
+        if not name.by_pool:
+            return once
+        summed = f"sum by (namespace, pool{also}) ({once})"
+        return f'label_replace({summed}, "pod", "{as_pod("${1}")}", "pool", "(.+)")'
+
+    return _either([term(name) for name in names])
 
 
 def _most(expression: str) -> str:

@@ -12,7 +12,7 @@ from shorttail.api.model import Engine
 from shorttail.api.sla import RETRIEVAL_STAGE, Metric, Objective, Stage
 from shorttail.decide.policy import Policy
 from shorttail.observe import promql
-from shorttail.observe.presets import Preset, Signal, named, preset_for
+from shorttail.observe.presets import Preset, Signal, behind_front_door, named, preset_for
 
 TREND_SECONDS = 3600
 
@@ -33,6 +33,7 @@ class Figure(StrEnum):
     SCRAPES = "scrapes in the load window"
     RUNNING = "requests running"
     WAITING = "requests waiting"
+    HELD = "requests held at the front door"
     LEAST_RUNNING = "fewest requests running"
     LEAST_WAITING = "fewest requests waiting"
     MOST_RUNNING = "most requests running"
@@ -121,6 +122,7 @@ def queries(source: Source | None, *, past: bool) -> tuple[str, ...]:
 def ask(spec: AIDeploymentSpec, policy: Policy, searches: Signal | None = None) -> Questions:
     """`searches` is the search latency of the resource's index."""
     preset, engine = preset_for(spec.model), spec.model.engine
+    preset = behind_front_door(preset) if spec.front_door else preset
     window, period = policy.window_seconds, seconds(spec.sla.compliance_period)
 
     def buckets(signal: Signal, anywhere: bool = False) -> Buckets:
@@ -196,7 +198,9 @@ def _arrivals(preset: Preset, span: float) -> str | None:
 def _heartbeat(preset: Preset) -> tuple[promql.Selector, ...]:
     steady = (*preset.running.names, *preset.waiting.names)[:1] + preset.requests.names
     timed = preset.inter_token_latency or preset.time_per_output_token
-    return steady or tuple(n.suffixed("_count") for n in timed.names) or (promql.Selector("up"),)
+    choices = (steady, tuple(name.suffixed("_count") for name in timed.names))
+    own = (tuple(name for name in names if not name.by_pool) for names in choices)
+    return next(filter(None, own), (promql.Selector("up"),))
 
 
 def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Figure, str]:
@@ -225,6 +229,8 @@ def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Fi
             figures[figure] = promql.over(function, signal.names, span)
     if preset.waiting:
         figures[Figure.WAITING] = promql.current(preset.waiting.names)
+    if preset.held:
+        figures[Figure.HELD] = promql.current(preset.held.names)
     if latest := _arrivals(preset, span / 2):
         figures[Figure.LATEST_ARRIVALS] = latest
     if preset.progress:

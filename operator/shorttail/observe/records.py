@@ -79,7 +79,8 @@ class Deployment(Record):
     """A digest of the pod template that the operator last wrote, without the helper's image."""
     helper_image: str | None
     index_link: str | None
-    fallback: bool
+    tier: str | None
+    """What it is, if not a pool of the primary."""
     made_for: str | None
     """The AIDeployment whose pool it is."""
     other_writer: str | None
@@ -258,7 +259,7 @@ def _deployment(body: Body) -> Deployment:
         index_link=annotations.get(names.INDEX_ANNOTATION),
         other_writer=_other_writer(body),
         made_for=controller["name"] if controller.get("kind") == kinds.AI_DEPLOYMENT.name else None,
-        fallback=names.TIER_ANNOTATION in annotations,
+        tier=annotations.get(names.TIER_ANNOTATION),
         claims=body["spec"].get("volumeClaimTemplates", []),
     )
 

@@ -29,6 +29,11 @@ def ready_endpoints(view: View, service: str) -> list[Endpoint]:
     return [*dict.fromkeys(e for e in found if e.pod), *(e for e in found if not e.pod)]
 
 
+def port_is_ready(view: View, service: str, port_name: str) -> bool:
+    slices = view.group(kinds.ENDPOINT_SLICE, service, Endpoints)
+    return any(each.ready and port_name in each.ports for each in slices)
+
+
 def pod_port(view: View, name: str, port: int) -> int | None:
     service = view.get(kinds.SERVICE, name, Service)
     slices = view.group(kinds.ENDPOINT_SLICE, name, Endpoints)

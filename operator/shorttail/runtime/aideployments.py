@@ -93,6 +93,10 @@ class AIDeploymentController:
             outcome=outcome,
             blocker=blocker,
             missing=layout.missing,
+            door_problem=next(
+                (s.entrance.problem for s in layout.sites if s.entrance and s.entrance.problem),
+                None,
+            ),
             rival=next((site.rival for site in layout.all_sites if site.rival), layout.route_rival),
             index_problem=layout.index if isinstance(layout.index, Problem) else None,
             index_trouble=layout.index.index.trouble if isinstance(layout.index, Source) else None,
@@ -135,7 +139,10 @@ class AIDeploymentController:
 
         snapshot, background = measured(intent, layout.sites)
         if intent.fallback:
-            withheld = self._name_check.problem(intent.spec, layout.fallback_sites, self._view)
+            checked = layout.fallback_sites if intent.spec.fallback else None
+            withheld = (
+                self._name_check.problem(intent.spec, checked, self._view) if checked else None
+            )
             small = replace(measured(intent.fallback, layout.fallback_sites)[0], withheld=withheld)
             snapshot = with_fallback(snapshot, small, intent.questions)
         if others := peers.read(

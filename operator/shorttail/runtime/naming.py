@@ -84,11 +84,12 @@ class NameCheck:
 
 def verdict(spec: AIDeploymentSpec, answers: Sequence[list[str] | None]) -> Problem | None:
     """An answer is None where the engine could not be asked, as behind an API key."""
-    name, small = spec.model.name or spec.model.source, spec.fallback
+    small = spec.fallback
+    name = (small and small.name) or spec.public_name
     if wrong := next((names for names in answers if names is not None and name not in names), None):
         return Problem(
             Reason.FALLBACK_REFUSED,
-            f"The fallback serves {', '.join(wrong)[:200]}, and clients ask for {name}, so it gets"
+            f"The fallback serves {', '.join(wrong)[:200]}, and is asked for {name}, so it gets"
             " no traffic. Start it with that name, as with vLLM's --served-model-name.",
         )
     renamed = small and any(word.startswith(_NAMING_OPTIONS) for word in small.args or ())

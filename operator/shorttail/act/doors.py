@@ -1,0 +1,156 @@
+"""A region's front door. Its configuration is all in its pod template, so it needs no rights."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from shorttail.act import manifests, pods
+from shorttail.act.manifests import Owner
+from shorttail.api import names
+from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.durations import seconds
+from shorttail.api.frontdoor import Behaviour, DoorConfig, FrontDoor, Upstream
+from shorttail.api.model import SecretKey
+from shorttail.api.sla import Metric
+from shorttail.decide.policy import goal
+from shorttail.kube.kinds import Body
+from shorttail.observe.doors import port_name
+from shorttail.observe.pools import Site
+from shorttail.observe.records import Deployment
+
+_SECRETS, _MODELS = "/run/shorttail/secrets", "/run/shorttail/models"
+
+
+def configuration(
+    owner: Owner, spec: AIDeploymentSpec, door: FrontDoor, name: str, sites: Sequence[Site]
+) -> DoorConfig:
+    ways_in = [(site, site.entrance) for site in sites if site.entrance]
+    upstreams, small, hosted = [], spec.any_fallback, door.hosted_fallback
+    for site, way_in in ways_in:
+        pool, model = site.pool, small if small and site.pool.fallback else spec.model
+        others = {
+            each.pool.name: f"http://{other.door}:{other.port}"
+            for each, other in ways_in
+            if door.hedging and each is not site and not (each.pool.fallback or pool.fallback)
+        }
+        upstream = Upstream(
+            pool=pool.name,
+            port=way_in.port,
+            url=hosted.url.rstrip("/")
+            if hosted and pool.fallback
+            else f"http://{site.service}:{pods.port(model) if pool.managed else site.port}",
+            model=model.name if pool.fallback else None,
+            fallback=pool.fallback,
+            hosted=bool(hosted and pool.fallback),
+            source=model.source if door.cache else None,
+            hedge_to=others,
+        )
+        upstreams += [upstream] if way_in.door == name else []
+    edges = defaultdict(list)
+    for each in map(goal, spec.sla.objectives):
+        if each.metric not in (Metric.ERROR_RATE, Metric.HISTOGRAM):
+            edges[each.metric.value].append(each.threshold)
+    return DoorConfig(
+        **{field: getattr(door, field) for field in Behaviour.model_fields},
+        name=f"{owner.namespace}/{owner.name}",
+        model=spec.public_name,
+        upstreams=upstreams,
+        edges=edges,
+        fallback_percent=small.max_traffic_percent if small else 0,
+        drain_seconds=seconds(spec.model.drain or "2m"),
+    )
+
+
+def service(owner: Owner, name: str, config: DoorConfig) -> Body:
+    # By name, so that a new port leads only to the pods that have it.
+    ports = [
+        {"name": (n := port_name(u.port)), "port": u.port, "targetPort": n}
+        for u in config.upstreams
+    ]
+    labels = owner.pool_labels(name)
+    return {"metadata": owner.metadata(name, labels), "spec": {"selector": labels, "ports": ports}}
+
+
+def deployment(
+    owner: Owner,
+    name: str,
+    region: str | None,
+    door: FrontDoor,
+    config: DoorConfig,
+    live: Deployment | None,
+    helper_image: str,
+) -> Body:
+    labels = owner.pool_labels(name)
+    template, annotations = manifests.with_helper(
+        lambda image: pods.finished(
+            _template(config, door.image or image), door.pod_template, labels, region, {}
+        ),
+        live,
+        helper_image,
+    )
+    return {
+        "metadata": owner.metadata(name, labels)
+        | {"annotations": annotations | {names.TIER_ANNOTATION: "door"}},
+        "spec": {
+            "replicas": door.replicas,
+            "selector": {"matchLabels": labels},
+            "strategy": {
+                "type": "RollingUpdate",
+                "rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0},
+            },
+            "template": template,
+        },
+    }
+
+
+def _template(config: DoorConfig, image: str) -> Body:
+    cache = config.cache
+    keys = {
+        "hosted": config.hosted_fallback and config.hosted_fallback.api_key,
+        "valkey": cache and cache.valkey and cache.valkey.password,
+        "warm": cache and cache.warm and cache.warm.api_key,
+    }
+    secrets = [
+        {"secret": {"name": key.name, "items": [{"key": key.key, "path": path}]}}
+        for path, key in keys.items()
+        if isinstance(key, SecretKey)
+    ]
+    embeds = bool((cache and cache.semantic) or (config.easy and config.easy.examples))
+    mebibytes = 128 + 256 * embeds + (cache.memory_mebibytes if cache else 0)
+    text = config.model_dump_json(by_alias=True, exclude_none=True)
+    container = {
+        "name": "door",
+        "image": image,
+        "command": ["python3", "-m", "shorttail.frontdoor"],
+        # The kubelet would read $(NAME) in a question as a variable.
+        "args": [text.replace("$", "$$"), _SECRETS],
+        "env": [{"name": "HF_HOME", "value": _MODELS}],
+        "ports": [
+            *({"name": port_name(u.port), "containerPort": u.port} for u in config.upstreams),
+            {"name": "metrics", "containerPort": config.metrics_port},
+        ],
+        "readinessProbe": {"tcpSocket": {"port": "metrics"}, "periodSeconds": 2},
+        "lifecycle": {"preStop": {"sleep": {"seconds": pods.ENDPOINT_REMOVAL_SECONDS}}},
+        "resources": {"requests": {"cpu": "250m", "memory": f"{mebibytes}Mi"}},
+        "securityContext": pods.RESTRICTED,
+        "volumeMounts": [
+            {"name": "secrets", "mountPath": _SECRETS},
+            {"name": "models", "mountPath": _MODELS},
+        ],
+    }
+    annotations = {"prometheus.io/scrape": "true", "prometheus.io/port": str(config.metrics_port)}
+    return {
+        "metadata": {"annotations": annotations},
+        "spec": {
+            "containers": [container],
+            "enableServiceLinks": False,
+            "automountServiceAccountToken": False,
+            "terminationGracePeriodSeconds": 2 * pods.ENDPOINT_REMOVAL_SECONDS
+            + math.ceil(config.drain_seconds),
+            "volumes": [
+                {"name": "secrets"}
+                | ({"projected": {"sources": secrets}} if secrets else {"emptyDir": {}}),
+                {"name": "models", "emptyDir": {}},
+            ],
+        },
+    }

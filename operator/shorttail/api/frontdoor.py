@@ -1,0 +1,167 @@
+"""`spec.frontDoor`, and the static configuration that each of its pods is given."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from shorttail.api.fields import Duration, Model, Schemaless, Text, checked, rule
+from shorttail.api.model import SecretKey
+from shorttail.api.routing import Percent
+
+Similarity = Annotated[float, Field(gt=0, le=1)]
+Prompt = Annotated[str, Field(min_length=1, max_length=1024)]
+WebAddress = Annotated[str, Field(max_length=512, pattern=r"^https?://[^\s@?#]+$")]
+
+
+class Semantic(Model):
+    """Also answer a question that is worded differently. It can answer the wrong one."""
+
+    threshold: Similarity = 0.98
+    """The least cosine similarity between two questions."""
+    log_nearest: bool = False
+    """Log each question's nearest match and its score, to tune the threshold."""
+    log_prompts: bool = False
+    """Put both questions' text in that log."""
+
+
+class Valkey(Model):
+    """A Valkey or Redis server, through which all front doors share the cache."""
+
+    url: Annotated[str, Field(max_length=512, pattern=r"^(valkey|redis)s?://([^\s:@/]+@)?[^\s@]+$")]
+    """Such as valkey://cache:6379."""
+    password: SecretKey | None = None
+
+
+class Warm(Model):
+    """Questions whose answers are always in the cache."""
+
+    questions: list[Prompt] = Field(min_length=1, max_length=64)
+    """Each is sent as the user's message."""
+    body: Schemaless | None = None
+    """The rest of the request as clients send it: earlier messages, sampling settings."""
+    api_key: SecretKey | None = None
+
+
+class ResponseCache(Model):
+    """Answers again what has been asked before, with the same credentials and settings."""
+
+    model_config = checked(rule("self.ttl.matches('[1-9]')", "must be above zero", "ttl"))
+
+    ttl: Duration = "10m"
+    """How long an answer is kept."""
+    memory_mebibytes: int = Field(64, ge=1, le=65536, alias="memoryMiB")
+    """The most that each pod keeps in memory."""
+    vary_headers: list[Text] = Field([], max_length=16)
+    """Headers that tell tenants apart, besides Authorization, Cookie and the usual API key ones."""
+    semantic: Semantic | None = None
+    valkey: Valkey | None = None
+    warm: Warm | None = None
+
+
+class Easy(Model):
+    """Requests that the fallback answers, within its cap. Either test is enough."""
+
+    model_config = checked(
+        rule(
+            "has(self.maxPromptCharacters) || has(self.examples)",
+            "give this, or examples",
+            "maxPromptCharacters",
+        )
+    )
+
+    max_prompt_characters: Annotated[int, Field(ge=1)] | None = None
+    """The longest prompt, all messages together, that counts as easy."""
+    examples: Annotated[list[Prompt], Field(min_length=1, max_length=64)] | None = None
+    """A question that is close to one of these counts as easy."""
+    threshold: Similarity = 0.6
+    """The least cosine similarity to an example."""
+
+
+class Hedging(Model):
+    """Asks a second pool when a stream's first token is late, and keeps the first to answer."""
+
+    after: Duration
+    """How long to wait for the first token. About its p95 is a good start."""
+    budget_percent: float = Field(10, gt=0, le=50)
+    """The most requests that are sent twice."""
+
+
+class Hosted(Model):
+    """An OpenAI-compatible API as the fallback, in place of spec.fallback."""
+
+    url: WebAddress
+    """Its base address, such as https://api.example.com/v1."""
+    model: Text
+    """The model to ask it for."""
+    api_key: SecretKey
+    service_tier: Text | None = None
+    """Sent as service_tier."""
+    max_traffic_percent: Percent = 100
+    """The most traffic that it takes while any primary replica is ready."""
+
+
+class Hold(Model):
+    """Keeps requests waiting while a pool wakes from zero. They are what wakes it."""
+
+    timeout: Duration = "5m"
+    """How long a request waits."""
+    max_requests: int = Field(100, ge=1, le=10000)
+    """How many wait in each pod."""
+
+
+class Behaviour(Model):
+    max_output_tokens: Annotated[int, Field(ge=1)] | None = None
+    """Caps the length of every answer."""
+    max_body_mebibytes: int = Field(16, ge=1, le=256, alias="maxBodyMiB")
+    """A larger request is refused with 413."""
+    max_requests: int = Field(2000, ge=1, le=50000)
+    """Open requests in each pod. One more is refused with 429."""
+    otlp_endpoint: WebAddress | None = None
+    """An OTLP/HTTP collector, such as http://otel:4318, for spans of cache, queue and model."""
+    embedding_model: Text = "Xenova/all-MiniLM-L6-v2"
+    """A Hugging Face repository or a directory, with onnx/model.onnx and tokenizer.json."""
+    cache: ResponseCache | None = None
+    easy: Easy | None = None
+    hedging: Hedging | None = None
+    hosted_fallback: Hosted | None = None
+    hold: Hold | None = None
+
+
+class FrontDoor(Behaviour):
+    """A proxy in each region, between the route and the pools. Objectives are then judged there."""
+
+    replicas: int = Field(2, ge=1, le=100)
+    """Pods in each region."""
+    image: Text | None = None
+    """Defaults to the operator's, as it was when the front door last changed."""
+    pod_template: Schemaless | None = None
+    """Merged over the generated pod template, whose container is named door."""
+
+
+class Upstream(Model):
+    pool: str
+    port: int
+    """The front door's own port for it."""
+    url: str
+    model: str | None = None
+    """The name that it serves, where that is not the public one."""
+    fallback: bool = False
+    hosted: bool = False
+    source: str | None = None
+    """The weights behind that name, so that a shared cache does not outlive them."""
+    hedge_to: dict[str, str] = {}
+    """Other pools by name, each at its own front door."""
+
+
+class DoorConfig(Behaviour):
+    name: str
+    """The resource, with its namespace."""
+    model: str | None = None
+    upstreams: list[Upstream]
+    host: str | None = None
+    """The address to listen on. All of them when left out."""
+    metrics_port: int = 9090
+    edges: dict[str, list[float]] = Field({})
+    """The SLA's targets, by metric."""
+    fallback_percent: float = 0
+    drain_seconds: float = 120

@@ -1,0 +1,1 @@
+"""The optional request path. The operator deploys it, and never imports it."""

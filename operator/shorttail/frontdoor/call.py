@@ -1,0 +1,116 @@
+"""One request on its way through, and what can come back."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from shorttail.completions import Json
+
+COMPLETIONS = ("/v1/chat/completions", "/v1/completions")
+
+_OF_ONE_HOP = frozenset(
+    [
+        "connection",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "content-length",
+        "host",
+        "expect",
+    ]
+)
+
+
+class Refusal(Exception):
+    """An error of the front door's own, in the form that OpenAI's clients read."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        self.status, self.code, self.message = status, code, message
+
+    def response(self) -> web.Response:
+        retry = self.status == 429 or self.status >= 500
+        kind = "server_error" if retry else "invalid_request_error"
+        error = {"message": self.message, "type": kind, "param": None, "code": self.code}
+        headers = {"Retry-After": "1"} if retry else None
+        return web.json_response({"error": error}, status=self.status, headers=headers)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    method: str
+    target: str
+    """The path and query, as they were sent."""
+    headers: CIMultiDict[str]
+    raw: bytes
+    body: Json | None = None
+    """Set for a completion."""
+
+    @property
+    def streaming(self) -> bool:
+        return bool(self.body and self.body.get("stream"))
+
+    @property
+    def wants_usage(self) -> bool:
+        options = (self.body or {}).get("stream_options")
+        return not self.streaming or (
+            isinstance(options, dict) and bool(options.get("include_usage"))
+        )
+
+    @property
+    def messages(self) -> list[Any]:
+        found = (self.body or {}).get("messages")
+        return found if isinstance(found, list) else []
+
+    @property
+    def question(self) -> str | None:
+        """The last message, if it is the user's and plain text."""
+        match self.messages:
+            case [*_, {"role": "user", "content": str(text)}]:
+                return text
+        return None
+
+    def with_body(self, body: Json) -> "Call":
+        raw = self.raw if body == self.body else json.dumps(body).encode()
+        return Call(self.method, self.target, self.headers, raw, body)
+
+
+@dataclass(slots=True)
+class Answer:
+    status: int
+    headers: CIMultiDict[str]
+    read: Callable[[], Awaitable[bytes]]
+    """The next bytes, or none at the end. Raises Refusal if the answer is cut."""
+    close: Callable[[], None] = lambda: None
+    ahead: list[bytes] = field(default_factory=list)
+    """Bytes that have been read already."""
+    pool: str | None = None
+    """The pool that is making it. None if it is made already, or for another request."""
+    failed: bool = False
+    """What has been read already ends in an error, or is cut."""
+
+    @property
+    def is_stream(self) -> bool:
+        return self.headers.get("Content-Type", "").startswith("text/event-stream")
+
+    async def next(self) -> bytes:
+        return self.ahead.pop(0) if self.ahead else await self.read()
+
+    @classmethod
+    def of(cls, content_type: str, content: bytes) -> "Answer":
+        async def nothing() -> bytes:
+            return b""
+
+        return cls(200, CIMultiDict({"Content-Type": content_type}), nothing, ahead=[content])
+
+
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    named = {name.strip().lower() for name in headers.get("Connection", "").split(",")}
+    return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in _OF_ONE_HOP | named)

@@ -1,0 +1,54 @@
+"""What makes two requests the same. Anything not known to be harmless keeps them apart."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shorttail.frontdoor.call import Call
+
+CREDENTIALS = (
+    "authorization",
+    "cookie",
+    "api-key",
+    "x-api-key",
+    "openai-organization",
+    "openai-project",
+)
+_OF_DELIVERY = ("stream", "stream_options")
+_NUMBER = re.compile(
+    r"\d+(?:[.,]\d+)*|\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|first|second|third)\b"
+)
+_NEGATION = re.compile(r"\b(?:not|no|never|without|cannot|none|nothing)\b|n['\u2019]t\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    exact: str
+    scope: str | None
+    """Shared by requests that differ only in the wording of their last question."""
+
+
+def of(call: Call, maker: str, vary_headers: Sequence[str]) -> Keys:
+    body = {key: value for key, value in (call.body or {}).items() if key not in _OF_DELIVERY}
+    headers = [call.headers.getall(name, []) for name in (*CREDENTIALS, *vary_headers)]
+    common = [call.target, maker, headers]
+    if (question := call.question) is None:
+        return Keys(_digest(common, body), None)
+    *earlier, last = call.messages
+    rest = body | {"messages": [*earlier, last | {"content": particulars(question)}]}
+    return Keys(_digest(common, body), _digest(common, rest))
+
+
+def particulars(question: str) -> list[object]:
+    """Embeddings barely notice a number or a "not", so these must be the same outright."""
+    plain = question.lower()
+    return [_NUMBER.findall(plain), len(_NEGATION.findall(plain))]
+
+
+def _digest(*parts: object) -> str:
+    # Keys are not sorted: the order of a schema's properties changes the answer.
+    ordered = [sorted(part.items()) if isinstance(part, dict) else part for part in parts]
+    return hashlib.sha256(json.dumps(ordered).encode()).hexdigest()

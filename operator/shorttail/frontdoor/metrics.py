@@ -1,0 +1,145 @@
+"""What clients feel, under OpenTelemetry's GenAI names, and what the front door did about it."""
+
+import time
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from shorttail import completions
+from shorttail.api.frontdoor import DoorConfig
+from shorttail.api.sla import Metric
+
+_FIRST = (
+    0.001,
+    0.005,
+    0.01,
+    0.02,
+    0.04,
+    0.06,
+    0.08,
+    0.1,
+    0.25,
+    0.5,
+    0.75,
+    1,
+    2.5,
+    5,
+    7.5,
+    10,
+    30,
+    60,
+)
+_TOKEN = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5)
+_WHOLE = tuple(0.01 * 2**power for power in range(16))
+_TIERS = ("auto", "default", "flex", "priority", "scale", "on_demand", "none")
+
+
+class Metrics:
+    def __init__(self, config: DoorConfig) -> None:
+        self.registry = registry = CollectorRegistry()
+
+        def timed(name: str, metric: Metric, usual: Sequence[float], *labels: str) -> Histogram:
+            edges = sorted({*usual, *config.edges.get(metric, ())})
+            return Histogram(
+                f"gen_ai_{name}_seconds",
+                metric,
+                ["pool", *labels],
+                buckets=edges,
+                registry=registry,
+            )
+
+        def counted(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"shorttail_door_{name}", meaning, labels, registry=registry)
+
+        self.first_token = timed("server_time_to_first_token", Metric.TIME_TO_FIRST_TOKEN, _FIRST)
+        self.per_token = timed(
+            "server_time_per_output_token", Metric.OUTPUT_TOKENS_PER_SECOND, _TOKEN
+        )
+        self.gap = timed(
+            "client_operation_time_per_output_chunk", Metric.INTER_TOKEN_LATENCY, _TOKEN
+        )
+        self.duration = timed("server_request_duration", Metric.END_TO_END, _WHOLE, "error_type")
+        self.tokens = Histogram(
+            "gen_ai_client_token_usage",
+            "Tokens in a request that a pool answered",
+            ["pool", "gen_ai_token_type"],
+            buckets=[4**power for power in range(11)],
+            registry=registry,
+        )
+        self.sent = counted("upstream_requests", "Completions sent to a pool", "pool")
+        self.cancelled = counted("cancellations", "Requests that the client left", "pool")
+        self.cache = counted("cache_lookups", "Completions, by what the cache did", "result")
+        self.cache_errors = counted("cache_errors", "Failures of Valkey, each taken for a miss")
+        self.hedges = counted("hedges", "Late first tokens, by what came of them", "result")
+        self.easy = counted("easy_requests", "Requests sent to the fallback as easy")
+        self.refused = counted("refusals", "Errors of the front door's own", "code")
+        self._tiers = counted("service_tiers", "Answers by service tier", "asked", "returned")
+        self.open = Gauge("shorttail_door_open_requests", "At a pool", ["pool"], registry=registry)
+        self.held = Gauge(
+            "shorttail_door_held_requests", "Awaiting a pool", ["pool"], registry=registry
+        )
+        # A series that first appears at 1 has lost its first increase.
+        for pool in (upstream.pool for upstream in config.upstreams):
+            for metric in (
+                self.first_token,
+                self.per_token,
+                self.gap,
+                self.sent,
+                self.cancelled,
+                self.open,
+                self.held,
+            ):
+                metric.labels(pool)
+            for error in ("", "upstream", "cut", "refused"):
+                self.duration.labels(pool, error)
+
+    def tier(self, asked: object, returned: object) -> None:
+        """Clients choose one of these, so only known ones become labels."""
+        tiers = (tier or "none" for tier in (asked, returned))
+        self._tiers.labels(*(tier if tier in _TIERS else "other" for tier in tiers)).inc()
+
+
+class Meter:
+    """Times one completion as its bytes pass."""
+
+    def __init__(self, metrics: Metrics, pool: str, began: float) -> None:
+        self.events = completions.Events()
+        self._metrics, self._pool, self._began = metrics, pool, began
+        self._gap = metrics.gap.labels(pool)
+        self._first = self._last = 0.0
+        self._chunks = 0
+        self._usage: dict[str, int] = {}
+        self._tier: object = None
+
+    def passed(self, chunk: bytes, *, generated: bool) -> None:
+        now = time.monotonic()
+        for event in self.events.feed(chunk):
+            self.read(event)
+            if not completions.has_token(event):
+                continue
+            if not self._chunks:
+                self._first = now
+                self._metrics.first_token.labels(self._pool).observe(now - self._began)
+            elif generated:
+                self._gap.observe(now - self._last)
+            self._last, self._chunks = now, self._chunks + 1
+
+    def read(self, answer: completions.Json) -> None:
+        self._usage = completions.usage_of(answer) or self._usage
+        self._tier = answer.get("service_tier") or self._tier
+
+    def ended(self, error: str, made_by: str | None, asked_tier: object) -> None:
+        metrics = self._metrics
+        metrics.duration.labels(self._pool, error).observe(time.monotonic() - self._began)
+        if error or made_by is None:
+            return
+        usage = {"output": self._chunks} | self._usage
+        for kind in ("input", "output"):
+            if usage.get(kind):
+                metrics.tokens.labels(made_by, kind).observe(usage[kind])
+        if self._chunks > 1 and usage["output"] > 1:
+            metrics.per_token.labels(self._pool).observe(
+                (self._last - self._first) / (usage["output"] - 1)
+            )
+        if asked_tier or self._tier:
+            metrics.tier(asked_tier, self._tier)

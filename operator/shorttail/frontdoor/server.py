@@ -1,0 +1,99 @@
+"""Puts a front door together from its configuration. A feature that is off is not imported."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from aiohttp import web
+from multidict import CIMultiDict
+from prometheus_client import generate_latest
+
+from shorttail.api.frontdoor import DoorConfig, Warm
+from shorttail.frontdoor import tracing
+from shorttail.frontdoor.cache import Cache
+from shorttail.frontdoor.call import COMPLETIONS, Call
+from shorttail.frontdoor.door import Door
+from shorttail.frontdoor.easy import Triage
+from shorttail.frontdoor.metrics import Metrics
+from shorttail.frontdoor.pools import Pool, secret
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+_KEEP_ALIVE_SECONDS = 3700
+"""Longer than a gateway keeps an idle connection, so that it is never the one to be surprised."""
+
+
+@contextlib.asynccontextmanager
+async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
+    async with contextlib.AsyncExitStack() as stack:
+        metrics, endpoint = Metrics(config), config.otlp_endpoint
+        spans = tracing.Exporting(endpoint, config.name) if endpoint else tracing.Tracing()
+        stack.push_async_callback(asyncio.to_thread, spans.close)
+        embedder = shared = cache = None
+        if (config.cache and config.cache.semantic) or (config.easy and config.easy.examples):
+            from shorttail.frontdoor.embedding import Embedder
+
+            embedder = Embedder(config.embedding_model)
+        if config.cache and (valkey := config.cache.valkey):
+            from shorttail.frontdoor.sharing import Shared
+
+            password = secret(secrets, "valkey") if valkey.password else None
+            shared = Shared(
+                valkey.url, password, config.name, config.embedding_model, metrics.cache_errors.inc
+            )
+            stack.push_async_callback(shared.close)
+        if config.cache:
+            cache = Cache(config.cache, metrics, spans, embedder, shared)
+        pools = [Pool(upstream, config, metrics, spans, secrets) for upstream in config.upstreams]
+        triage = Triage(config.easy, config.fallback_percent, embedder) if config.easy else None
+        door = Door(config, pools, metrics, spans, cache, triage)
+        for each in [p.connections for p in pools] + [h.connections for h in door.hedgers.values()]:
+            stack.push_async_callback(each.close)
+
+        if cache and config.cache:
+            if shared and config.cache.semantic:
+                stack.callback(asyncio.create_task(shared.follow(cache.questions.add)).cancel)
+            if config.cache.warm and door.primary:
+                calls = _warming(config.cache.warm, config.model, secrets)
+                warming = cache.keep_warm(calls, door.primary.maker, door.primary.ask)
+                stack.callback(asyncio.create_task(warming).cancel)
+
+        async def exposition(_: web.BaseRequest) -> web.Response:
+            return web.Response(body=generate_latest(metrics.registry), content_type="text/plain")
+
+        handlers: dict[int, Handler] = {p.upstream.port: partial(door.handle, p) for p in pools}
+        runners = []
+        # The metrics port opens last, as it is also what says that the pod is ready.
+        for port, handler in (handlers | {config.metrics_port: exposition}).items():
+            server = web.Server(
+                handler,
+                handler_cancellation=True,
+                access_log=None,
+                keepalive_timeout=_KEEP_ALIVE_SECONDS,
+            )
+            runners.append(
+                runner := web.ServerRunner(server, shutdown_timeout=config.drain_seconds)
+            )
+            await runner.setup()
+            await web.TCPSite(runner, config.host, port, backlog=1024).start()
+        try:
+            yield metrics
+        finally:
+            await asyncio.gather(*(runner.cleanup() for runner in runners))
+
+
+def _warming(warm: Warm, model: str | None, secrets: Path) -> list[Call]:
+    headers = CIMultiDict({"Content-Type": "application/json"})
+    if warm.api_key:
+        headers["Authorization"] = f"Bearer {secret(secrets, 'warm')}"
+    common = ({"model": model} if model else {}) | (warm.body or {})
+    bodies = (
+        common | {"messages": [*common.get("messages", ()), {"role": "user", "content": question}]}
+        for question in warm.questions
+    )
+    return [
+        Call("POST", COMPLETIONS[0], headers, json.dumps(body).encode(), body) for body in bodies
+    ]

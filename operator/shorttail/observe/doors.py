@@ -1,0 +1,41 @@
+"""Each pool's way in through its region's front door."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shorttail.api import names
+from shorttail.api.conditions import Problem, Reason
+from shorttail.decide.snapshot import Pool
+from shorttail.kube import kinds
+from shorttail.observe import services
+from shorttail.observe.cluster import View
+from shorttail.observe.records import Pod
+
+_FIRST_PORT, _FIRST_FALLBACK_PORT = 8000, 8100
+
+
+@dataclass(frozen=True, slots=True)
+class Entrance:
+    door: str
+    port: int
+    open_since: float | None
+    """None while no ready pod has this port."""
+    problem: Problem | None
+
+
+def port_name(port: int) -> str:
+    return f"pool-{port}"
+
+
+def entrance(owner: str, pool: Pool, tier: Sequence[Pool], view: View) -> Entrance:
+    door = names.door_name(owner, pool.region)
+    place = [each.name for each in tier if each.region == pool.region].index(pool.name)
+    port = (_FIRST_FALLBACK_PORT if pool.fallback else _FIRST_PORT) + place
+    pods = [pod for pod in view.group(kinds.POD, door, Pod) if not pod.leaving]
+    if services.port_is_ready(view, door, port_name(port)):
+        return Entrance(
+            door, port, min((p.ready_at for p in pods if p.ready_at), default=None), None
+        )
+    obstacle = next((pod.obstacle.message for pod in pods if pod.obstacle), None)
+    problem = Problem(Reason.FRONT_DOOR_DOWN, f"{door} has no ready pod. {obstacle}")
+    return Entrance(door, port, None, problem if obstacle else None)
