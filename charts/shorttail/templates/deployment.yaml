@@ -42,6 +42,9 @@ spec:
           env:
             # The forecast's matrices are small, and idle threads would spin.
             - {name: OPENBLAS_NUM_THREADS, value: "1"}
+            # Or else glibc keeps, for each thread, the most memory that it has ever used.
+            - {name: MALLOC_ARENA_MAX, value: "1"}
+            - {name: MALLOC_MMAP_THRESHOLD_, value: "1048576"}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

@@ -22,16 +22,15 @@ class _Figures(Collector):
         self._latest = latest
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        families = {
-            gauge: GaugeMetricFamily(
-                gauge.name, gauge.meaning, labels=metrics.RESOURCE_LABELS + gauge.labels
-            )
-            for gauge in metrics.GAUGES
-        }
-        for key, figures in self._latest():
-            for gauge, labels, value in figures:
-                families[gauge].add_metric((key.namespace, key.name, *labels), value)
-        yield from families.values()
+        latest = list(self._latest())
+        # One at a time, because a large fleet's samples are tens of megabytes together.
+        for gauge in metrics.GAUGES:
+            labelled = metrics.RESOURCE_LABELS + gauge.labels
+            family = GaugeMetricFamily(gauge.name, gauge.meaning, labels=labelled)
+            for key, figures in latest:
+                for _, labels, value in (each for each in figures if each[0] is gauge):
+                    family.add_metric((key.namespace, key.name, *labels), value)
+            yield family
 
 
 @asynccontextmanager
