@@ -13,6 +13,7 @@ from functools import partial
 
 from shorttail.kube.kinds import Body
 
+Name = tuple[str, str]
 RoundTrip = Callable[[str, str], float]
 """Seconds between two addresses."""
 
@@ -24,47 +25,64 @@ log = logging.getLogger(__name__)
 class Services:
     def __init__(self, round_trip: RoundTrip) -> None:
         self._round_trip = round_trip
-        self._servers: defaultdict[str, dict[tuple[int, str], asyncio.Server]] = defaultdict(dict)
-        self._slices: defaultdict[tuple[str, str], dict[str, Body]] = defaultdict(dict)
+        self._specs: dict[Name, Body] = {}
+        self._slices: defaultdict[Name, dict[str, Body]] = defaultdict(dict)
+        self._servers: defaultdict[Name, dict[tuple[str, int, str], asyncio.Server]] = defaultdict(
+            dict
+        )
+        self._changing = asyncio.Lock()
 
     async def on_service(self, change: str, body: Body) -> None:
-        metadata, spec = body["metadata"], body["spec"]
-        address, servers = spec.get("clusterIP", "None"), self._servers[metadata["uid"]]
-        ports = () if change == "DELETED" or address == "None" else spec.get("ports", ())
-        wanted = {(port["port"], port.get("name", "")) for port in ports}
-        for key in servers.keys() - wanted:
-            servers.pop(key).close()
-        for number, name in wanted - servers.keys():
-            forward = partial(self._forward, (metadata["namespace"], metadata["name"]), name)
-            try:
-                servers[number, name] = await asyncio.start_server(forward, address, number)
-            except OSError as error:
-                log.warning("Service %s has no address: %s", metadata["name"], error)
+        service = body["metadata"]["namespace"], body["metadata"]["name"]
+        self._specs[service] = {} if change == "DELETED" else body["spec"]
+        await self._listen(service)
 
     async def on_slice(self, change: str, body: Body) -> None:
         metadata = body["metadata"]
-        service = metadata.get("labels", {}).get("kubernetes.io/service-name", "")
-        slices = self._slices[metadata["namespace"], service]
+        owner = metadata.get("labels", {}).get("kubernetes.io/service-name", "")
+        slices = self._slices[metadata["namespace"], owner]
         slices[metadata["name"]] = body
         if change == "DELETED":
             del slices[metadata["name"]]
+        await self._listen((metadata["namespace"], owner))
 
-    async def _forward(
-        self,
-        service: tuple[str, str],
-        port_name: str,
-        from_client: asyncio.StreamReader,
-        to_client: asyncio.StreamWriter,
-    ) -> None:
-        targets = [
+    async def _listen(self, service: Name) -> None:
+        """A port with no ready endpoint refuses connections."""
+        async with self._changing:
+            spec, servers = self._specs.get(service, {}), self._servers[service]
+            address = spec.get("clusterIP", "None")
+            wanted = {
+                (address, port["port"], port.get("name", ""))
+                for port in spec.get("ports", ())
+                if address != "None" and self._targets(service, port.get("name", ""))
+            }
+            for key in servers.keys() - wanted:
+                servers.pop(key).close()
+            for key in wanted - servers.keys():
+                forward = partial(self._forward, service, key[2])
+                try:
+                    servers[key] = await asyncio.start_server(forward, address, key[1])
+                except OSError as error:
+                    log.warning("Service %s has no address: %s", service[1], error)
+
+    def _targets(self, service: Name, port_name: str) -> list[tuple[str, int]]:
+        return [
             (endpoint["addresses"][0], port["port"])
             for endpoints in self._slices[service].values()
             for port in endpoints.get("ports") or ()
             for endpoint in endpoints.get("endpoints") or ()
             if port.get("name", "") == port_name and endpoint.get("conditions", {}).get("ready")
         ]
+
+    async def _forward(
+        self,
+        service: Name,
+        port_name: str,
+        from_client: asyncio.StreamReader,
+        to_client: asyncio.StreamWriter,
+    ) -> None:
         with contextlib.closing(to_client), contextlib.suppress(OSError):
-            if not targets:
+            if not (targets := self._targets(service, port_name)):
                 return
             address, port = random.choice(targets)
             round_trip = self._round_trip(to_client.get_extra_info("peername")[0], address)
