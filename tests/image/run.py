@@ -111,6 +111,7 @@ def explained():
     except AssertionError:
         print(run("kubectl", "describe", "pods", OPERATOR[0]).stdout[-3000:])
         print(*(log.read_text()[-3000:] for log in STATE.glob("*.log")), sep="\n")
+        print(*(log.read_text()[-3000:] for log in STATE.glob("logs/*/*/*.log")), sep="\n")
         raise
 
 

@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 import kopf
 
@@ -87,6 +87,8 @@ class Watches:
             registry=registry,
             settings=settings,
             standalone=True,
+            # Or else kopf looks up the user's name, and a container's user has none.
+            identity=cast(Any, "shorttail"),
             clusterwide=not namespaces,
             namespaces=[each for each in namespaces if each not in self._lost],
             stop_flag=self._restart,
