@@ -22,6 +22,7 @@ from aiohttp import web
 from tests.support.door import CHAT, event, free_port
 
 REQUESTS, STREAMS, HEDGED = 1000, 500, 2000
+KEY = f"sk-{os.urandom(32).hex()}"
 
 
 async def engine(request):
@@ -96,6 +97,7 @@ async def overhead(stack, client, direct, litellm):
     model = {"model": "openai/m", "api_base": f"http://127.0.0.1:{direct}/v1", "api_key": "none"}
     config.write_text(json.dumps({"model_list": [{"model_name": "m", "litellm_params": model}]}))
     quiet = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}
+    quiet["LITELLM_MASTER_KEY"] = KEY
     start(
         stack,
         litellm,
@@ -160,10 +162,12 @@ async def hedging(stack, client, direct):
     counts = [line for line in text.splitlines() if line.startswith("shorttail_door_hedges_total")]
     extra = sum(float(line.split()[-1]) for line in counts if "no_budget" not in line)
     print(f"Hedging: p99 {plain:.0f} ms to {quick:.0f} ms, for {extra / HEDGED:.1%} more calls")
+    print(*counts, sep="\n")
 
 
 async def main(litellm):
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
+    connector, headers = aiohttp.TCPConnector(limit=0), {"Authorization": f"Bearer {KEY}"}
+    async with aiohttp.ClientSession(connector=connector, headers=headers) as client:
         with ExitStack() as outer:
             start(
                 outer, sys.executable, "-m", __spec__.name, "--engine", str(direct := free_port())

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from shorttail.api.names import EASY_HEADER, HEDGE_POOLS_HEADER
+from shorttail.api.names import EASY_HEADER, HEDGE_HEADER, HEDGE_POOLS_HEADER
 from tests.support.door import CHAT, Engine, door, event, free_port, until
 
 pytestmark = pytest.mark.anyio
@@ -277,6 +277,18 @@ async def test_a_hedge_goes_only_where_the_route_allows_and_a_failed_one_does_no
         await asyncio.wait([asking], timeout=0.2)
         east.gate.set()
         assert (await asking, barred.seen) == ("east 2", [])
+
+
+async def test_two_late_answers_do_not_close_a_quiet_pool_to_hedges():
+    engine = Engine("standby")
+    async with door(engine, hedging={"after": "1ms"}) as front:
+        engine.gate.clear()
+        both = asyncio.gather(*(front.ask(stream=True) for _ in range(2)))
+        await until(lambda: len(engine.seen) == 2)
+        await asyncio.wait([both], timeout=0.05)
+        engine.gate.set()
+        await both
+        assert await front.ask(stream=True, headers={HEDGE_HEADER: "true"}) == "standby 3"
 
 
 async def test_spans_continue_the_clients_trace():

@@ -22,7 +22,9 @@ from shorttail.frontdoor.pools import Pool
 
 SAVED_HEDGES = 10
 SLOW_SHARE = 0.25
-_REMEMBERED, _REMEMBERED_SECONDS = 40, 30
+_REMEMBERED, _REMEMBERED_SECONDS = 40, 10
+"""Short, because a standby pool that refuses hedges has nothing else to learn from."""
+_LATE_BY_CHANCE = 2
 
 
 class Hedger:
@@ -39,7 +41,7 @@ class Hedger:
     @property
     def slow(self) -> bool:
         recent = [late for at, late in self._waits if time.monotonic() - at < _REMEMBERED_SECONDS]
-        return sum(recent) > max(1, SLOW_SHARE * len(recent))
+        return sum(recent) > max(_LATE_BY_CHANCE, SLOW_SHARE * len(recent))
 
     async def ask(self, call: Call) -> Answer:
         second_try = HEDGE_HEADER in call.headers
