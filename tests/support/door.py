@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import os
 import socket
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -13,11 +14,15 @@ from shorttail.api.frontdoor import DoorConfig
 from shorttail.frontdoor.server import serving
 
 CHAT = "/v1/chat/completions"
+# Below those that the kernel gives out, which it may give again before a server has bound one.
+_PORTS = iter(range(20000 + os.getpid() % 20 * 500, 32000))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("No port is free")
 
 
 def event(**choice):
