@@ -45,9 +45,14 @@ def measure(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> D
     return Demand(max(rate, memory.demand) if unsure else rate, burst_at)
 
 
+def chance(rate: float, seconds: float) -> float:
+    """The standard deviation of a rate that is counted over some seconds."""
+    return math.sqrt(rate / seconds)
+
+
 def is_burst(latest: float, usual: float, load_window_seconds: float) -> bool:
     """Well beyond the usual rate, and beyond what chance gives in one scrape interval."""
-    deviation = math.sqrt(max(usual, 1) * SCRAPES_PER_WINDOW / load_window_seconds)
+    deviation = chance(max(usual, 1), load_window_seconds / SCRAPES_PER_WINDOW)
     return latest > max(_BURST_FACTOR * usual, usual + _BURST_DEVIATIONS * deviation)
 
 

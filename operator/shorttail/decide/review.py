@@ -1,11 +1,10 @@
 """A tier's pools judged, and what can be learned from them."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from shorttail.decide import capacity, coldstart, health
-from shorttail.decide.demand import is_burst
+from shorttail.decide.demand import chance, is_burst
 from shorttail.decide.health import Health
 from shorttail.decide.memory import ColdStarts, Cut, Learned, Memory
 from shorttail.decide.policy import Policy
@@ -57,7 +56,7 @@ def _swamped(
         ):
             continue
         load, room, was = pool.load, known * pool.serving, memory.of(pool.name).swamped_at
-        beyond = (load.arriving or 0) > room + math.sqrt(room / span) or is_burst(
+        beyond = (load.arriving or 0) > room + chance(room, span) or is_burst(
             load.latest, room / 1.25, span
         )
         if load.waiting and (

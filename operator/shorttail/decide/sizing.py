@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
-from shorttail.decide import placement
+from shorttail.decide import backlog, coldstart, placement
+from shorttail.decide.demand import chance
 from shorttail.decide.policy import Policy
+from shorttail.decide.review import Review
 from shorttail.decide.snapshot import Snapshot
 from shorttail.decide.windows import Opening
 
@@ -19,12 +21,13 @@ _SILENCE = 0.002
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
-    """The largest of minimum, window, forecast and demand, within the maximum."""
+    """The largest of minimum, window, forecast, demand and queue, within the maximum."""
 
     minimum: int
     window: Opening | None
     for_forecast: int | None
     for_demand: int
+    for_queue: int
     maximum: int
 
     @property
@@ -33,7 +36,7 @@ class Sizing:
 
     @property
     def for_load(self) -> int:
-        return max(self.for_demand, self.for_forecast or 0)
+        return max(self.for_demand, self.for_queue, self.for_forecast or 0)
 
     @property
     def wanted(self) -> int:
@@ -46,30 +49,39 @@ class Sizing:
     @property
     def reason(self) -> Reason:
         if self.for_load > self.floor:
-            return Reason.DEMAND if self.for_demand == self.for_load else Reason.FORECAST
+            live = max(self.for_demand, self.for_queue)
+            return Reason.DEMAND if live == self.for_load else Reason.FORECAST
         return Reason.WINDOW if self.floor > self.minimum else Reason.MINIMUM
 
 
 def size(
-    policy: Policy,
-    snapshot: Snapshot,
-    before: int | None,
-    rate: float,
-    capacity: float | None,
-    window: Opening | None,
+    policy: Policy, snapshot: Snapshot, seen: Review, before: int, rate: float, now: float
 ) -> Sizing:
-    outlook, for_forecast = snapshot.outlook, None
+    """`before` is what the load last asked for."""
+    outlook, capacity, for_forecast, for_queue = snapshot.outlook, seen.capacity, None, 0
     if capacity is None:
         for_demand = _without_capacity(snapshot, rate)
     elif outlook is None:
         for_demand = replicas_for(rate, capacity * TARGET_UTILISATION, before)
     else:
-        for_demand = replicas_for(rate, capacity)
+        # Noise is for the headroom to cover. A replica ordered for it is cancelled while it loads.
+        room = before * capacity
+        live = min(rate, room) if rate < room + chance(room, policy.load_window_seconds) else rate
+        for_demand = replicas_for(live, capacity)
         ahead = outlook.rate if outlook.expected > _SILENCE else 0
-        for_forecast = replicas_for(max(rate, ahead), capacity, before)
+        for_forecast = replicas_for(max(live, ahead), capacity, before)
+    if capacity is not None:
+        cold_start = coldstart.longest_seconds(seen.cold_starts)
+        clearing = backlog.replicas(policy, snapshot.pools, rate, capacity, before, cold_start, now)
+        # A queue that passes is no reason to tell anyone to raise a maximum.
+        allowed = sum(pool.max_replicas for pool in placement.eligible(snapshot.pools))
+        for_queue = min(clearing, allowed, policy.max_replicas)
     if policy.holds and any(pool.load.held for pool in snapshot.pools):
         for_demand = max(1, for_demand)
-    return Sizing(policy.min_replicas, window, for_forecast, for_demand, policy.max_replicas)
+    window = policy.schedule.due(now, seen.lead_seconds)
+    return Sizing(
+        policy.min_replicas, window, for_forecast, for_demand, for_queue, policy.max_replicas
+    )
 
 
 def replicas_for(rate: float, capacity: float, before: int | None = None) -> int:

@@ -58,8 +58,7 @@ def plan(
     pools, cuts, demand = snapshot.pools, seen.cuts, measured.rate
 
     # Size the whole.
-    window = policy.schedule.due(now, seen.lead_seconds)
-    size = sizing.size(policy, snapshot, memory.for_load, demand, seen.capacity, window)
+    size = sizing.size(policy, snapshot, seen, memory.for_load or 0, demand, now)
     steered = needs.steered(policy, pools)
     local = callers.estimate(policy, pools, memory, now)
     asking = callers.asking(pools, local) if any(local.values()) else {}

@@ -23,6 +23,8 @@ def arithmetic(plan: Plan) -> str:
     each = f"{rounded(plan.capacity):g} a replica" if plan.capacity else "capacity still unknown"
     rate = f"{rounded(plan.memory.demand):g} req/s"
     claims.append(f"demand {sizing.for_demand} ({rate}, {each})")
+    if sizing.for_queue > sizing.for_demand:
+        claims.append(f"queue {sizing.for_queue} (until it has been worked off)")
     text = f"Largest of {', '.join(claims)} = {sizing.wanted}"
     if sizing.wanted > sizing.maximum:
         text += f", limited to the maximum of {sizing.maximum}"
