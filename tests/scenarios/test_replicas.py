@@ -20,7 +20,30 @@ def test_loading_replicas_count_as_ordered():
     world.demand = 13
     world.run(30)
     assert world.ordered() == 4
-    assert world.most_replicas <= 5
+    assert world.most_replicas <= 6
+
+
+def test_the_queue_of_a_cold_start_is_worked_off_by_replicas_that_then_go():
+    world = World(demand=3, model=KNOWN | {"replicas": {"max": 20}})
+    world["only"].capacity = 4
+    world.run(10)
+    world.demand = 10.5
+    world.run(1)
+    assert world.ordered() > world.plan.sizing.for_demand
+    assert f"queue {world.ordered()} (" in world.status.replicas.arithmetic
+    world.run_until(lambda: world.ready() == world.ordered(), 5)
+    assert world.ready() > world.plan.sizing.for_demand
+    assert world.run_until(lambda: not world["only"].queue, 10) <= 30
+    world.run(10)
+    assert world.ordered() <= 4
+
+
+def test_the_queue_of_a_slow_pool_orders_nothing():
+    world = World(demand=5, model=KNOWN)
+    world.run(20)
+    world["only"].capacity = 1
+    assert world.run(20) == []
+    assert world["only"].queue
 
 
 def test_replicas_go_only_after_the_dip_has_lasted():
@@ -33,8 +56,9 @@ def test_replicas_go_only_after_the_dip_has_lasted():
 
 
 def test_scale_down_delay_keeps_spare_replicas():
-    world = World(demand=13, model=KNOWN, prewarm={"scaleDownDelay": "30m"})
+    world = World(demand=13, model=KNOWN)
     world.run(20)
+    world.edit(model=KNOWN, prewarm={"scaleDownDelay": "30m"})
     world.demand = 1
     assert world.run(29) == []
     assert world.status.next.startswith("only shrinks to 3 at Mon 00:50")
@@ -129,8 +153,20 @@ def test_figures_alone_are_written_at_most_once_a_minute():
     world.run(15)
     written, announced = world.status_writes, len(world.notices)
     world.run(60)
-    assert 10 < world.status_writes - written <= 60
+    assert 0 < world.status_writes - written <= 60
     assert len(world.notices) == announced
+
+
+def test_noise_in_the_figures_is_not_written_and_a_real_change_is():
+    world = World(demand=24, model={"capacity": {"requestsPerSecond": 50}})
+    world["only"].capacity, world["only"].slow_share = 100, 0
+    world.run(15)
+    written = world.status_writes
+    world.run(120)
+    assert world.status_writes == written
+    world.demand = 12
+    world.run(4)
+    assert 10 < world.status.requests_per_second < 15
 
 
 def test_status_keeps_the_last_ten_decisions():

@@ -18,7 +18,7 @@ from shorttail.decide.outlets import peer_key
 from shorttail.decide.policy import resolve
 from shorttail.decide.snapshot import Background, Load, Peer, Pool, Snapshot, Start
 from shorttail.decide.splits import Splits
-from shorttail.explain import status
+from shorttail.explain import changes, status
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from tests.support.specs import spec
@@ -145,7 +145,7 @@ class World:
             route=RouteVerdict(True),
         )
         new, notices = status.describe(situation, self.status)
-        if status.worth_writing(self.status, new, self.now - self.written_at, status.states):
+        if changes.worth_writing(self.status, new, self.now - self.written_at, changes.states):
             self.status, self.written_at = new, self.now
             self.status_writes += 1
             self.notices += notices

@@ -1,9 +1,8 @@
-"""The whole status, and when a new one is worth writing."""
+"""The whole status."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
-from shorttail.api.conditions import Condition, ConditionType, Reason, State
+from shorttail.api.conditions import Condition, ConditionType, Reason
 from shorttail.api.durations import spell
 from shorttail.api.sla import RETRIEVAL_STAGE
 from shorttail.api.status import (
@@ -30,10 +29,6 @@ from shorttail.explain.notices import Notice
 from shorttail.explain.situation import Situation
 
 REMEMBERED_DECISIONS = 10
-FIGURES_SECONDS = 60
-"""Figures alone are written at most this often: each write wakes every GitOps tool."""
-
-S = TypeVar("S")
 
 
 def describe(
@@ -79,38 +74,6 @@ def describe(
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
     return status, [*decided, *notices.transitions(previous.conditions, current)]
-
-
-def worth_writing(old: S, new: S, seconds_since: float, states: Callable[[S], object]) -> bool:
-    return states(old) != states(new) or (seconds_since >= FIGURES_SECONDS and old != new)
-
-
-def states(status: AIDeploymentStatus) -> object:
-    """What is written at once when it changes, as opposed to figures."""
-    sla_status = status.sla
-    budget = sla_status.budget if sla_status else None
-    return (
-        status.observed_generation,
-        status.applied_generation,
-        status.reason,
-        status.reason in (Reason.PAUSED, Reason.PINNED) and status.holding,
-        [c.message for c in status.conditions[:1] if c.status == "False"],
-        status.decisions,
-        [(c.type, c.status, c.reason) for c in status.conditions],
-        sla_status and (sla_status.state, [o.state for o in sla_status.objectives]),
-        budget and (budget.state, budget.blame, [stage.state for stage in budget.stages]),
-        status.capacity and status.capacity.source,
-        [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
-        [(p.over_capacity, p.shortage and p.shortage.fits) for p in status.pools],
-        status.fallback and status.fallback.serves_name,
-        [(p.region, p.weight, p.note) for p in status.peers or ()],
-        # A pool on a trickle of traffic passes in and out of Idle, which is no news.
-        [p.state for p in status.pools if p.state not in (State.IDLE, State.MET)],
-        [
-            (p.callers_percent, p.retrieval and p.retrieval.state is State.BREACHED)
-            for p in status.pools
-        ],
-    )
 
 
 def _headline(situation: Situation, current: Sequence[Condition]) -> str:

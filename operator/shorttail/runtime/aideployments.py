@@ -17,7 +17,7 @@ from shorttail.decide import pins
 from shorttail.decide.forecast.forecaster import Terms
 from shorttail.decide.loop import decide
 from shorttail.decide.snapshot import Background, Snapshot
-from shorttail.explain import conditions, figures, status
+from shorttail.explain import changes, conditions, figures, status
 from shorttail.explain.figures import Figure
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
@@ -45,7 +45,7 @@ class AIDeploymentController:
         self._view = View(shared.cluster, key)
         self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
         stored = AIDeploymentStatus.readable(json.loads(resource.status))
-        self._publisher = Publisher(self._writer, stored, status.states)
+        self._publisher = Publisher(self._writer, stored, changes.states)
         self._memory = recall(stored, time.time())
         checked = bool(stored.fallback and stored.fallback.serves_name)
         self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
@@ -54,7 +54,7 @@ class AIDeploymentController:
     async def reconcile(self, resource: Resource, now: float) -> None:
         if resource.revision != self._generation or self._index_searches() != self._searches:
             self._adopt(resource)
-        intent, shared, previous = self._intent, self._shared, self._publisher.latest
+        intent, shared, previous = self._intent, self._shared, self._publisher.latest()
         if isinstance(intent, Problem):
             refused, news = conditions.refusal(previous, intent, self._generation, now)
             self.figures = list(figures.of_conditions(self._key.kind.name, refused.conditions))

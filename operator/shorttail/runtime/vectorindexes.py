@@ -43,7 +43,7 @@ class VectorIndexController:
     async def reconcile(self, resource: Resource, now: float) -> None:
         if resource.revision != self._generation:
             self._adopt(resource)
-        spec, view, previous = self._spec, self._view, self._publisher.latest
+        spec, view, previous = self._spec, self._view, self._publisher.latest()
         if isinstance(spec, Problem):
             await self._publisher.publish(
                 *conditions.refusal(previous, spec, self._generation, now), now

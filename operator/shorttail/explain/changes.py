@@ -1,0 +1,87 @@
+"""When a new status is worth writing. Each write wakes every GitOps tool, and goes to etcd."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from shorttail.api.conditions import Reason, State
+from shorttail.api.fields import Model
+from shorttail.api.status import AIDeploymentStatus, CapacityStatus
+
+FIGURES_SECONDS = 60
+"""Figures alone are written at most this often."""
+
+_NOISE = 0.2
+_CAPACITY_NOISE = 0.05
+"""Less, because a restart takes learned capacity from status."""
+_MEASUREMENTS = {
+    "samples": 0,
+    "requests_per_second": 0,
+    "spare_requests_per_second": 0,
+    "tokens_per_request": 0,
+    "tokens_per_second": 0,
+    "best_tokens_per_second": 0,
+    "prompt_tokens": 0,
+    "output_tokens": 0,
+    "tail_ratio": 0,
+    "waiting": 2,
+    "queue_growth_per_minute": 2,
+    "cancelled_percent": 1,
+    "error_percent": 1,
+    "shortfall_percent": 0.1,
+    "headroom_percent": 10,
+    "prompt_trend_percent": 10,
+    "output_trend_percent": 10,
+}
+"""The fields that wander while nothing happens, and the difference that is noise at any size."""
+_RATE_IN_TEXT = re.compile(r"[\d.e+-]+(?= req/s| a replica)")
+
+S = TypeVar("S", bound=Model)
+
+
+def worth_writing(old: S, new: S, seconds_since: float, states: Callable[[S], object]) -> bool:
+    return states(old) != states(new) or (seconds_since >= FIGURES_SECONDS and _differ(old, new))
+
+
+def states(status: AIDeploymentStatus) -> object:
+    """What is written at once when it changes, as opposed to figures."""
+    sla_status = status.sla
+    budget = sla_status.budget if sla_status else None
+    return (
+        status.observed_generation,
+        status.applied_generation,
+        status.reason,
+        status.reason in (Reason.PAUSED, Reason.PINNED) and status.holding,
+        [c.message for c in status.conditions[:1] if c.status == "False"],
+        status.decisions,
+        [(c.type, c.status, c.reason) for c in status.conditions],
+        sla_status and (sla_status.state, [o.state for o in sla_status.objectives]),
+        budget and (budget.state, budget.blame, [stage.state for stage in budget.stages]),
+        status.capacity and status.capacity.source,
+        [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
+        [(p.over_capacity, p.shortage and p.shortage.fits) for p in status.pools],
+        status.fallback and status.fallback.serves_name,
+        [(p.region, p.weight, p.note) for p in status.peers or ()],
+        # A pool on a trickle of traffic passes in and out of Idle, which is no news.
+        [p.state for p in status.pools if p.state not in (State.IDLE, State.MET)],
+        [
+            (p.callers_percent, p.retrieval and p.retrieval.state is State.BREACHED)
+            for p in status.pools
+        ],
+    )
+
+
+def _differ(old: object, new: object, field: str = "", noise: float = _NOISE) -> bool:
+    if old == new:
+        return False
+    if isinstance(old, Model) and isinstance(new, Model):
+        noise = _CAPACITY_NOISE if isinstance(old, CapacityStatus) else noise
+        return any(_differ(was, getattr(new, name), name, noise) for name, was in old)
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return any(map(_differ, old, new))
+    if field in _MEASUREMENTS and isinstance(old, int | float) and isinstance(new, int | float):
+        return not math.isclose(old, new, rel_tol=noise, abs_tol=_MEASUREMENTS[field])
+    if field == "arithmetic":
+        return _RATE_IN_TEXT.sub("", str(old)) != _RATE_IN_TEXT.sub("", str(new))
+    return True
