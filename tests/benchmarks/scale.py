@@ -10,6 +10,7 @@ import math
 import os
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -30,25 +31,31 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 def past(places, now):
     for days_ago in range(14, 0, -1):
         times = np.arange(now - days_ago * DAY, now - (days_ago - 1) * DAY, 30)
-        labels = {"__name__": "vllm:request_success_total", "cluster": "sandbox"}
-        yield [
-            (
-                labels | {"namespace": space, "pod": f"{name}-5d8f7c9b6d-x2x4z"},
-                times,
-                2 * synthetic.RATE * times,
-            )
+        pods = [
+            {"cluster": "sandbox", "namespace": space, "pod": f"{name}-5d8f7c9b6d-x2x4z"}
             for number, (space, name) in enumerate(places)
             if days_ago == 1 or number % 50 == 0
         ]
+        counters = [("request_success", times, 1)]
+        if days_ago == 1:
+            # Status compares tokens with the last hour's, which would otherwise be a long change.
+            counters += [(name, times[-150:], each) for name, each in synthetic.TOKENS.items()]
+        yield [
+            (pod | {"__name__": f"vllm:{name}_total"}, at, 2 * synthetic.RATE * each * at)
+            for name, at, each in counters
+            for pod in pods
+        ]
 
 
-def scrape_also(address):
+def scrape_also(address, spaces):
     config = Path(os.environ[STATE_VARIABLE]) / "prometheus.yaml"
     settings = yaml.safe_load(config.read_text())
     settings["global"]["scrape_interval"] = "15s"
-    target = {"targets": [address], "labels": {"cluster": "sandbox"}}
+    # One scrape of them all would take seconds to land, and rates would dip meanwhile.
+    labels = ({"cluster": "sandbox", "team": s, "__metrics_path__": f"/{s}"} for s in spaces)
+    targets = [{"targets": [address], "labels": each} for each in labels]
     settings["scrape_configs"].append(
-        {"job_name": "synthetic", "honor_labels": True, "static_configs": [target]}
+        {"job_name": "synthetic", "honor_labels": True, "static_configs": targets}
     )
     config.write_text(yaml.safe_dump(settings))
 
@@ -84,7 +91,7 @@ class Meter:
 
     def until_settled(self, count):
         while True:
-            time.sleep(10)
+            time.sleep(30)
             now = self.read()
             if now["forecasts"] == now["met"] == count:
                 return now
@@ -126,8 +133,8 @@ def edit_seconds(ns, space, name):
     return time.monotonic() - began
 
 
-def main():
-    count, meter = int(sys.argv[1]), Meter()
+@contextmanager
+def fleet(count, meter):
     places = [(f"team-{number // PER_NAMESPACE}", f"model-{number}") for number in range(count)]
     ns, unscraped = meter.system, {"annotations": {"prometheus.io/scrape": "false"}}
     model = {
@@ -137,7 +144,7 @@ def main():
     }
     run("kubectl", "scale", *OPERATOR, "--replicas=1")
     with synthetic.pods(ns) as (address, known):
-        scrape_also(address)
+        scrape_also(address, dict(places))
         history.replace_with(past(places, round(time.time())))
         for space in dict(places):
             ns.api.post("/api/v1/namespaces", json={"metadata": {"name": space}})
@@ -146,7 +153,13 @@ def main():
             ns.api.post(kinds.AI_DEPLOYMENT.path(space), json=made).raise_for_status()
         eventually(lambda: len(known) == 2 * count, 900)
         print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
+        yield places
 
+
+def main():
+    count, meter = int(sys.argv[1]), Meter()
+    ns = meter.system
+    with fleet(count, meter) as places:
         began, old = time.time(), meter.system.pods()[0]["metadata"]["name"]
         ns.kubectl("delete", "pod", old)
         run("kubectl", "rollout", "status", *OPERATOR)

@@ -13,6 +13,7 @@ from tests.support import exporter, secured
 NODE = "synthetic"
 RATE = 2
 """Requests a second at each pod."""
+TOKENS = {"generation_tokens": 90, "prompt_tokens": 500}
 
 
 def exposition(namespace, pod, count):
@@ -27,15 +28,14 @@ def exposition(namespace, pod, count):
     for name, value in (
         ("num_requests_running", 6),
         ("num_requests_waiting", 0),
-        ("generation_tokens_total", 90 * count),
-        ("prompt_tokens_total", 500 * count),
+        *((f"{name}_total", each * count) for name, each in TOKENS.items()),
     ):
         yield f"vllm:{name}{{{labels}}} {value}"
 
 
 @contextmanager
 def pods(ns):
-    """Yields the exporter's address, and the set of pods that it speaks for."""
+    """Yields the exporter's address, with a path for each namespace, and the pods it speaks for."""
     known, over, began = set(), threading.Event(), time.time()
     node = {"metadata": {"name": NODE}, "spec": {"unschedulable": True}}
     ns.api.post(kinds.NODE.path(), json=node).raise_for_status()
@@ -63,12 +63,12 @@ def pods(ns):
                 )
                 known.add(place)
 
-    def metrics(_):
-        # Whole steps, at the time given, so that steady traffic reads as exactly steady.
-        moment = 5 * int(time.time() // 5)
-        count = RATE * (moment - 5 * int(began // 5))
-        lines = (line for place in list(known) for line in exposition(*place, count))
-        return 200, "".join(f"{line} {1000 * moment}\n" for line in lines).replace(",}", "}")
+    def metrics(request):
+        space, count = request.path.removeprefix("/"), int(RATE * (time.time() - began))
+        lines = (
+            line for place in list(known) if place[0] == space for line in exposition(*place, count)
+        )
+        return 200, "".join(f"{line}\n" for line in lines).replace(",}", "}")
 
     thread = threading.Thread(target=mark_ready)
     thread.start()
