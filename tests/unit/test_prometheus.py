@@ -117,13 +117,13 @@ def test_an_outage_reads_the_same_every_time_so_status_is_not_rewritten():
 
 def test_nan_infinity_and_other_namespaces_are_left_out():
     result = [series("NaN"), series("+Inf", pod="q"), series(2, pod="r"), series(9, namespace="b")]
-    parsed = answers.parse(result, ["a"])
+    parsed = answers.parse(map(answers.slim, result), ["a"])
     assert {namespace: table.numbers for namespace, table in parsed.items()} == {"a": {"r": 2}}
 
 
 def test_one_edge_under_two_spellings_is_merged():
     result = [series(2, le="1"), series(3, le="1.0"), series(9, le="+Inf"), series(1, le="5e-1")]
-    histogram = answers.parse(result, ["a"])["a"].histograms["p"]
+    histogram = answers.parse(map(answers.slim, result), ["a"])["a"].histograms["p"]
     assert (histogram.edges[:2], histogram.counts) == ((0.5, 1), (1, 5, 9))
 
 

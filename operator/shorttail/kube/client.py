@@ -20,7 +20,7 @@ from shorttail.api.names import FIELD_MANAGER
 from shorttail.kube.kinds import Body, Kind
 
 TIMEOUT_SECONDS = 15
-_PAGE_SIZE = 200
+_PAGE_SIZE = 100
 
 
 class ApiError(Exception):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ class Table:
         return [pod for workload in workloads for pod in self._workloads.get(workload, ())]
 
 
+Sample = tuple[str, str, str, float]
+"""Namespace, pod, bucket edge if any, and value."""
 Answer = Mapping[str, Table] | Problem
 ByMinute = dict[tuple[str, str], dict[int, float]]
 """A figure for each minute, by namespace and workload."""
@@ -50,20 +53,26 @@ class Readings:
         return answer if isinstance(answer, Problem) else answer.get(namespace, _NOT_ASKED)
 
 
-def parse(result: Iterable[Mapping[str, Any]], namespaces: Iterable[str]) -> Answer:
+def slim(decoded: dict[str, Any]) -> Sample | dict[str, Any]:
+    """For the JSON decoder. Kept whole, a large fleet's buckets take 45 MiB for each query."""
+    if "value" not in decoded or not isinstance(labels := decoded.get("metric"), dict):
+        return decoded
+    namespace, pod = intern(labels.get("namespace", "")), intern(labels.get("pod", ""))
+    return namespace, pod, intern(labels.get("le", "")), float(decoded["value"][1])
+
+
+def parse(result: Iterable[Sample], namespaces: Iterable[str]) -> Answer:
     """NaN and infinity are left out, as if the series were absent: they are not figures."""
     tables = {namespace: Table() for namespace in namespaces}
     buckets: dict[tuple[str, str], dict[float, float]] = {}
-    for series in result:
-        labels, value = series["metric"], float(series["value"][1])
-        namespace, pod = labels.get("namespace"), labels.get("pod", "")
+    for namespace, pod, le, value in result:
         if namespace not in tables or not math.isfinite(value):
             continue
-        if "le" not in labels:
+        if not le:
             tables[namespace].numbers[pod] = value
             continue
         # Prometheus 3 spells "1" as "1.0", so across an upgrade one edge has two series.
-        counts, edge = buckets.setdefault((namespace, pod), {}), float(labels["le"])
+        counts, edge = buckets.setdefault((namespace, pod), {}), float(le)
         counts[edge] = counts.get(edge, 0) + value
 
     layouts: dict[tuple[float, ...], tuple[float, ...]] = {}

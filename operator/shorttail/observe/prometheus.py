@@ -42,7 +42,7 @@ class Prometheus:
         session.verify = str(settings.ca_file) if settings.ca_file else True
         if settings.cert_file:
             session.cert = (str(settings.cert_file), str(settings.key_file))
-        session.hooks["response"].append(_refuse_unusable)
+        session.hooks["response"].extend([_refuse_unusable, _decode_slimly])
         self._client = PrometheusConnect(
             settings.url.rstrip("/"),
             headers=settings.headers,
@@ -99,7 +99,7 @@ class Prometheus:
             return error.problem
         except (TimeoutError, requests.Timeout):
             return _unreachable(f"no answer within {self._settings.timeout}")
-        except (KeyError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError):
             return _unreachable("the answer is not in the form of its query API")
         except OSError as error:
             return _unreachable(_root_cause(error))
@@ -133,6 +133,11 @@ def _refuse_unusable(response: requests.Response, **_: Any) -> None:
         warnings = response.json().get("warnings") or ()
         for warning in (w for w in warnings if not w.startswith("PromQL info")):
             raise _Unusable(Reason.PARTIAL_ANSWER, f"Prometheus's answer is partial: {warning}")
+
+
+def _decode_slimly(response: requests.Response, **_: Any) -> None:
+    """The library does the decoding, and takes no options for it."""
+    response.json = partial(response.json, object_hook=answers.slim)  # type: ignore[method-assign]
 
 
 def _unreachable(cause: str) -> Problem:

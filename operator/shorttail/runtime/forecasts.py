@@ -19,7 +19,7 @@ from shorttail.observe.prometheus import Prometheus
 BATCH = 10
 LOAD_ATTEMPTS = 3
 CATCH_UP_MINUTES = 30
-CORE_SHARE = 0.11
+CORE_SHARE = 0.1
 """For loading history, once the first few seconds' worth has been spent."""
 _CREDIT_SECONDS = 5.0
 _TICK_SECONDS = 0.5

@@ -1,6 +1,7 @@
 """A replica's life: it stands by, leads, and ends when told to or when another has led."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Coroutine
@@ -33,6 +34,8 @@ def log_to_stderr(settings: Settings) -> None:
 
 
 async def run(settings: Settings, health_port: int | None) -> None:
+    # A pass makes no cycles, and by default would have the whole fleet searched for them.
+    gc.set_threshold(10_000)
     prometheus, stop = Prometheus(settings.prometheus), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -81,6 +81,8 @@ class Operator:
         shared = self._shared
         watches = Watches(shared.client, shared.cluster)
         await watches.list_all()
+        # Everything is news to a new leader, and a real change must not wait behind it all.
+        self._queue.make_routine()
         # Nothing is decided before the first answers, so a restart never looks like an outage.
         for key in self._resources():
             self._controller(key)

@@ -22,6 +22,10 @@ class WorkQueue(Generic[K]):
         self._routine[key] = None
         self._stirred.set()
 
+    def make_routine(self) -> None:
+        self._routine |= self._urgent
+        self._urgent.clear()
+
     async def take(self) -> K:
         while True:
             for waiting in (self._urgent, self._routine):

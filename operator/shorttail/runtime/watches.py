@@ -75,7 +75,7 @@ class Watches:
         settings.watching.server_timeout = 300
         settings.watching.client_timeout = 330
         settings.watching.connect_timeout = 10
-        settings.watching.chunk_size = 100
+        settings.watching.chunk_size = 50
         # kopf's worker for an object holds its whole body for as long as it idles.
         settings.queueing.idle_timeout = 0.1
         settings.networking.request_timeout = 30

@@ -13,7 +13,8 @@ class Regression:
 
     def __init__(self, prior: Floats) -> None:
         self._prior = self._weights = prior
-        self._gram = np.zeros((*prior.shape, prior.shape[1]))
+        # Single precision halves its memory, and the shrinkage dwarfs what that loses.
+        self._gram = np.zeros((*prior.shape, prior.shape[1]), dtype=np.float32)
         self._moments = np.zeros_like(prior)
         self._rows = 0.0
 
@@ -22,7 +23,7 @@ class Regression:
 
     def learn(self, features: Floats, outcomes: Floats, keep: float) -> None:
         transposed = features.swapaxes(1, 2)
-        self._gram = keep * self._gram + transposed @ features
+        self._gram[:] = keep * self._gram + transposed @ features
         self._moments = keep * self._moments + (transposed @ outcomes[:, :, None])[:, :, 0]
         self._rows = keep * self._rows + features.shape[1]
         # In proportion to each feature's own size, so that the scale of the traffic is no setting.
