@@ -1,6 +1,6 @@
-"""Shorttail beside the real HPA at several settings, all at once and on the same requests.
+"""Shorttail beside the real HPA at several settings, in one run and on the same requests.
 
-shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv
+shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv [SEED]
 
 Time runs six times as fast as in a real cluster, for both: a cold start of 50 s stands for five
 minutes. The trace gives the requests' sizes and rhythm, at the rate of each phase.
@@ -12,8 +12,9 @@ import itertools
 import random
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from shorttail.kube import kinds
@@ -28,8 +29,12 @@ RATE, MOST, REGIONS = 4, 10, ("east", "west")
 PHASES = {"warm-up": 30, "slow region": 420, "recovery": 70, "calm": 200, "3x burst": 120}
 COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x burst")}
 """The phases whose GPU-seconds are compared, for each kind of trouble."""
-HPA_SETTINGS = ((6, 50), (8, 50), (10, 50), (12, 50))
-"""Requests in flight for each pod, and seconds before scaling down. The default is 50 here."""
+IN_FLIGHT = (6, 8, 10, 12, 16, 24)
+"""The HPA's targets, in requests for each pod."""
+DOWN_SECONDS = 50
+"""Kubernetes's own five minutes."""
+TURN_SECONDS = 50
+"""Fleets take their bursts in turn. All at once they would fill the host, and all be late."""
 PRIMARY, SMALL = Hardware(14, 0.012), Hardware(32, 0.006)
 
 
@@ -55,19 +60,36 @@ def paced(rows, rate_at, seconds):
             yield Request(offset, int(read), int(made))
 
 
-def phase_at(offset):
+def phase_at(offset, wait=0):
+    """None while a fleet waits for its turn, and after the end."""
+    if offset >= start_of("calm") and (offset := offset - wait) < start_of("calm"):
+        return None
     ends = zip(PHASES, itertools.accumulate(PHASES.values()), strict=True)
     return next((name for name, end in ends if offset < end), None)
 
 
-def install_hpa(ns, in_flight, down_seconds):
+def start_of(phase):
+    return sum(PHASES[name] for name in itertools.takewhile(phase.__ne__, PHASES))
+
+
+def with_wait(requests, wait):
+    """The first requests are sent again while the fleet waits, and not counted."""
+    calm = start_of("calm")
+    return [
+        *(r for r in requests if r.offset < calm),
+        *(replace(r, offset=r.offset + calm) for r in requests if r.offset < wait),
+        *(replace(r, offset=r.offset + wait) for r in requests if r.offset >= calm),
+    ]
+
+
+def install_hpa(ns, in_flight):
     engine = {"image": "vllm/vllm-openai", "args": ["test", *arguments(PRIMARY)]}
     engine["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
     for region in REGIONS:
         deployment, service = in_region(region, workload(region, engine))
         deployment["spec"]["replicas"] = 2
         ns.apply(
-            deployment, service, adapter.autoscaler(region, in_flight, MOST // 2, down_seconds)
+            deployment, service, adapter.autoscaler(region, in_flight, MOST // 2, DOWN_SECONDS)
         )
     ns.apply(route(ns, "chat", dict.fromkeys(REGIONS, 1)))
 
@@ -85,53 +107,59 @@ def install_shorttail(ns, capacities, with_fallback):
 
 
 async def race(fleets, requests):
+    """For each fleet, its results and its GPU-seconds by phase."""
+    waits = {name: turn * TURN_SECONDS for turn, name in enumerate(fleets)}
+    scripts = {name: with_wait(requests, wait) for name, wait in waits.items()}
     loads = {
         name: LoadGenerator(ns.gateway, "test", {"Host": ns.host}) for name, ns in fleets.items()
     }
-    sending = asyncio.gather(*(load.send(requests) for load in loads.values()))
-    began, cost, slow, busiest = time.monotonic(), Counter(), False, 0
-    for second in range(sum(PHASES.values())):
+    sending = asyncio.gather(*(loads[name].send(script) for name, script in scripts.items()))
+    began, cost, slow, behind = time.monotonic(), defaultdict(Counter), False, 0
+    names = {ns.name: name for name, ns in fleets.items()}
+    for second in range(sum(PHASES.values()) + max(waits.values())):
         await asyncio.sleep(began + second - time.monotonic())
+        behind = max(behind, time.monotonic() - began - second)
         if slow != (slow := phase_at(second) == "slow region"):
             fault = "sandbox.shorttail.dev/delay" + ("=1500ms" if slow else "-")
             await asyncio.to_thread(run, "kubectl", "annotate", "nodes", "east-1", "east-2", fault)
         everything = await asyncio.to_thread(fleets["Shorttail"].api.get, kinds.DEPLOYMENT.path())
         for deployment in everything.json()["items"]:
-            cost[deployment["metadata"]["namespace"], phase_at(second)] += deployment["spec"][
-                "replicas"
-            ]
-        busiest = max(busiest, time.monotonic() - began - second)
+            if name := names.get(deployment["metadata"]["namespace"]):
+                cost[name][phase_at(second, waits[name])] += deployment["spec"]["replicas"]
     await sending
-    print(f"The benchmark's own clock fell at most {busiest:.2f} s behind")
-    return loads, {
-        name: {kind: sum(cost[ns.name, p] for p in phases) for kind, phases in COSTED.items()}
-        for name, ns in fleets.items()
-    }
+    print(f"The benchmark's own clock fell at most {behind:.2f} s behind")
+    results = {name: defaultdict(list) for name in fleets}
+    for name, script in scripts.items():
+        for request, result in zip(script, loads[name].results, strict=True):
+            results[name][phase_at(request.offset, waits[name])].append(result)
+    return results, cost
 
 
-def report(requests, loads, cost):
-    phases, late = [phase_at(request.offset) for request in requests], {}
-    print("Requests:", dict(Counter(phases)))
-    for name, load in loads.items():
-        results = list(zip(phases, load.results, strict=True))
-        late[name] = Counter(
-            p for p, r in results if not r.complete or r.first_token > TARGET_SECONDS
-        )
-        cut = sum(r.first_token is not None and not r.complete for r in load.results)
-        failed = sum(r.first_token is None for r in load.results)
-        small = Counter(phase for phase, result in results if "fallback" in result.served_by)
-        counts = ", ".join(f"{phase} {late[name][phase]}" for phase in list(PHASES)[1:])
-        print(f"{name}: {cost[name]} GPU-seconds; late: {counts}; {cut} cut, {failed} failed")
-        if small:
+def report(results, cost):
+    for kind, phases in COSTED.items():
+        print(f"{kind}, {len(results['Shorttail'][kind])} requests:")
+        late, spent = {}, {name: sum(cost[name][phase] for phase in phases) for name in results}
+        for name, by_phase in results.items():
+            answers = by_phase[kind]
+            late[name] = sum(map(is_late, answers))
+            around = sum(is_late(r) for phase in phases if phase != kind for r in by_phase[phase])
+            cut = sum(r.first_token is not None and not r.complete for r in answers)
+            failed = sum(r.first_token is None for r in answers)
+            small = sum("fallback" in r.served_by for r in answers) / len(answers)
             print(
-                "  answered by the fallback:",
-                {p: f"{n / phases.count(p):.1%}" for p, n in small.items()},
+                f"  {name}: {late[name]} late (and {around} around it), {spent[name]} GPU-seconds,"
+                f" {cut} cut, {failed} failed, {small:.1%} from the fallback"
             )
-    for ours, kind in itertools.product((name for name in loads if "Short" in name), COSTED):
-        peers = {name: cost[name][kind] for name in loads if "HPA" in name}
-        affordable = [name for name in peers if peers[name] <= cost[ours][kind]]
-        best = min(affordable or [min(peers, key=peers.get)], key=lambda name: late[name][kind])
-        print(f"{ours}, {kind}: {late[ours][kind] / max(1, late[best][kind]):.2f} of {best}")
+        peers = [name for name in results if "HPA" in name]
+        for ours in (name for name in results if name not in peers):
+            affordable = [name for name in peers if spent[name] <= spent[ours]]
+            best = min(affordable, key=late.get) if affordable else min(peers, key=spent.get)
+            dearer = "" if affordable else ", the cheapest, which cost more"
+            print(f"  {ours} had {late[ours] / max(1, late[best]):.2f} of {best}{dearer}")
+
+
+def is_late(result):
+    return not result.complete or result.first_token > TARGET_SECONDS
 
 
 def main():
@@ -139,7 +167,9 @@ def main():
         columns = ("offset_seconds", "input_tokens", "output_tokens")
         rows = [[float(row[column]) for column in columns] for row in csv.DictReader(trace)]
     # Answers are much longer in some parts of the trace, which would decide a phase by itself.
-    sizes = random.Random(0).sample([row[1:] for row in rows], len(rows))
+    sizes = random.Random(int(sys.argv[2]) if sys.argv[2:] else 0).sample(
+        [row[1:] for row in rows], len(rows)
+    )
     rows = [[row[0], *size] for row, size in zip(rows, sizes, strict=True)]
     capacities = [
         round(swept(hardware, lambda rate: paced(rows, lambda _: rate, 5000 / rate)), 2)
@@ -157,11 +187,9 @@ def main():
         for name in ("Shorttail", "Shorttail with a fallback"):
             fleets[name] = stack.enter_context(namespace())
             install_shorttail(fleets[name], capacities, "fallback" in name)
-        for in_flight, down in HPA_SETTINGS:
-            ns = fleets[f"HPA at {in_flight} in flight, down after {down}s"] = stack.enter_context(
-                namespace()
-            )
-            install_hpa(ns, in_flight, down)
+        for in_flight in IN_FLIGHT:
+            ns = fleets[f"HPA at {in_flight} in flight"] = stack.enter_context(namespace())
+            install_hpa(ns, in_flight)
         for ns in fleets.values():
             ns.kubectl(
                 "wait", "--for=condition=Available", "deployments", "--all", "--timeout=200s"
@@ -171,7 +199,7 @@ def main():
         for name in ("Shorttail", "Shorttail with a fallback"):
             fleets[name].patch("chat", {"model": {"replicas": {"min": 2}}})
         eventually(lambda: "<unknown>" not in run("kubectl", "get", "hpa", "-A").stdout)
-        report(requests, *asyncio.run(race(fleets, requests)))
+        report(*asyncio.run(race(fleets, requests)))
 
 
 if __name__ == "__main__":
