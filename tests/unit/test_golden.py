@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from shorttail.act import manifests, replicas
+from shorttail.act import doors, manifests, replicas
 from shorttail.act.pods import IndexLink
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.vectorindex import VectorIndexSpec
 from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
+from shorttail.observe.doors import Entrance
+from shorttail.observe.pools import Site
 
 GOLDEN = Path(__file__).with_name("golden")
 OWNER = manifests.Owner("ns", "chat", "uid")
@@ -20,6 +22,14 @@ def rendered(case):
     if "index" in case:
         spec, primary = VectorIndexSpec.model_validate(case["index"]), IndexCopy("db", 5432)
         made = replicas.stateful_set(OWNER, spec, "west", 5432, primary, None, "helper:1")
+    elif "door" in case:
+        spec = AIDeploymentSpec.model_validate(case["door"])
+        way_in = Entrance("chat-door", 8000, None, None)
+        site = Site(Pool("chat-east", "east"), "chat-east", 8000, (), True, entrance=way_in)
+        config = doors.configuration(OWNER, spec, spec.front_door, "chat-door", [site])
+        made = doors.deployment(
+            OWNER, "chat-door", "east", spec.front_door, config, None, "helper:1"
+        )
     else:
         spec = AIDeploymentSpec.model_validate(case["spec"])
         link = (
