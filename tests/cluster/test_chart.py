@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from shorttail.api.settings import Settings
 from shorttail.sandbox import addons
 from shorttail.sandbox.supervisor import chart
 from tests.conftest import unavailable
@@ -85,3 +86,46 @@ def test_the_alerts_fire_when_they_should():
     if not shutil.which("promtool"):
         unavailable("promtool is not installed")
     run("promtool", "test", "rules", str(Path(__file__).with_name("alerts.yaml")))
+
+
+def rendered(helm="helm", **values):
+    command = (helm, "template", "shorttail", str(chart()), "--kube-version=1.34.0", URL, "-f", "-")
+    text = run(*command, stdin=yaml.safe_dump(values)).stdout
+    made = [each for each in yaml.safe_load_all(text) if each]
+    return text, {(each["kind"], each["metadata"]["name"]): each for each in made}
+
+
+@pytest.mark.parametrize("helm", ["helm", "helm4"])
+def test_values_reach_the_pod_and_its_settings(helm):
+    text, made = rendered(
+        helm,
+        imagePullSecrets=[{"name": "registry"}],
+        podAnnotations={"prometheus.io/scrape": False, "team": "a: b"},
+        logFormat="Text",
+        clusterDomain="prod.example",
+        prometheus={"basicAuth": {"secretName": "login"}},
+        networkPolicy={"enabled": True, "egress": [{"ports": [{"port": 53}]}]},
+        rbac={"aggregateToDefaultRoles": False},
+    )
+    pod = made["Deployment", "shorttail"]["spec"]["template"]
+    assert pod["spec"]["imagePullSecrets"] == [{"name": "registry"}]
+    assert {"name": "basic", "secret": {"secretName": "login"}} in pod["spec"]["volumes"]
+    given = {"prometheus.io/scrape": "false", "team": "a: b"}
+    assert given.items() <= pod["metadata"]["annotations"].items()
+    assert text.count("prometheus.io/scrape") == 1
+    assert made["NetworkPolicy", "shorttail"]["spec"]["policyTypes"] == ["Ingress", "Egress"]
+    assert "aggregate-to" not in text
+
+    settings = settings_in(made)
+    assert (settings.log_format, settings.cluster_domain) == ("Text", "prod.example")
+    assert settings.prometheus.basic_auth.password_file.parent == Path("/etc/shorttail/basic")
+
+
+def test_the_operators_own_token_can_be_sent_to_prometheus():
+    _, made = rendered(prometheus={"bearerToken": {"useServiceAccount": True}})
+    assert settings_in(made).prometheus.bearer_token_file.parts[-2:] == ("serviceaccount", "token")
+
+
+def settings_in(made):
+    text = made["ConfigMap", "shorttail"]["data"]["settings.yaml"]
+    return Settings.model_validate(yaml.safe_load(text))

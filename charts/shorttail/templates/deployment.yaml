@@ -10,9 +10,11 @@ spec:
     metadata:
       labels: {{- include "shorttail.labels" . | nindent 8 }}
       annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" }}
         {{- range $key, $value := .Values.podAnnotations }}
+        {{- $_ := set $annotations $key $value }}
+        {{- end }}
+        {{- range $key, $value := $annotations }}
         {{ toJson $key }}: {{ toString $value | toJson }}
         {{- end }}
         checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
