@@ -45,6 +45,13 @@ def test_a_preset_reads_search_latency_in_its_own_unit(ns, engine, p95):
     assert until_index(ns, lambda status: status.retrieval).retrieval == f"p95 {p95}"
 
 
+def test_searches_may_be_timed_under_another_name_by_a_service_beside_the_store(ns):
+    timed = {"searchLatency": {"name": "retrieval_seconds"}}
+    index = vector_index("docs", "Custom", STORE | {"metricsService": "timer"}, metrics=timed)
+    ns.apply(*store("east", "llama_cpp"), *store("west", name="timer"), index)
+    assert until_index(ns, lambda status: status.retrieval).retrieval == "p95 50-100ms"
+
+
 def test_a_store_outside_the_cluster_has_its_region_declared(ns):
     outside = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "hosted"}}
     outside["spec"] = {"type": "ExternalName", "externalName": "db.example.com"}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 from shorttail import completions
 from shorttail.frontdoor.stores import Answers, Entry
@@ -202,6 +203,30 @@ async def test_a_call_that_is_stuck_is_not_joined_for_long(monkeypatch):
         await until(lambda: len(engine.seen) == 2)
         engine.gate.set()
         assert sorted(await both) == ["big 1", "big 2"]
+
+
+async def test_a_question_that_is_stuck_does_not_stop_the_warming_of_others(monkeypatch):
+    monkeypatch.setattr("shorttail.frontdoor.cache.REFRESH_SECONDS", 0.05)
+    engine = Engine("big")
+    engine.gate.clear()
+    async with door(engine, cache={"warm": {"questions": ["First", "Second"]}}):
+        await until(lambda: len(engine.seen) >= 2)
+    assert [body["messages"][0]["content"] for _, body in engine.seen[:2]] == ["First", "Second"]
+
+
+async def test_the_cache_holds_no_more_than_its_setting():
+    engine, choice = Engine("big"), {"message": {"content": "x" * 600_000}, "finish_reason": "stop"}
+    engine.instead = lambda _: web.json_response({"choices": [choice]})
+    async with door(engine, cache={"memoryMiB": 1}) as front:
+        for question in "aabba":
+            await front.ask(question)
+        assert (lookups(front, "hit"), lookups(front, "miss")) == (2, 3)
+
+
+async def test_the_embedding_model_is_the_one_that_is_named(tmp_path):
+    with pytest.raises(Exception, match=str(tmp_path)):
+        async with door(Engine("big"), cache={"semantic": {}}, embeddingModel=str(tmp_path)):
+            pass
 
 
 def test_memory_is_bounded_and_the_least_recently_used_goes():

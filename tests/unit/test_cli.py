@@ -49,6 +49,15 @@ def test_doctor_does_not_pass_when_it_may_check_nothing(tmp_path):
         assert "nothing could be checked" in invoke("doctor", tmp_path, kubeconfig(url))
 
 
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [([], "say where Prometheus is"), (["--prometheus-url=localhost:9090"], "prometheus.url")],
+)
+def test_the_operator_does_not_start_without_an_address_for_prometheus(arguments, complaint):
+    result = CliRunner().invoke(app, ["run", *arguments], env={"PROMETHEUS_URL": None})
+    assert (result.exit_code, complaint in result.stderr) == (1, True)
+
+
 def test_crds_prints_what_the_repository_holds():
     files = [yaml.safe_load(path.read_text()) for path in sorted((ROOT / "crds").iterdir())]
     assert list(yaml.safe_load_all(CliRunner().invoke(app, ["crds"]).stdout)) == files

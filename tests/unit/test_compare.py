@@ -122,6 +122,22 @@ def test_compare_reports_both_endpoints_and_fails_on_a_wrong_answer(tmp_path):
     assert "[new]" in table.stdout
 
 
+def test_the_seed_sets_the_order_of_requests(tmp_path):
+    path = written(tmp_path, "\n".join(f'{{"prompt": "{number}"}}' for number in range(6)))
+
+    def order(seed):
+        seen = []
+        with answering("Yes", seen) as url:
+            options = ["--concurrency=1", f"--seed={seed}", "--max-ratio=1000"]
+            result = CliRunner().invoke(
+                app, ["compare", str(path), f"a={url}/a", f"b={url}/b", *options]
+            )
+        assert (result.exit_code, len(seen)) == (0, 12)
+        return seen
+
+    assert order(1) == order(1) != order(2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

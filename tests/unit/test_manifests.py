@@ -3,9 +3,11 @@ import re
 
 import pytest
 
-from shorttail.act import manifests
+from shorttail.act import manifests, replicas
 from shorttail.act.pods import IndexLink
 from shorttail.api import names
+from shorttail.api.vectorindex import VectorIndexSpec
+from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe.records import READERS
@@ -91,6 +93,13 @@ def test_bucket_edges_reach_each_engine_in_its_own_form():
     )
 
 
+def test_each_engine_has_its_own_name_for_the_edges_between_tokens():
+    edges = {"interTokenLatency": ["75ms"]}
+    assert '{"inter_token_latency": [0.075]}' in " ".join(engine(bucketEdges=edges)["args"])
+    sglang = engine(engine="SGLang", bucketEdges=edges)
+    assert "--bucket-inter-token-latency 0.075" in " ".join(sglang["args"])
+
+
 def test_another_engine_runs_its_own_command_on_its_own_port():
     container = engine(
         engine="TGI", source=None, command=["serve"], args=["-x"], port=3000, healthPath="/ok"
@@ -169,3 +178,10 @@ def test_a_misspelt_index_leaves_the_pods_as_they_are():
     )
     misspelt = spec(retrieval={"index": "dcos"}, regions=[{"name": "east"}])
     assert manifests.index_link(misspelt, "east", None, live) == link
+
+
+def test_a_read_replica_claims_its_storage_from_the_class_that_is_named():
+    wanted = {"image": "pgvector", "secretName": "s", "storage": "1Gi", "storageClassName": "fast"}
+    index = VectorIndexSpec(engine="pgvector", primary={"service": "db"}, readReplicas=wanted)
+    made = replicas.stateful_set(OWNER, index, "west", 5432, IndexCopy("db", 5432), None, "h")
+    assert made["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] == "fast"

@@ -112,11 +112,26 @@ def test_resources_that_are_alike_ask_the_same_questions():
     assert (first.recent, first.past) == (second.recent, second.past)
 
 
-def test_any_preset_metric_can_be_renamed():
-    renamed = raw_spec(model={"metrics": {"waiting": {"name": "my:queue"}}})
-    queries = " ".join(interpret(renamed, SETTINGS).questions.recent)
-    assert "my:queue{" in queries
-    assert "vllm:num_requests_waiting" not in queries
+@pytest.mark.parametrize(
+    ("signal", "replaced"),
+    [
+        ("waiting", "vllm:num_requests_waiting"),
+        ("promptTokens", "rate(vllm:prompt_tokens_total"),
+        ("outputTokens", "rate(vllm:generation_tokens_total"),
+        ("interTokenLatency", "vllm:inter_token_latency_seconds"),
+        ("timePerOutputToken", "vllm:request_time_per_output_token_seconds"),
+    ],
+)
+def test_any_preset_metric_can_be_renamed(signal, replaced):
+    objectives = [
+        {"metric": "InterTokenLatency", "target": "50ms"},
+        {"metric": "OutputTokensPerSecond", "minTokensPerSecond": 20},
+    ]
+    usual, renamed = (
+        " ".join(interpret(raw_spec(sla={"objectives": objectives}, model=model), SETTINGS).recent)
+        for model in ({}, {"metrics": {signal: {"name": "my:own"}}})
+    )
+    assert (replaced in usual, replaced in renamed, "my:own" in renamed) == (True, False, True)
 
 
 @pytest.mark.parametrize("zone", ["Mars/Olympus", "../etc", "Europe", "/etc/localtime", "a\0b"])

@@ -4,16 +4,19 @@ import json
 import math
 import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
+from yarl import URL
 
 from shorttail.cli import app
 from shorttail.decide.policy import Policy
 from shorttail.replay import peers
 from shorttail.replay.fleet import Fleet
 from shorttail.replay.trace import Trace
+from tests.support import secured
 from tests.support.cluster import ROOT
 
 
@@ -123,3 +126,32 @@ def test_peers_that_can_go_to_zero_are_allowed_to():
     silent = Fleet(Trace("t", 0, np.zeros(9)), Policy((), 0, 9), 1, 60, 0)
     lowest = {peer.name: peer.orders.min() for peer in peers.all_peers(silent)}
     assert lowest == {"Fixed": 0, "HPA": 1, "KEDA with cron": 0, "Knative": 0}
+
+
+def test_a_lower_shortfall_buys_more_headroom(tmp_path):
+    arguments = (write_trace(tmp_path / "t.csv"), "--capacity=0.5", "--format=json")
+    careful, bold = (
+        json.loads(replay(*arguments, f"--shortfall-percent={percent}").stdout)["policies"][0]
+        for percent in (0.05, 25)
+    )
+    assert careful["meanReplicas"] > bold["meanReplicas"]
+
+
+def test_a_column_of_times_with_an_unusual_heading_can_be_named(tmp_path):
+    path = Path(write_trace(tmp_path / "t.csv"))
+    usual = replay(str(path), "--capacity=2", "--format=csv").stdout
+    path.write_text(path.read_text().replace("timestamp", "Zeitpunkt"))
+    named = replay(str(path), "--capacity=2", "--format=csv", "--time-column=Zeitpunkt")
+    assert (named.exit_code, named.stdout) == (0, usual)
+
+
+def test_a_query_of_ones_own_is_sent_as_it_is():
+    def answer(request):
+        asked = URL(request.path).query
+        assert asked["query"] == "sum(rate(mine[1m]))"
+        values = [[at, "5"] for at in range(int(asked["start"]), int(asked["end"]) + 1, 60)]
+        return 200, json.dumps({"data": {"result": [{"metric": {}, "values": values}]}})
+
+    with secured.server(answer) as url:
+        options = ("--query=sum(rate(mine[1m]))", "--capacity=2", "--days=1", "--format=csv")
+        assert column(replay(url, *options).stdout, "replicas")[-1] == "3"

@@ -3,6 +3,8 @@ import pytest
 
 from shorttail.act import routes
 from shorttail.act.manifests import Owner
+from shorttail.api import names
+from shorttail.decide.splits import Splits
 from shorttail.observe.records import read_route
 from shorttail.runtime.naming import verdict
 from tests.support.objects import body
@@ -78,3 +80,14 @@ POOL = {"deployment": "small", "service": "small", "port": 80}
 )
 def test_the_fallback_is_trusted_only_if_it_is_known_to_serve_the_name(changes, answers, trusted):
     assert (verdict(spec(routing=GATEWAY, fallback=FALLBACK | changes), answers) is None) == trusted
+
+
+def test_an_owned_route_names_the_listener_and_the_pools_that_may_take_a_hedge():
+    routing = spec(routing={"parentRefs": [{"name": "edge", "sectionName": "https"}]}).routing
+    marks = routes.Marks(has_peers=False, easy_percent=None, hedge_pools=["a", "b"])
+    made = routes.owned(OWNER, routing, Splits({"a": 100}), POOLS, {}, marks)["spec"]
+    assert made["parentRefs"][0]["sectionName"] == "https"
+    assert made["rules"][0]["filters"][0]["requestHeaderModifier"] == {
+        "set": [{"name": names.HEDGE_POOLS_HEADER, "value": "a,b"}],
+        "remove": [names.HEDGE_HEADER],
+    }
