@@ -37,6 +37,17 @@ def test_other_backends_keep_their_share_and_the_first_weights_come_back():
     assert jsonpatch.apply_patch(changed, routes.restored(read_route(changed))) == original
 
 
+@pytest.mark.parametrize("other", [{"kind": "ServiceImport"}, {"namespace": "elsewhere"}])
+def test_a_backend_that_only_shares_a_pools_name_is_not_taken_for_it(other):
+    original = theirs(a=400, b=400)
+    original["spec"]["rules"][1]["backendRefs"] += [
+        {"name": "a", "port": 80, "weight": 200} | other
+    ]
+    changed = reweighed(reweighed(original, a=2, b=98), a=70, b=30)
+    assert weights_of(changed) == [560, 240, 200]
+    assert jsonpatch.apply_patch(changed, routes.restored(read_route(changed))) == original
+
+
 def test_a_pool_that_has_left_the_spec_hands_its_traffic_over():
     route = reweighed(theirs(a=50, b=50), a=100)
     patch = routes.reweighed(read_route(route), 1, {"b": 100}, {"b": POOLS["b"]}, (), OWNER)

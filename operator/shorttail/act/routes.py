@@ -109,11 +109,11 @@ def reweighed(
     """A JSON patch for a team's rule. The pools share what they had, so others keep their share."""
     listed, originals = route.rules[at]["backendRefs"], _originals(route)
     recorded = originals.setdefault(_rule_key(route, at), {})
-    wanted, small = {}, set()
+    wanted, small, keys = {}, set(), _backend_keys(listed)
     for number, ref in enumerate(listed):
         names_of = [n for n, backend in pools.items() if routes.same(ref, backend, owner.namespace)]
         # One that is on record was a pool once, and must not keep the traffic that it had then.
-        if names_of or _backend_key(ref) in recorded:
+        if names_of or keys[number] in recorded:
             wanted[str(number)] = sum(weights.get(name, 0) for name in names_of)
             small |= {str(number) for name in names_of if name in capped}
     had = {position: listed[int(position)].get("weight", 1) for position in wanted}
@@ -130,7 +130,7 @@ def reweighed(
     if new == had:
         return []
     for position, weight in had.items():
-        recorded.setdefault(_backend_key(listed[int(position)]), weight)
+        recorded.setdefault(keys[int(position)], weight)
     notes = route.annotations | {names.ORIGINAL_WEIGHTS_ANNOTATION: json.dumps(originals)}
     return [
         _unchanged_since(route),
@@ -146,8 +146,8 @@ def restored(route: Route) -> list[Body]:
     changes = (
         _set_weight(at, position, weight)
         for at, rule in enumerate(route.rules)
-        for position, ref in enumerate(rule["backendRefs"])
-        if (weight := originals.get(_rule_key(route, at), {}).get(_backend_key(ref))) is not None
+        for position, key in enumerate(_backend_keys(rule["backendRefs"]))
+        if (weight := originals.get(_rule_key(route, at), {}).get(key)) is not None
     )
     return [_unchanged_since(route), *changes, {"op": "remove", "path": _ORIGINALS_PATH}]
 
@@ -170,8 +170,14 @@ def _rule_key(route: Route, at: int) -> str:
     return route.rules[at]["name"] or str(at)
 
 
-def _backend_key(ref: Body) -> str:
-    return ":".join(str(ref[key]) for key in ("name", "port") if key in ref)
+def _backend_keys(listed: Sequence[Body]) -> list[str]:
+    """Name and port. Of namesakes, such as a Service and its ServiceImport, the rest say more."""
+    short = [":".join(str(ref[key]) for key in ("name", "port") if key in ref) for ref in listed]
+    places = [f"{ref.get('kind', 'Service')}/{ref.get('namespace', '')}/" for ref in listed]
+    return [
+        key if short.count(key) == 1 or place == "Service//" else place + key
+        for key, place in zip(short, places, strict=True)
+    ]
 
 
 def _unchanged_since(route: Route) -> Body:
