@@ -19,7 +19,7 @@ from shorttail.observe.prometheus import Prometheus
 BATCH = 10
 LOAD_ATTEMPTS = 3
 CATCH_UP_MINUTES = 30
-CORE_SHARE = 0.1
+CORE_SHARE = 0.09
 """For loading history, once the first few seconds' worth has been spent."""
 _CREDIT_SECONDS = 5.0
 _TICK_SECONDS = 0.5
@@ -42,6 +42,11 @@ class _Followed:
     @property
     def usable(self) -> bool:
         return self.loaded and not self.busy and self.forecaster.fits(self.terms)
+
+    @property
+    def rate(self) -> float:
+        outlook = self.forecaster.outlook(time.time())
+        return outlook.rate if outlook else 0
 
     def take(self, found: ByMinute) -> None:
         self.forecaster.adopt(self.terms)
@@ -96,8 +101,11 @@ class Forecasts:
             found = await self._prometheus.minutes(query, _namespaces(entries), span)
             for entry in entries:
                 if entry.usable and not isinstance(found, Problem):
+                    before = entry.rate
                     entry.take(found)
-                    self._changed(entry.key)
+                    # A rise is ordered for at once. Anything else can wait for the next pass.
+                    if entry.rate > before:
+                        self._changed(entry.key)
                     await asyncio.sleep(0)
 
     async def _load_a_batch(self, minute: int) -> None:
