@@ -5,14 +5,14 @@ import pytest
 from shorttail.api import overrides
 from shorttail.api.times import stamp
 from shorttail.decide.outlets import peer_key
-from tests.support.specs import GATEWAY
+from tests.support.specs import FALLBACK, GATEWAY
 from tests.support.world import World
 
 
 class Pair:
     """Each has three replicas, for 12 requests a second."""
 
-    def __init__(self, seed=0, cap=100):
+    def __init__(self, seed=0, cap=100, **changes):
         model = {"capacity": {"requestsPerSecond": 4}, "replicas": {"min": 3, "max": 3}}
         peer = {"backendRef": {"name": "gateway", "port": 80}, "maxTrafficPercent": cap}
         self.east, self.west = (
@@ -23,6 +23,7 @@ class Pair:
                 routing=GATEWAY,
                 model=model,
                 regions=[{"name": here}, {"name": there, "priority": 1, "peer": peer}],
+                **changes,
             )
             for number, (here, there) in enumerate([("east", "west"), ("west", "east")])
         )
@@ -56,9 +57,18 @@ def test_a_full_cluster_spills_what_the_other_has_room_for_and_takes_it_back(see
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_a_peer_that_touches_its_fallback_gives_back_the_excess_and_not_everything(seed):
+    pair = Pair(seed, fallback=FALLBACK)
+    pair.east.demand = 20
+    pair.run(10)
+    assert all(15 <= east <= 45 and west == 0 for east, west in pair.run(60))
+
+
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("head_start", [0, 10])
-def test_two_full_clusters_do_not_trade_traffic(head_start, seed):
-    pair = Pair(seed)
+@pytest.mark.parametrize("changes", [{}, {"fallback": FALLBACK}], ids=["", "fallback"])
+def test_two_full_clusters_do_not_trade_traffic(changes, head_start, seed):
+    pair = Pair(seed, **changes)
     pair.east.demand = 16
     pair.run(head_start)
     pair.west.demand = 16

@@ -90,12 +90,16 @@ def chosen_rate(policy: Policy, small: Snapshot, rate: float, memory: Memory, no
     return max(0.0, small.arriving - share * rate)
 
 
-def spare(pool: Pool, capacity: float | None, in_trouble: bool, overflowing: bool) -> float | None:
+def spare(pool: Pool, capacity: float | None, in_trouble: bool, away: Weights) -> float | None:
     """What a pool offers to other clusters. Between nearly full and full, nobody need change."""
-    if in_trouble or overflowing or not pool.serving:
+    small = away.get(FALLBACK, 0)
+    if in_trouble or sum(away.values()) > small or small == 100 or not pool.serving:
         return -math.inf
     if capacity is None or pool.load.arriving is None:
         return None
+    if small:
+        # Only the excess is asked back. Taking back everything would empty the pool, and refill it.
+        return -pool.load.arriving * small / (100 - small)
     full = pool.serving * capacity
     left = TARGET_UTILISATION * full - pool.load.arriving
     return 0.0 if pool.blind or (left < 0 and pool.load.arriving <= full) else left

@@ -135,7 +135,7 @@ def plan(
                 else needs.reason(needed[name], order, size, steered),
                 weight=weight,
                 usual_weight=usual.get(name, 0),
-                spare=outlets.spare(pool, seen.capacity, in_trouble, any(away.values())),
+                spare=outlets.spare(pool, seen.capacity, in_trouble, away),
                 before=was,
                 after=after,
             )
