@@ -1,5 +1,8 @@
+import pytest
+
 from shorttail.api.conditions import State
-from tests.support.specs import GATEWAY
+from shorttail.decide.sizing import replicas_for
+from tests.support.specs import GATEWAY, TWO_REGIONS
 from tests.support.world import MONDAY, World
 
 KNOWN = {"capacity": {"requestsPerSecond": 4}}
@@ -44,6 +47,38 @@ def test_the_queue_of_a_slow_pool_orders_nothing():
     world["only"].capacity = 1
     assert world.run(20) == []
     assert world["only"].queue
+    world.demand = 9
+    world.run(20)
+    assert world.ordered() == 3
+
+
+@pytest.mark.parametrize("fault", ["stalled", "lost"])
+def test_a_queue_in_the_region_that_covers_orders_nothing_in_the_one_that_failed(fault):
+    model = KNOWN | {"replicas": {"max": 40}}
+    world = World(demand=30, model=model, regions=TWO_REGIONS, routing=GATEWAY)
+    world.run(30)
+    before = world.ordered("east")
+    setattr(world["east"], fault, True)
+    for _ in range(20):
+        world.run(1)
+        assert world.ordered("east") <= before + 1
+
+
+def test_a_peak_that_passed_during_a_shortage_is_not_bought_after_it():
+    world = World(demand=3, model=KNOWN | {"replicas": {"max": 40}})
+    world.run(20)
+    world["only"].gpus, world.demand = 2, 30
+    world.run(10)
+    world.demand = 11
+    world.run(30)
+    world["only"].gpus, world.most_replicas = 100, 0
+    world.run(30)
+    assert world.most_replicas <= 5
+
+
+@pytest.mark.parametrize("capacity", [1.5, 1.6, 2.7])
+def test_demand_that_exactly_fills_its_replicas_needs_no_more(capacity):
+    assert replicas_for(3 * capacity, capacity) == 3
 
 
 def test_replicas_go_only_after_the_dip_has_lasted():

@@ -214,6 +214,7 @@ class World:
         seen = Samples((Histogram(EDGES, (count - slow, count - slow, count, count)),))
         stuck = len(region.ready_at[region.gpus :])
         started = (at for at in region.ready_at[: region.gpus] if at <= self.now)
+        loading = (at - self.cold_start for at in region.ready_at[: region.gpus] if at > self.now)
         return Pool(
             region.name,
             **region.settings,
@@ -223,6 +224,7 @@ class World:
             ready=ready,
             scheduled=len(region.ready_at) - stuck,
             unschedulable=stuck,
+            loading_since=min(loading, default=None),
             obstacle=NO_GPUS if stuck else LOST if region.lost else None,
             errors=Samples.outcomes(count, round(count * region.failing_share)),
             starts=tuple(Start(at, self.cold_start) for at in started),

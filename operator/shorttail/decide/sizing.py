@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
-from shorttail.decide import backlog, coldstart, placement
+from shorttail.decide import backlog, placement
 from shorttail.decide.demand import chance
 from shorttail.decide.policy import Policy
 from shorttail.decide.review import Review
@@ -58,7 +58,7 @@ def size(
     policy: Policy, snapshot: Snapshot, seen: Review, before: int, rate: float, now: float
 ) -> Sizing:
     """`before` is what the load last asked for."""
-    outlook, capacity, for_forecast, for_queue = snapshot.outlook, seen.capacity, None, 0
+    outlook, capacity, for_forecast = snapshot.outlook, seen.capacity, None
     if capacity is None:
         for_demand = _without_capacity(snapshot, rate)
     elif outlook is None:
@@ -70,12 +70,12 @@ def size(
         for_demand = replicas_for(live, capacity)
         ahead = outlook.rate if outlook.expected > _SILENCE else 0
         for_forecast = replicas_for(max(live, ahead), capacity, before)
-    if capacity is not None:
-        cold_start = coldstart.longest_seconds(seen.cold_starts)
-        clearing = backlog.replicas(policy, snapshot.pools, rate, capacity, before, cold_start, now)
-        # A queue that passes is no reason to tell anyone to raise a maximum.
-        allowed = sum(pool.max_replicas for pool in placement.eligible(snapshot.pools))
-        for_queue = min(clearing, allowed, policy.max_replicas)
+    # A queue that passes is no reason to tell anyone to raise a maximum.
+    for_queue = min(
+        backlog.replicas(policy, snapshot.pools, seen, rate, before, now),
+        sum(pool.max_replicas for pool in placement.eligible(snapshot.pools)),
+        policy.max_replicas,
+    )
     if policy.holds and any(pool.load.held for pool in snapshot.pools):
         for_demand = max(1, for_demand)
     window = policy.schedule.due(now, seen.lead_seconds)
@@ -85,7 +85,7 @@ def size(
 
 
 def replicas_for(rate: float, capacity: float, before: int | None = None) -> int:
-    need = rate / capacity
+    need = round(rate / capacity, 9)  # Or else exactly three replicas' worth may come to four.
     return max(math.ceil(need), min(before or 0, math.ceil(need + RELEASE_BAND) if need else 0))
 
 
