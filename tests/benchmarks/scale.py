@@ -10,6 +10,7 @@ import math
 import os
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,6 +27,14 @@ from tests.support.history import DAY
 
 PER_NAMESPACE, STEADY_SECONDS, EDITS = 25, 305, 60
 MERGE = {"Content-Type": "application/merge-patch+json"}
+WRITTEN = (
+    "aideployments",
+    "deployments",
+    "services",
+    "poddisruptionbudgets",
+    "podmonitors",
+    "events",
+)
 
 
 def past(places, now):
@@ -103,25 +112,13 @@ class Meter:
 
 def api_writes(ns):
     """As the API server counts them, of everything that the operator may write but the Lease."""
-    kinds_written = (
-        "aideployments",
-        "deployments",
-        "services",
-        "poddisruptionbudgets",
-        "podmonitors",
-        "events",
-    )
-    lines = (
-        line
-        for line in ns.api.get("/metrics").text.splitlines()
-        if line.startswith("apiserver_request_total")
-    )
-    return sum(
-        int(float(line.split()[-1]))
-        for line in lines
-        if any(f'resource="{kind}"' in line for kind in kinds_written)
-        and any(f'verb="{verb}"' in line for verb in ("APPLY", "PATCH", "POST", "PUT", "DELETE"))
-    )
+    text, counts = ns.api.get("/metrics").text, Counter()
+    lines = "".join(x for x in text.splitlines(True) if x.startswith("apiserver_request_total"))
+    for family in text_string_to_metric_families(lines):
+        for _, labels, value, *_ in family.samples:
+            if labels["resource"] in WRITTEN and labels["verb"] not in ("GET", "LIST", "WATCH"):
+                counts[labels["verb"], labels["resource"], labels["subresource"]] += int(value)
+    return counts
 
 
 def edit_seconds(ns, space, name):
@@ -184,7 +181,7 @@ def main():
             value for name, value in used.items() if name.startswith("prometheus_queries_total")
         )
         share = used["process_cpu_seconds_total"] / used["time"]
-        print(f"Steady: {share:.1%} of a core, {written} writes,")
+        print(f"Steady: {share:.1%} of a core, {written.total()} writes {dict(written) or ''}")
         print(
             f"  {used['passes_total']:.0f} passes of {queries / used['passes_total']:.1f} queries",
             flush=True,
