@@ -8,8 +8,8 @@ def capacity(tokens):
     return {"capacity": {"source": "Learned", "tokensPerSecond": tokens}}
 
 
-def arithmetic(count, rate):
-    text = f"Largest of minimum 4, demand {count} ({rate} req/s, 2 a replica) = 4."
+def arithmetic(count, rate, end=""):
+    text = f"Largest of minimum 4, demand {count} ({rate} req/s, 2 a replica) = 4{end}."
     return {"replicas": {"ready": 4, "desired": 4, "display": "4/4", "arithmetic": text}}
 
 
@@ -25,7 +25,8 @@ def arithmetic(count, rate):
         (capacity(1000), capacity(1020), False),
         (capacity(1000), capacity(1100), True),
         (arithmetic(3, 4.6), arithmetic(3, 5.1), False),
-        (arithmetic(3, 5.9), arithmetic(4, 6.1), True),
+        (arithmetic(3, 5.9), arithmetic(4, 6.1), False),
+        (arithmetic(3, 5), arithmetic(3, 5, "; ordered 2: east 2 (NoCapacity)"), True),
         ({"next": "It shrinks at 12:00."}, {"next": "It shrinks at 12:01."}, True),
     ],
 )

@@ -1,7 +1,6 @@
 """When a new status is worth writing. Each write wakes every GitOps tool, and goes to etcd."""
 
 import math
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -35,7 +34,6 @@ _MEASUREMENTS = {
     "output_trend_percent": 10,
 }
 """The fields that wander while nothing happens, and the difference that is noise at any size."""
-_RATE_IN_TEXT = re.compile(r"[\d.e+-]+(?= req/s| a replica)")
 
 S = TypeVar("S", bound=Model)
 
@@ -83,5 +81,6 @@ def _differ(old: object, new: object, field: str = "", noise: float = _NOISE) ->
     if field in _MEASUREMENTS and isinstance(old, int | float) and isinstance(new, int | float):
         return not math.isclose(old, new, rel_tol=noise, abs_tol=_MEASUREMENTS[field])
     if field == "arithmetic":
-        return _RATE_IN_TEXT.sub("", str(old)) != _RATE_IN_TEXT.sub("", str(new))
+        # A claim that loses may flicker for ever, on a rate near a whole number of replicas.
+        return str(old).partition(" = ")[2] != str(new).partition(" = ")[2]
     return True
