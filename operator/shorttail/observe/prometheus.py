@@ -60,9 +60,10 @@ class Prometheus:
         answer = await self.ask("vector(1)", ())
         return answer if isinstance(answer, Problem) else None
 
-    async def read(self, wanted: Mapping[str, Collection[str]]) -> Readings:
+    async def read(self, wanted: Mapping[str, Collection[str]], *, in_turn: bool) -> Readings:
         """Ask each query once, for all the namespaces that want it."""
-        results = await asyncio.gather(*(self.ask(*item) for item in wanted.items()))
+        asking = (self.ask(*item) for item in wanted.items())
+        results = [await each for each in asking] if in_turn else await asyncio.gather(*asking)
         return Readings(dict(zip(wanted, results, strict=True)))
 
     async def ask(self, query: str, namespaces: Collection[str]) -> Answer:

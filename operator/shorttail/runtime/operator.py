@@ -93,7 +93,7 @@ class Operator:
             loops = (
                 watches.keep_listing(),
                 shared.recent.run(self._start_pass, soonest=self._interval / 2),
-                shared.past.run(lambda: None, soonest=3 * self._interval),
+                shared.past.run(lambda: None, soonest=3 * self._interval, in_turn=True),
                 shared.forecasts.run(),
                 self._keep_time(),
                 *(self._work() for _ in range(WORKERS)),

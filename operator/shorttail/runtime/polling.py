@@ -36,7 +36,8 @@ class Poller:
     def forget(self, key: Key) -> None:
         self._wanted.pop(key, None)
 
-    async def poll(self) -> None:
+    async def poll(self, *, in_turn: bool = False) -> None:
+        """Queries that are asked in turn leave the other connections free for urgent ones."""
         self._news.clear()
         namespaces: defaultdict[str, set[str]] = defaultdict(set)
         for key, queries in self._wanted.items():
@@ -48,15 +49,17 @@ class Poller:
         if self.problem:
             self._readings = Readings(dict.fromkeys(namespaces, self.problem))
         else:
-            self._readings = await self._prometheus.read(namespaces)
+            self._readings = await self._prometheus.read(namespaces, in_turn=in_turn)
         self._read_at = started
 
-    async def run(self, on_answers: Callable[[], None], *, soonest: float) -> None:
+    async def run(
+        self, on_answers: Callable[[], None], *, soonest: float, in_turn: bool = False
+    ) -> None:
         """A resource with new questions cuts the wait short, but not below `soonest`."""
         while True:
             await asyncio.sleep(soonest)
             if not self.problem:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), self.interval - soonest)
-            await self.poll()
+            await self.poll(in_turn=in_turn)
             on_answers()
