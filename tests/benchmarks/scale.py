@@ -37,23 +37,24 @@ WRITTEN = (
 )
 
 
-def past(places, now):
+def past(pods, address):
+    """The same series as will be scraped, since a seam would be a change of traffic."""
+    scraped = {"cluster": "sandbox", "job": "synthetic", "instance": address}
+    pods = [scraped | {"team": space, "namespace": space, "pod": pod} for space, pod in pods]
+    veterans = [pod for pod in pods if int(pod["pod"].split("-")[1]) % 50 == 0]
+    requests = {"__name__": "vllm:request_success_total", "finished_reason": "stop"}, 1
+    tokens = [({"__name__": f"vllm:{n}_total"}, each) for n, each in synthetic.TOKENS.items()]
+
+    def batch(pods, counters, start, end):
+        at = np.arange(start, end, 30)
+        return [(p | name, at, synthetic.RATE * each * at) for name, each in counters for p in pods]
+
+    lately = round(time.time()) - 4500
     for days_ago in range(14, 0, -1):
-        times = np.arange(now - days_ago * DAY, now - (days_ago - 1) * DAY, 30)
-        pods = [
-            {"cluster": "sandbox", "namespace": space, "pod": f"{name}-5d8f7c9b6d-x2x4z"}
-            for number, (space, name) in enumerate(places)
-            if days_ago == 1 or number % 50 == 0
-        ]
-        counters = [("request_success", times, 1)]
-        if days_ago == 1:
-            # Status compares tokens with the last hour's, which would otherwise be a long change.
-            counters += [(name, times[-150:], each) for name, each in synthetic.TOKENS.items()]
-        yield [
-            (pod | {"__name__": f"vllm:{name}_total"}, at, 2 * synthetic.RATE * each * at)
-            for name, at, each in counters
-            for pod in pods
-        ]
+        start = lately - days_ago * DAY
+        yield batch(pods if days_ago == 1 else veterans, [requests], start, start + DAY)
+    # This runs a minute ahead, to cover Prometheus's restart.
+    yield batch(pods, [requests, *tokens], lately, round(time.time()) + 60)
 
 
 def scrape_also(address, spaces):
@@ -98,11 +99,11 @@ class Meter:
         }
         return found | counts | {"time": time.time()}
 
-    def until_settled(self, count):
+    def until(self, count, *names):
         while True:
             time.sleep(30)
             now = self.read()
-            if now["forecasts"] == now["met"] == count:
+            if all(now[name] == count for name in names):
                 return now
             print(
                 f"  {now['met']} met, {now['forecasts']} forecasts, peak {self.peak_mib():.0f} MiB",
@@ -141,14 +142,15 @@ def fleet(count, meter):
     }
     run("kubectl", "scale", *OPERATOR, "--replicas=1")
     with synthetic.pods(ns) as (address, known):
-        scrape_also(address, dict(places))
-        history.replace_with(past(places, round(time.time())))
         for space in dict(places):
             ns.api.post("/api/v1/namespaces", json={"metadata": {"name": space}})
         for space, name in places:
             made = resource(name, model=model, sla={"window": "2m"})
             ns.api.post(kinds.AI_DEPLOYMENT.path(space), json=made).raise_for_status()
         eventually(lambda: len(known) == 2 * count, 900)
+        scrape_also(address, dict(places))
+        history.replace_with(past(known, address))
+        meter.until(count, "met")
         print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
         yield places
 
@@ -160,7 +162,7 @@ def main():
         began, old = time.time(), meter.system.pods()[0]["metadata"]["name"]
         ns.kubectl("delete", "pod", old)
         run("kubectl", "rollout", "status", *OPERATOR)
-        restarted = meter.until_settled(count)
+        restarted = meter.until(count, "met", "forecasts")
         took = restarted["time"] - began
         share = restarted["process_cpu_seconds_total"] / took
         print(

@@ -16,7 +16,8 @@ RATE = 2
 TOKENS = {"generation_tokens": 90, "prompt_tokens": 500}
 
 
-def exposition(namespace, pod, count):
+def exposition(namespace, pod, count, ever):
+    """Counters run from the epoch, so that a loaded history can lead up to them."""
     labels = f'namespace="{namespace}",pod="{pod}",'
     for name, edges, seconds in (
         ("time_to_first_token", "time_to_first_token", 0.3),
@@ -24,11 +25,11 @@ def exposition(namespace, pod, count):
     ):
         yield from exporter.histogram(f"vllm:{name}_seconds", EDGES[edges], seconds, count, labels)
     for reason, share in (("stop", 1), ("length", 0), ("abort", 0), ("error", 0)):
-        yield f'vllm:request_success_total{{{labels}finished_reason="{reason}"}} {count * share}'
+        yield f'vllm:request_success_total{{{labels}finished_reason="{reason}"}} {ever * share}'
     for name, value in (
         ("num_requests_running", 6),
         ("num_requests_waiting", 0),
-        *((f"{name}_total", each * count) for name, each in TOKENS.items()),
+        *((f"{name}_total", each * ever) for name, each in TOKENS.items()),
     ):
         yield f"vllm:{name}{{{labels}}} {value}"
 
@@ -64,10 +65,10 @@ def pods(ns):
                 known.add(place)
 
     def metrics(request):
-        space, count = request.path.removeprefix("/"), int(RATE * (time.time() - began))
-        lines = (
-            line for place in list(known) if place[0] == space for line in exposition(*place, count)
-        )
+        space, now = request.path.removeprefix("/"), time.time()
+        counts = int(RATE * (now - began)), int(RATE * now)
+        here = (place for place in list(known) if place[0] == space)
+        lines = (line for place in here for line in exposition(*place, *counts))
         return 200, "".join(f"{line}\n" for line in lines).replace(",}", "}")
 
     thread = threading.Thread(target=mark_ready)
