@@ -9,9 +9,12 @@ import pytest
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.settings import PrometheusSettings
+from shorttail.kube import kinds
 from shorttail.observe import answers, promql
+from shorttail.observe.cluster import Key
 from shorttail.observe.prometheus import Prometheus
 from shorttail.observe.promql import Selector
+from shorttail.runtime.polling import Poller
 from tests.support import secured
 
 QUERY = promql.current([Selector("queue")])
@@ -113,6 +116,30 @@ def test_an_outage_reads_the_same_every_time_so_status_is_not_rewritten():
         url = f"http://127.0.0.1:{unused.getsockname()[1]}"
         assert ask(url) == ask(url)
         assert "Connection refused" in ask(url).message
+
+
+@pytest.mark.parametrize(
+    ("replies", "seen"),
+    [
+        ([1, (503, ""), 2, (503, "")], [1, 1, 2, 2]),
+        ([1, (503, ""), (503, ""), 2], [1, 1, Reason.PROMETHEUS_UNREACHABLE, 2]),
+        ([(503, ""), 1], [Reason.PROMETHEUS_UNREACHABLE, 1]),
+        ([1, (403, "")], [1, Reason.QUERY_REFUSED]),
+    ],
+)
+def test_a_query_that_goes_unanswered_once_keeps_its_last_answer(replies, seen):
+    coming = (reply(series(each)) if isinstance(each, int) else each for each in replies)
+
+    async def polled(url):
+        poller, tables = Poller(Prometheus(PrometheusSettings(url=url)), 10, 3600), []
+        poller.want(Key(kinds.AI_DEPLOYMENT, "a", "chat"), [QUERY])
+        for _ in replies:
+            await poller.poll()
+            tables.append(poller.readings.table(QUERY, "a"))
+        return [t.reason if isinstance(t, Problem) else t.numbers["p"] for t in tables]
+
+    with secured.server(lambda r: next(coming) if "queue" in r.path else reply()) as url:
+        assert asyncio.run(polled(url)) == seen
 
 
 def test_nan_infinity_and_other_namespaces_are_left_out():

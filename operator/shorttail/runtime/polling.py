@@ -19,6 +19,7 @@ class Poller:
         self._prometheus, self.interval, self._shelf_life = prometheus, interval, shelf_life
         self._wanted: dict[Key, Collection[str]] = {}
         self._readings, self._read_at = Readings(), time.monotonic()
+        self._missed: set[str] = set()
         self._news = asyncio.Event()
 
     @property
@@ -49,8 +50,19 @@ class Poller:
         if self.problem:
             self._readings = Readings(dict.fromkeys(namespaces, self.problem))
         else:
-            self._readings = await self._prometheus.read(namespaces, in_turn=in_turn)
+            self._take(await self._prometheus.read(namespaces, in_turn=in_turn))
         self._read_at = started
+
+    def _take(self, fresh: Readings) -> None:
+        """One miss keeps the last answer. Else it would rewrite the whole fleet's status, twice."""
+        missed = {
+            query
+            for query, answer in fresh.answers.items()
+            if isinstance(answer, Problem) and answer.reason is Reason.PROMETHEUS_UNREACHABLE
+        }
+        earlier = self.readings.answers
+        kept = {query: earlier[query] for query in (missed - self._missed) & earlier.keys()}
+        self._readings, self._missed = Readings({**fresh.answers, **kept}), missed
 
     async def run(
         self, on_answers: Callable[[], None], *, soonest: float, in_turn: bool = False
