@@ -53,8 +53,21 @@ def past(pods, address):
     for days_ago in range(14, 0, -1):
         start = lately - days_ago * DAY
         yield batch(pods if days_ago == 1 else veterans, [requests], start, start + DAY)
+    until_compacted(lately)
     # This runs a minute ahead, to cover Prometheus's restart.
     yield batch(pods, [requests, *tokens], lately, round(time.time()) + 60)
+
+
+def until_compacted(newest):
+    """Two weeks at once keep Prometheus busy for minutes, as no real two weeks would."""
+    done = None
+    while True:
+        text = httpx.get(f"{os.environ['PROMETHEUS_URL']}/metrics").text
+        now = {s.name: s.value for f in text_string_to_metric_families(text) for s in f.samples}
+        short = newest - now["prometheus_tsdb_head_min_time_seconds"] <= 3 * 3600
+        if done == (done := now["prometheus_tsdb_compactions_total"]) and short:
+            return
+        time.sleep(5)
 
 
 def scrape_also(address, spaces):
@@ -148,10 +161,13 @@ def fleet(count, meter):
             made = resource(name, model=model, sla={"window": "2m"})
             ns.api.post(kinds.AI_DEPLOYMENT.path(space), json=made).raise_for_status()
         eventually(lambda: len(known) == 2 * count, 900)
+        print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
+        run("kubectl", "scale", *OPERATOR, "--replicas=0")
         scrape_also(address, dict(places))
         history.replace_with(past(known, address))
+        run("kubectl", "scale", *OPERATOR, "--replicas=1")
+        run("kubectl", "rollout", "status", *OPERATOR)
         meter.until(count, "met")
-        print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
         yield places
 
 
