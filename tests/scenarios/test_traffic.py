@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from shorttail.decide.health import assess
+from shorttail.decide.health import assess, next_cut
 from shorttail.decide.histogram import Histogram, Samples
+from shorttail.decide.memory import Cut
 from shorttail.decide.policy import resolve
 from shorttail.decide.snapshot import Pool
 from tests.support.specs import GATEWAY, TWO_REGIONS, spec
@@ -41,10 +42,10 @@ def test_a_slow_region_loses_its_traffic_as_the_other_warms_and_gets_it_back(see
     world["east"].slow_share = 1
     assert world.run_until(lambda: world["east"].weight < 100, 2) <= 30
     assert 4 * world.ready("west") >= 0.8 * world.demand * world["west"].weight / 100
-    world.run_until(lambda: world["east"].weight == 2, 8)
+    world.run_until(lambda: world["east"].weight == 1, 8)
     world.run(3)
     assert east_weights(world.run(60)) == []
-    assert world.status.shifted == "west 98%"
+    assert world.status.shifted == "west 99%"
     assert world.status.sla.state == "Met"
 
     world["east"].slow_share = 0.01
@@ -52,6 +53,23 @@ def test_a_slow_region_loses_its_traffic_as_the_other_warms_and_gets_it_back(see
     assert returning == sorted(returning)
     assert (world["east"].weight, world.ordered("west")) == (100, 1)
     assert world.most_replicas <= 5
+
+
+def test_a_pool_that_is_slow_only_at_times_keeps_the_larger_probe():
+    world = settled(30, model={"capacity": {"requestsPerSecond": 4}, "replicas": {"max": 30}})
+    world["east"].slow_share = 0.25
+    world.run(15)
+    assert world["east"].weight == 2
+
+
+@pytest.mark.parametrize(("seconds_since_cut", "overloaded"), [(20, True), (90, False)])
+def test_load_explains_a_breach_only_if_it_shows_at_once(seconds_since_cut, overloaded):
+    """Later load is what the others had no room for, and they must go on warming to take it."""
+    policy = resolve(spec(), scrape_seconds=15)
+    late = Samples((Histogram((0.75, math.inf), (0, 100)),))
+    health = assess(policy, Pool("p", evidence=(late,)))
+    cut = next_cut(policy, Cut(0.02, 0, 0), health, 0.5, True, seconds_since_cut)
+    assert (cut.overloaded, cut.limit) == (overloaded, 0.35 if overloaded else 0.02)
 
 
 def test_going_back_traffic_leaves_before_replicas_do():

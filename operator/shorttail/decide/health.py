@@ -17,6 +17,7 @@ PROBATION_WINDOWS = 10
 """A breach this soon after recovering is a relapse."""
 MAX_RELAPSES = 4
 OVERLOADED_KEEPS = 0.7
+LEAST_PROBE = 0.01
 ERROR_GUARD = Goal(Metric.ERROR_RATE, 95, 0)
 """Failures are fast, so a pool that fails its requests would meet any latency target."""
 
@@ -44,6 +45,12 @@ class Health:
     @property
     def slow_retrieval(self) -> bool:
         return bool(self.retrieval and self.retrieval.goal.enforced and self.retrieval.significant)
+
+    @property
+    def plainly_bad(self) -> bool:
+        """Most samples miss, so a few are enough to tell when that ends."""
+        breached = (v for v in self.verdicts if v.goal.enforced and v.significant)
+        return any(verdict.over > verdict.samples.count / 2 for verdict in breached)
 
     @property
     def failing_regardless_of_load(self) -> bool:
@@ -96,7 +103,7 @@ def _backed_up(policy: Policy, pool: Pool, capacity: float | None) -> bool:
 def probe_share(policy: Policy) -> float:
     """Enough traffic to measure a bad pool, and too little to break the SLA as a whole."""
     allowed = min((goal.allowed_share for goal in policy.goals if goal.enforced), default=0.05)
-    return min(0.05, max(0.01, int(allowed * 50) / 100))
+    return min(0.05, max(LEAST_PROBE, int(allowed * 50) / 100))
 
 
 def next_cut(
@@ -109,8 +116,10 @@ def next_cut(
         overloaded = overloaded and not health.failing_regardless_of_load
         if cut and (retrieval or overloaded):
             cut = replace(cut, retrieval=retrieval, overloaded=cut.overloaded and not retrieval)
-        if cut and overloaded and not cut.overloaded and cut.limit < 1:
+        fresh = cut is not None and now - cut.since < policy.load_window_seconds
+        if cut and fresh and overloaded and not cut.overloaded and cut.limit < 1:
             # A burst breaches before the load window shows it, and is at first taken for slowness.
+            # Load that comes later is what others had no room for, and explains nothing.
             limit = max(cut.limit, round(share * OVERLOADED_KEEPS, 2))
             return replace(cut, limit=limit, since=now, suspect_at=now, overloaded=True)
         if cut and not cut.rising and now - cut.since < window + _longest_wait(health, window):
@@ -119,7 +128,8 @@ def next_cut(
         # Less load mends an overloaded pool. One that is slow for another reason stays slow.
         limit = max(probe_share(policy), round(share * OVERLOADED_KEEPS, 2) if overloaded else 0)
         if cut and limit >= cut.limit:
-            return replace(cut, suspect_at=now)
+            least = health.plainly_bad and not (overloaded or cut.rising)
+            return replace(cut, limit=LEAST_PROBE if least else cut.limit, suspect_at=now)
         relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
         return Cut(limit, now, now, relapses, overloaded=overloaded, retrieval=retrieval)
     if cut is None:
@@ -131,7 +141,7 @@ def next_cut(
     if now < next_rise(policy, cut, health.measured):
         return cut
     limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
-    return replace(cut, limit=1.0 if limit > 0.9 else limit, since=now, rising=True)
+    return replace(cut, limit=1.0 if limit > 0.85 else limit, since=now, rising=True)
 
 
 def with_more_replicas(cut: Cut | None, before: int, ready: int, now: float) -> Cut | None:
