@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import socket
 import threading
@@ -6,6 +7,7 @@ from base64 import b64encode
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import requests
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.settings import PrometheusSettings
@@ -140,6 +142,18 @@ def test_a_query_that_goes_unanswered_once_keeps_its_last_answer(replies, seen):
 
     with secured.server(lambda r: next(coming) if "queue" in r.path else reply()) as url:
         assert asyncio.run(polled(url)) == seen
+
+
+def test_an_answer_is_freed_without_waiting_for_the_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        with secured.server(lambda _: reply(series(3))) as url:
+            ask(url)
+        left = [each for each in gc.get_objects() if type(each) is requests.Response]
+    finally:
+        gc.enable()
+    assert not [response for response in left if response.url.startswith(url)]
 
 
 def test_nan_infinity_and_other_namespaces_are_left_out():

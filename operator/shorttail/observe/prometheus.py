@@ -1,6 +1,7 @@
 """Asking Prometheus. Every failure comes back as a Problem that says what to check."""
 
 import asyncio
+import json
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -138,7 +139,9 @@ def _refuse_unusable(response: requests.Response, **_: Any) -> None:
 
 def _decode_slimly(response: requests.Response, **_: Any) -> None:
     """The library does the decoding, and takes no options for it."""
-    response.json = partial(response.json, object_hook=answers.slim)  # type: ignore[method-assign]
+    # Wrapping the bound method would make a cycle, and keep megabytes until a full collection.
+    decode = partial(json.loads, response.content, object_hook=answers.slim)
+    response.json = decode  # type: ignore[method-assign]
 
 
 def _unreachable(cause: str) -> Problem:
