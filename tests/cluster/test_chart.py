@@ -121,6 +121,21 @@ def test_values_reach_the_pod_and_its_settings(helm):
     assert settings.prometheus.basic_auth.password_file.parent == Path("/etc/shorttail/basic")
 
 
+@pytest.mark.parametrize("helm", ["helm", "helm4"])
+def test_a_long_number_keeps_its_digits(helm):
+    build = {"build": 20240101}
+    alerts = {"enabled": True, "labels": build}
+    text, _ = rendered(helm, image={"tag": 4821907}, podAnnotations=build, alerts=alerts)
+    assert (text.count('shorttail:4821907"'), text.count('"build": "20240101"')) == (2, 2)
+
+
+def test_a_release_alerts_when_its_own_series_are_gone():
+    _, made = rendered(alerts={"enabled": True})
+    rule = made["PrometheusRule", "shorttail"]
+    own = f'absent(shorttail_leader{{namespace="{rule["metadata"]["namespace"]}"}})'
+    assert own in rule["spec"]["groups"][0]["rules"][-1]["expr"]
+
+
 def test_the_operators_own_token_can_be_sent_to_prometheus():
     _, made = rendered(prometheus={"bearerToken": {"useServiceAccount": True}})
     assert settings_in(made).prometheus.bearer_token_file.parts[-2:] == ("serviceaccount", "token")

@@ -6,8 +6,13 @@
 {{- end -}}
 {{- end -}}
 
+{{/* Helm reads numbers as floats, and toString would spell 4821907 as 4.821907e+06. */}}
+{{- define "shorttail.text" -}}
+{{ if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end -}}
+
 {{- define "shorttail.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ .Values.image.repository }}:{{ include "shorttail.text" (.Values.image.tag | default .Chart.AppVersion) }}
 {{- end -}}
 
 {{- define "shorttail.selector" -}}
@@ -42,7 +47,7 @@ labels: {{- include "shorttail.labels" . | nindent 2 }}
 
 {{- define "shorttail.moreLabels" -}}
 {{- range $key, $value := . }}
-    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{ toJson $key }}: {{ include "shorttail.text" $value | toJson }}
 {{- end }}
 {{- end -}}
 

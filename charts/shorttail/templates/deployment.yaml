@@ -15,7 +15,7 @@ spec:
         {{- $_ := set $annotations $key $value }}
         {{- end }}
         {{- range $key, $value := $annotations }}
-        {{ toJson $key }}: {{ toString $value | toJson }}
+        {{ toJson $key }}: {{ include "shorttail.text" $value | toJson }}
         {{- end }}
         checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
     spec:

@@ -25,7 +25,9 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "shorttail.metadata" . | nindent 2 }}
   {{- include "shorttail.moreLabels" .Values.alerts.labels }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- /* Or else one shard's series would hide that another has none. */}}
+{{- $own := printf "absent(shorttail_leader{namespace=%q})" .Release.Namespace }}
+spec: {{- .Files.Get "files/alerts.yaml" | replace "absent(shorttail_leader)" $own | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---
