@@ -360,6 +360,11 @@ def _other_writer(body: Body) -> str | None:
     return ranked[-1][2] if ranked else None
 
 
+def _monitor(body: Body) -> Record:
+    """Prometheus chooses monitors by their labels, and editing those makes no new generation."""
+    return Record(*_identity(body)[:3], int(body["metadata"]["resourceVersion"]))
+
+
 def _node(body: Body) -> Node:
     region = body["metadata"].get("labels", {}).get(names.NODE_REGION_LABEL)
     return Node(*_identity(body, edits=False), region)
@@ -398,7 +403,7 @@ READERS: dict[Kind, Callable[[Body], Record | None]] = {
     kinds.DISRUPTION_BUDGET: lambda body: Record(*_identity(body)),
     kinds.HTTP_ROUTE: read_route,
     kinds.GATEWAY: lambda body: Record(*_identity(body, edits=False)),
-    kinds.POD_MONITOR: lambda body: Record(*_identity(body)),
+    kinds.POD_MONITOR: _monitor,
     kinds.AUTOSCALER: _autoscaler,
     kinds.SCALED_OBJECT: _autoscaler,
     kinds.VECTOR_INDEX: _index,

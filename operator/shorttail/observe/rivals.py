@@ -5,7 +5,7 @@ from shorttail.api.routing import ExistingRoute
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe.cluster import View
-from shorttail.observe.records import Deployment, Record, Resource, scaling, weighing
+from shorttail.observe.records import Deployment, Record, Resource, Route, scaling, weighing
 
 
 def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
@@ -27,14 +27,14 @@ def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
 
 
 def on_route(resource: Resource, theirs: ExistingRoute, view: View) -> Problem | None:
-    route = view.get(kinds.HTTP_ROUTE, theirs.name, Record)
+    route = view.get(kinds.HTTP_ROUTE, theirs.name, Route)
     maker = view.get(kinds.AI_DEPLOYMENT, theirs.name, Resource)
     made = maker and route and route.owner == maker.uid != resource.uid
-    if (
-        other := theirs.name
-        if made
-        else _earlier(resource, weighing(theirs.name, theirs.rule), view)
-    ):
+    spellings: tuple[str | None, ...] = (theirs.rule,)
+    if route and len(route.rules) == 1:  # A route's only rule need not be named.
+        spellings = (None, route.rules[0]["name"])
+    earlier = (_earlier(resource, weighing(theirs.name, rule), view) for rule in spellings)
+    if other := theirs.name if made else next(filter(None, earlier), None):
         return Problem(
             Reason.OTHER_SCALER,
             f"AIDeployment {other} sets the weights of HTTPRoute {theirs.name}, so they are left"
