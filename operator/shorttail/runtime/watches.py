@@ -56,6 +56,10 @@ class Watches:
                         )
                         self._restart.set()
                 listed_at = time.monotonic() if everything else listed_at
+                for namespace in sorted(self._lost):
+                    if await self._may_list(namespace):
+                        log.info("Namespace %s is back. Ending, to start again", namespace)
+                        self._restart.set()
             except ApiError as error:
                 log.warning("Listing failed, and will be tried again: %s", error)
 
@@ -97,6 +101,8 @@ class Watches:
     async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         body = dict(event["object"])
         key = Key.of(param, body)
+        if key.namespace in self._lost:
+            return
         self._heard.get(param, set()).add(key)
         if event["type"] == "DELETED":
             self._cluster.remove(key, time.time())
@@ -104,6 +110,8 @@ class Watches:
             self._cluster.put(param, body)
 
     async def _items(self, kind: Kind, namespace: str) -> AsyncIterator[Body]:
+        if namespace in self._lost:
+            return
         try:
             async for body in self._client.items(kind, namespace):
                 yield body
@@ -111,9 +119,21 @@ class Watches:
             if not (namespace and error.status == 403):
                 raise
             # A namespace that is deleted takes its Role along. The others must go on.
-            if namespace not in self._lost:
-                log.warning("Namespace %s is left out until a restart: %s", namespace, error)
+            log.warning("Namespace %s is left out until it can be read: %s", namespace, error)
             self._lost.add(namespace)
+            # Acting on part of a namespace would take what cannot be seen for deleted.
+            for resource in (kinds.AI_DEPLOYMENT, kinds.VECTOR_INDEX):
+                for key in [k for k in self._cluster.keys(resource) if k.namespace == namespace]:
+                    self._cluster.remove(key, time.time())
+
+    async def _may_list(self, namespace: str) -> bool:
+        for kind in (kind for kind in READERS if kind.namespaced):
+            try:
+                await self._client.request("GET", kind.path(namespace), query={"limit": "1"})
+            except ApiError as error:
+                if error.status != 404:
+                    return False
+        return True
 
     async def _list(self, kind: Kind) -> None:
         # What the watch reports during the listing is newer than the listing.
