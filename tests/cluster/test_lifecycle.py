@@ -98,6 +98,9 @@ def test_drift_is_repaired_and_editing_the_sla_restarts_nothing(ns):
     template = ns.get("deployment", "chat")["spec"]["template"]
     ns.kubectl("delete", "service/chat", "httproute/chat")
     eventually(lambda: len(ns.get("services,httproutes")) == 2)
+    labels = ns.get("podmonitor", "chat")["metadata"]["labels"]
+    ns.kubectl("label", "podmonitor/chat", "app.kubernetes.io/managed-by-")
+    eventually(lambda: ns.get("podmonitor", "chat")["metadata"]["labels"] == labels)
 
     window = {"name": "always", "start": "00:00", "end": "24:00", "replicas": 2}
     objectives = [{"metric": "EndToEnd", "target": "5s"}]

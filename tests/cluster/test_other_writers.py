@@ -3,7 +3,7 @@ import yaml
 from shorttail.kube import kinds
 from shorttail.sandbox.addons import open_crd
 from tests.support import adapter
-from tests.support.cluster import condition, eventually, query, resource, run, workload
+from tests.support.cluster import ROOT, condition, eventually, query, resource, run, workload
 from tests.support.specs import existing
 
 ENGINE = {"image": "vllm/vllm-openai", "args": ["test", "--sim-cold-start=0s"]}
@@ -72,3 +72,16 @@ def test_a_writer_that_keeps_reverting_replicas_is_named_and_left_to_it(ns):
     ns.patch("chat", {"model": {"replicas": {"min": 3}}})
     assert ns.until("chat", lambda status: status.replicas.desired == 3)
     assert replicas(ns) == 1
+
+
+def test_replicas_leave_git_without_a_reset_after_the_documented_handover(ns):
+    def apply_as(manager, manifest):
+        flags = ("--server-side", f"--field-manager={manager}", "-f", "-")
+        ns.kubectl("apply", *flags, stdin=yaml.safe_dump(manifest))
+
+    deployment, _ = workload("theirs", ENGINE)
+    apply_as("kustomize-controller", deployment | {"spec": deployment["spec"] | {"replicas": 3}})
+    recipe = (ROOT / "docs/gitops.md").read_text().partition("handover -f - <<EOF\n")[2]
+    apply_as("handover", yaml.safe_load(recipe.splitlines()[0].replace("chat-east", "theirs")))
+    apply_as("kustomize-controller", deployment)
+    assert replicas(ns) == 3
