@@ -25,6 +25,8 @@ from tests.support.specs import raw_spec
 
 ROOT = Path(__file__).parents[2]
 OPERATOR = ("--namespace=shorttail-system", "deployment/shorttail")
+# Making a client loads every trusted certificate. Connections are not kept, as tests stop servers.
+_HTTP = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
 
 
 def run(*command, stdin=None, check=True):
@@ -43,7 +45,7 @@ def eventually(probe, seconds=90, explain=lambda: ""):
 
 
 def query(promql):
-    response = httpx.get(f"{os.environ['PROMETHEUS_URL']}/api/v1/query", params={"query": promql})
+    response = _HTTP.get(f"{os.environ['PROMETHEUS_URL']}/api/v1/query", params={"query": promql})
     return response.raise_for_status().json()["data"]["result"]
 
 

@@ -2,12 +2,11 @@
 
 import asyncio
 import math
-import ssl
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import httpx
+import aiohttp
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,36 +34,25 @@ class LoadGenerator:
 
     async def send(self, requests: Iterable[Request]) -> None:
         """Returns when every answer has ended."""
-        # A client for each request in flight: httpx's pool slows with the square of its size.
-        idle: list[httpx.AsyncClient] = []
-        limits, tls = httpx.Limits(keepalive_expiry=2), ssl.create_default_context()
-
-        async def send_one(request: Request) -> None:
-            client = (
-                idle.pop()
-                if idle
-                else httpx.AsyncClient(
-                    timeout=120, limits=limits, headers=self._headers, trust_env=False, verify=tls
-                )
-            )
-            try:
-                await self._send(client, request)
-            finally:
-                idle.append(client)
-
-        began = time.monotonic()
-        try:
-            async with asyncio.TaskGroup() as group:
-                for request in requests:
-                    await asyncio.sleep(began + request.offset - time.monotonic())
-                    group.create_task(send_one(request))
-        finally:
-            await asyncio.gather(*(client.aclose() for client in idle))
+        # Not httpx, which costs several times the CPU: a busy client makes every answer look late.
+        async with (
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
+                timeout=aiohttp.ClientTimeout(connect=120, sock_read=120),
+                headers=self._headers,
+                raise_for_status=True,
+            ) as client,
+            asyncio.TaskGroup() as group,
+        ):
+            began = time.monotonic()
+            for request in requests:
+                await asyncio.sleep(began + request.offset - time.monotonic())
+                group.create_task(self._send(client, request))
 
     def between(self, start: float, end: float = math.inf) -> list[Result]:
         return [result for result in self.results if start <= result.sent_at < end]
 
-    async def _send(self, client: httpx.AsyncClient, request: Request) -> None:
+    async def _send(self, client: aiohttp.ClientSession, request: Request) -> None:
         body = {
             "model": self._model,
             "messages": [{"role": "user", "content": "a " * request.input_tokens}],
@@ -74,17 +62,17 @@ class LoadGenerator:
         result = Result(time.time())
         self.results.append(result)
         try:
-            async with client.stream("POST", self._url, json=body) as response:
-                result.served_by = response.raise_for_status().headers.get("X-Served-By", "")
+            async with client.post(self._url, json=body) as response:
+                result.served_by = response.headers.get("X-Served-By", "")
                 tail = b""
-                async for chunk in response.aiter_raw():
+                async for chunk in response.content.iter_any():
                     if result.first_token is None:
                         result.first_token = time.time() - result.sent_at
                     tail = (tail + chunk)[-16:]
             result.complete = b"[DONE]" in tail
             result.error = None if result.complete else "the stream was cut"
-        except httpx.HTTPError as error:
-            result.error = repr(error)
+        except aiohttp.ClientError as error:
+            result.error = f"{type(error).__name__}: {error}"
 
 
 def first_token_percentile(results: Sequence[Result], percentile: float) -> float:
