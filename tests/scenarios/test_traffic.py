@@ -62,6 +62,28 @@ def test_a_pool_that_is_slow_only_at_times_keeps_the_larger_probe():
     assert world["east"].weight == 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_with_every_pool_in_breach_the_one_that_is_mostly_on_time_covers(seed):
+    world = settled(seed=seed)
+    world["east"].slow_share, world["west"].slow_share = 1, 0.2
+    world.run(20)
+    assert east_weights(world.run(40)) == []
+    assert world["west"].weight >= 98
+    assert world.most_replicas <= 5
+
+    world["east"].slow_share = world["west"].slow_share = 0.01
+    world.run(40)
+    assert (world["east"].weight, world.ordered("west")) == (100, 1)
+
+
+def test_pools_that_are_equally_slow_are_not_warmed_for_one_another():
+    world = settled()
+    world["east"].slow_share = world["west"].slow_share = 1
+    world.run(30)
+    assert world.run(40) == []
+    assert world.ordered() == 3
+
+
 @pytest.mark.parametrize(("seconds_since_cut", "overloaded"), [(20, True), (90, False)])
 def test_load_explains_a_breach_only_if_it_shows_at_once(seconds_since_cut, overloaded):
     """Later load is what the others had no room for, and they must go on warming to take it."""

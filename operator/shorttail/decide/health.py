@@ -1,6 +1,7 @@
 """A pool's verdicts, and the cut in traffic that a breach earns it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import State
@@ -51,6 +52,12 @@ class Health:
         """Most samples miss, so a few are enough to tell when that ends."""
         breached = (v for v in self.verdicts if v.goal.enforced and v.significant)
         return any(verdict.over > verdict.samples.count / 2 for verdict in breached)
+
+    @property
+    def mostly_on_time(self) -> bool:
+        enforced = (v for v in self.verdicts if v.goal.enforced)
+        stuck = self.state is State.STALLED or self.failing_regardless_of_load
+        return self.measured and not stuck and all(v.over <= v.samples.count / 2 for v in enforced)
 
     @property
     def failing_regardless_of_load(self) -> bool:
@@ -142,6 +149,12 @@ def next_cut(
         return cut
     limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
     return replace(cut, limit=1.0 if limit > 0.85 else limit, since=now, rising=True)
+
+
+def lesser_evils(cuts: Mapping[str, Cut], healths: Mapping[str, Health]) -> set[str]:
+    """Of pools that are all cut, those that should cover for the ones that are far worse."""
+    worst = {name for name, cut in cuts.items() if cut.limit <= LEAST_PROBE}
+    return {name for name in cuts.keys() - worst if worst and healths[name].mostly_on_time}
 
 
 def with_more_replicas(cut: Cut | None, before: int, ready: int, now: float) -> Cut | None:

@@ -17,6 +17,7 @@ from shorttail.decide import (
     traffic,
 )
 from shorttail.decide.demand import Demand
+from shorttail.decide.health import lesser_evils
 from shorttail.decide.memory import Memory, PoolMemory, Shortage
 from shorttail.decide.orders import Need
 from shorttail.decide.plan import Plan, PoolPlan
@@ -67,6 +68,8 @@ def plan(
     limits = {name: cut.limit for name, cut in cuts.items() if cut.limit < 1}
     slow = {name for name in limits if not cuts[name].overloaded}
     searching = {name for name in slow if cuts[name].retrieval}
+    if slow >= {pool.name for pool in placement.eligible(pools)}:
+        slow -= lesser_evils({name: cuts[name] for name in slow - searching}, seen.healths)
     each = seen.capacity or capacity.assumed(demand, placement.preferred(pools))
 
     def supply_despite(shortages: Mapping[str, Shortage]) -> Supply:
