@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 
+from shorttail.decide.capacity import load_explains
 from shorttail.decide.health import assess, next_cut
 from shorttail.decide.histogram import Histogram, Samples
-from shorttail.decide.memory import Cut
+from shorttail.decide.memory import Cut, Learned
 from shorttail.decide.policy import resolve
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.snapshot import Load, Pool
 from tests.support.specs import GATEWAY, TWO_REGIONS, spec
 from tests.support.world import World
 
@@ -92,6 +93,16 @@ def test_load_explains_a_breach_only_if_it_shows_at_once(seconds_since_cut, over
     health = assess(policy, Pool("p", evidence=(late,)))
     cut = next_cut(policy, Cut(0.02, 0, 0), health, 0.5, True, seconds_since_cut)
     assert (cut.overloaded, cut.limit) == (overloaded, 0.35 if overloaded else 0.02)
+
+
+@pytest.mark.parametrize(
+    ("arriving", "waiting", "explained"),
+    [(4.3, 0, False), (4.6, 0, True), (3.5, 2, True), (3, 2, False)],
+)
+def test_without_a_queue_only_load_beyond_chance_explains_a_breach(arriving, waiting, explained):
+    policy = resolve(spec(**ROUTED), scrape_seconds=15)
+    pool = Pool("p", replicas=1, ready=1, load=Load(arriving=arriving, waiting=waiting))
+    assert load_explains(policy, Learned(), pool) == explained
 
 
 def test_going_back_traffic_leaves_before_replicas_do():

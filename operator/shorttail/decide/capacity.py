@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shorttail.api.sla import Metric
+from shorttail.decide.demand import chance
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Learned
 from shorttail.decide.policy import Policy
@@ -45,8 +46,12 @@ def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
     if policy.capacity is not None:
         if has_slowed(pool, policy.capacity):
             return False
-        enough = _AS_FAST_AS_EVER if pool.load.waiting else 1
-        return pool.load.arriving / pool.serving > enough * policy.capacity
+        room = policy.capacity * pool.serving
+        if pool.load.waiting:
+            return pool.load.arriving > _AS_FAST_AS_EVER * room
+        # With no queue to bear it out, a count that chance could give explains nothing.
+        doubt = 0 if _has_queued(pool.load) else 2 * chance(room, policy.load_window_seconds)
+        return pool.load.arriving > room + doubt
     if fullness := _fullness(pool):
         return _served(pool) / fullness >= _AS_FAST_AS_EVER * learned.best
     return _at_new_heights(policy, learned, pool)
@@ -62,13 +67,13 @@ def _fullness(pool: Pool) -> float | None:
     load = pool.load
     if load.standing_queue:
         return 1.0
-    if (
-        load.batch_limit
-        and load.running
-        and load.mean_waiting > _REAL_WAIT_SECONDS * load.finishing
-    ):
+    if load.batch_limit and load.running and _has_queued(load):
         return min(1.0, load.running / pool.serving / load.batch_limit)
     return None
+
+
+def _has_queued(load: Load) -> bool:
+    return load.mean_waiting > _REAL_WAIT_SECONDS * load.finishing
 
 
 def _at_new_heights(policy: Policy, learned: Learned, pool: Pool) -> bool:
