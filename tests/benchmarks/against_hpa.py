@@ -167,10 +167,11 @@ def main():
         columns = ("offset_seconds", "input_tokens", "output_tokens")
         rows = [[float(row[column]) for column in columns] for row in csv.DictReader(trace)]
     # Answers are much longer in some parts of the trace, which would decide a phase by itself.
-    sizes = random.Random(int(sys.argv[2]) if sys.argv[2:] else 0).sample(
-        [row[1:] for row in rows], len(rows)
-    )
+    seed = int(sys.argv[2]) if sys.argv[2:] else 0
+    sizes = random.Random(seed).sample([row[1:] for row in rows], len(rows))
     rows = [[row[0], *size] for row, size in zip(rows, sizes, strict=True)]
+    # One rush during a cold start can decide a run, so each seed begins elsewhere in the trace.
+    rows = rows[seed * 1000 % (len(rows) // 2) :]
     capacities = [
         round(swept(hardware, lambda rate: paced(rows, lambda _: rate, 5000 / rate)), 2)
         for hardware in (PRIMARY, SMALL)
