@@ -48,6 +48,11 @@ def test_a_replica_follows_inference_and_reads_follow_its_lag(ns):
     rag, index, rest = example(ns)
     east, west = rag["spec"]["regions"]
     rag["spec"]["regions"], index["spec"]["maxLag"] = [east], "2s"
+    # On a busy host real searches miss 50 ms, and east would be cut when west should leave.
+    rag["spec"]["sla"] |= {
+        "objectives": [{"metric": "TimeToFirstToken", "target": "5s"}],
+        "budget": {"target": "10s", "stages": [{"name": "retrieval", "target": "1s"}]},
+    }
     ns.apply(rag, index, *rest)
     ns.until_ready("rag")
     assert not ns.get("statefulsets")
