@@ -53,8 +53,8 @@ def mid_breach(ns):
         eventually(lambda: ns.weights("chat") == {"chat-east": 2, "chat-west": 98})
         before = untouched()
         yield
+        eventually(lambda: sum(result.complete for result in load.results) > 20)
         assert untouched() == before
-    assert sum(result.complete for result in load.results) > 20
     assert not [result.error for result in load.results if result.error]
 
 
