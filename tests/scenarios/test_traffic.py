@@ -64,15 +64,18 @@ def test_a_pool_that_is_slow_only_at_times_keeps_the_larger_probe():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_with_every_pool_in_breach_the_one_that_is_mostly_on_time_covers(seed):
-    world = settled(seed=seed)
+@pytest.mark.parametrize("percentile", [95, 99])
+def test_with_every_pool_in_breach_the_one_that_is_mostly_on_time_covers(percentile, seed):
+    objective = {"metric": "TimeToFirstToken", "target": "750ms", "percentile": percentile}
+    world = settled(seed=seed, sla={"objectives": [objective]})
     world["east"].slow_share, world["west"].slow_share = 1, 0.2
     world.run(20)
+    world.restart()
     assert east_weights(world.run(40)) == []
     assert world["west"].weight >= 98
     assert world.most_replicas <= 5
 
-    world["east"].slow_share = world["west"].slow_share = 0.01
+    world["east"].slow_share = world["west"].slow_share = 0.001
     world.run(40)
     assert (world["east"].weight, world.ordered("west")) == (100, 1)
 

@@ -2798,6 +2798,10 @@ spec:
                           description: Whether slow retrieval explained it, so that no replicas are ordered
                             to cover for it.
                           type: boolean
+                        mostlyLate:
+                          description: Whether most of what it still gets is late, so that even a pool
+                            in breach covers for it.
+                          type: boolean
                       required:
                       - limitPercent
                       - since

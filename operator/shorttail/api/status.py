@@ -124,6 +124,8 @@ class CutStatus(Model):
     """Whether load explained the breach, so that more replicas lift the limit."""
     retrieval: bool = False
     """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
+    mostly_late: bool = False
+    """Whether most of what it still gets is late, so that even a pool in breach covers for it."""
 
 
 class ShortageStatus(Model):

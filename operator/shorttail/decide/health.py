@@ -1,7 +1,7 @@
 """A pool's verdicts, and the cut in traffic that a breach earns it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import State
@@ -50,14 +50,13 @@ class Health:
     @property
     def plainly_bad(self) -> bool:
         """Most samples miss, so a few are enough to tell when that ends."""
-        breached = (v for v in self.verdicts if v.goal.enforced and v.significant)
-        return any(verdict.over > verdict.samples.count / 2 for verdict in breached)
+        return any(v.goal.enforced and v.significant and v.mostly_over for v in self.verdicts)
 
     @property
     def mostly_on_time(self) -> bool:
         enforced = (v for v in self.verdicts if v.goal.enforced)
         stuck = self.state is State.STALLED or self.failing_regardless_of_load
-        return self.measured and not stuck and all(v.over <= v.samples.count / 2 for v in enforced)
+        return self.measured and not stuck and not any(v.mostly_over for v in enforced)
 
     @property
     def failing_regardless_of_load(self) -> bool:
@@ -135,8 +134,9 @@ def next_cut(
         # Less load mends an overloaded pool. One that is slow for another reason stays slow.
         limit = max(probe_share(policy), round(share * OVERLOADED_KEEPS, 2) if overloaded else 0)
         if cut and limit >= cut.limit:
-            least = health.plainly_bad and not (overloaded or cut.rising)
-            return replace(cut, limit=LEAST_PROBE if least else cut.limit, suspect_at=now)
+            if health.plainly_bad and not (overloaded or cut.rising):
+                cut = replace(cut, limit=LEAST_PROBE, mostly_late=True)
+            return replace(cut, suspect_at=now)
         relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
         return Cut(limit, now, now, relapses, overloaded=overloaded, retrieval=retrieval)
     if cut is None:
@@ -148,13 +148,23 @@ def next_cut(
     if now < next_rise(policy, cut, health.measured):
         return cut
     limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
-    return replace(cut, limit=1.0 if limit > 0.85 else limit, since=now, rising=True)
+    limit = 1.0 if limit > 0.85 else limit
+    return replace(cut, limit=limit, since=now, rising=True, mostly_late=False)
 
 
-def lesser_evils(cuts: Mapping[str, Cut], healths: Mapping[str, Health]) -> set[str]:
-    """Of pools that are all cut, those that should cover for the ones that are far worse."""
-    worst = {name for name, cut in cuts.items() if cut.limit <= LEAST_PROBE}
-    return {name for name in cuts.keys() - worst if worst and healths[name].mostly_on_time}
+def slow_pools(
+    cuts: Mapping[str, Cut], healths: Mapping[str, Health], eligible: Collection[str]
+) -> tuple[set[str], set[str]]:
+    """The limited pools that more replicas would not mend: by their engines, and by retrieval.
+
+    When that is every pool, those that are mostly on time are excused, to cover for the far worse.
+    """
+    slow = {name for name, cut in cuts.items() if cut.limit < 1 and not cut.overloaded}
+    searching = {name for name in slow if cuts[name].retrieval}
+    engines = slow - searching
+    if slow.issuperset(eligible) and any(cuts[name].mostly_late for name in engines):
+        engines = {n for n in engines if cuts[n].mostly_late or not healths[n].mostly_on_time}
+    return engines, searching
 
 
 def with_more_replicas(cut: Cut | None, before: int, ready: int, now: float) -> Cut | None:

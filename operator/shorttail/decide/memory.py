@@ -19,6 +19,8 @@ class Cut:
     """It had too much for its replicas, so more replicas lift the limit."""
     retrieval: bool = False
     """Its searches were slow, which neither more replicas nor a smaller model would mend."""
+    mostly_late: bool = False
+    """Most of what it still got was late, which its few samples may not show again for a while."""
 
 
 @dataclass(frozen=True, slots=True)

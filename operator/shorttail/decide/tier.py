@@ -17,7 +17,7 @@ from shorttail.decide import (
     traffic,
 )
 from shorttail.decide.demand import Demand
-from shorttail.decide.health import lesser_evils
+from shorttail.decide.health import slow_pools
 from shorttail.decide.memory import Memory, PoolMemory, Shortage
 from shorttail.decide.orders import Need
 from shorttail.decide.plan import Plan, PoolPlan
@@ -66,10 +66,8 @@ def plan(
 
     # Place it where GPUs can be had, and share the traffic among what is ready now.
     limits = {name: cut.limit for name, cut in cuts.items() if cut.limit < 1}
-    slow = {name for name in limits if not cuts[name].overloaded}
-    searching = {name for name in slow if cuts[name].retrieval}
-    if slow >= {pool.name for pool in placement.eligible(pools)}:
-        slow -= lesser_evils({name: cuts[name] for name in slow - searching}, seen.healths)
+    lagging, searching = slow_pools(cuts, seen.healths, [p.name for p in placement.eligible(pools)])
+    slow = lagging | searching
     each = seen.capacity or capacity.assumed(demand, placement.preferred(pools))
 
     def supply_despite(shortages: Mapping[str, Shortage]) -> Supply:
@@ -87,7 +85,7 @@ def plan(
     planned = max(
         demand, snapshot.outlook.rate if snapshot.outlook else demand / sizing.TARGET_UTILISATION
     )
-    covered = {name: limits[name] for name in slow - searching}
+    covered = {name: limits[name] for name in lagging}
     stuck = {
         p.name: p.serving for p in supply.eligible if needs.is_stuck(p, seen.lead_seconds, now)
     }

@@ -43,6 +43,10 @@ class Verdict:
         """More samples missed than the goal allows, however few there are."""
         return self.over > self.goal.allowed_share * self.samples.count
 
+    @property
+    def mostly_over(self) -> bool:
+        return self.over > self.samples.count / 2
+
 
 def judge(goal: Goal, evidence: Evidence, requests: float | None = None) -> Verdict:
     if isinstance(evidence, Problem):
