@@ -61,7 +61,7 @@ def test_a_peer_that_touches_its_fallback_gives_back_the_excess_and_not_everythi
     pair = Pair(seed, fallback=FALLBACK)
     pair.east.demand = 20
     pair.run(10)
-    assert all(15 <= east <= 45 and west == 0 for east, west in pair.run(60))
+    assert all(5 <= east <= 45 and west == 0 for east, west in pair.run(60))
 
 
 @pytest.mark.parametrize("seed", range(3))

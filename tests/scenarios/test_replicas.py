@@ -1,8 +1,13 @@
 import pytest
 
 from shorttail.api.conditions import State
+from shorttail.decide.histogram import Samples
+from shorttail.decide.loop import decide
+from shorttail.decide.memory import Memory
+from shorttail.decide.policy import resolve
 from shorttail.decide.sizing import replicas_for
-from tests.support.specs import GATEWAY, TWO_REGIONS
+from shorttail.decide.snapshot import Load, Pool, Snapshot
+from tests.support.specs import GATEWAY, TWO_REGIONS, spec
 from tests.support.world import MONDAY, World
 
 KNOWN = {"capacity": {"requestsPerSecond": 4}}
@@ -79,6 +84,18 @@ def test_a_peak_that_passed_during_a_shortage_is_not_bought_after_it():
 @pytest.mark.parametrize("capacity", [1.5, 1.6, 2.7])
 def test_demand_that_exactly_fills_its_replicas_needs_no_more(capacity):
     assert replicas_for(3 * capacity, capacity) == 3
+
+
+@pytest.mark.parametrize(
+    ("capacity", "rate", "replicas"),
+    [(0.5, 0.95, 2), (0.5, 1.01, 3), (50, 91, 2), (50, 92, 3)],
+    ids=["chance", "beyond capacity", "chance at scale", "beyond chance"],
+)
+def test_without_a_forecast_chance_orders_nothing_while_there_is_room(capacity, rate, replicas):
+    policy = resolve(spec(model={"capacity": {"requestsPerSecond": capacity}}), scrape_seconds=15)
+    pool = Pool("p", replicas=2, ready=2, load=Load(arriving=rate), evidence=(Samples(),))
+    plan = decide(policy, Snapshot((pool,), (Samples(),)), Memory(for_load=2), MONDAY)
+    assert plan.pools[0].replicas == replicas
 
 
 def test_replicas_go_only_after_the_dip_has_lasted():

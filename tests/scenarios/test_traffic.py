@@ -80,6 +80,39 @@ def test_with_every_pool_in_breach_the_one_that_is_mostly_on_time_covers(percent
     assert (world["east"].weight, world.ordered("west")) == (100, 1)
 
 
+def test_a_slow_pool_does_not_grow_with_demand_until_its_traffic_returns():
+    world = settled(model={"capacity": {"requestsPerSecond": 4}, "replicas": {"max": 20}})
+    world["east"].slow_share = 1
+    world.run(15)
+    world.demand = 13
+    world.run(30)
+    assert (world.ordered("east"), world.ready("west") >= 4) == (2, True)
+
+    world["east"].slow_share = 0.01
+    world.run(20)
+    world.sent = world.slow = 0
+    world.run(30)
+    assert (world["east"].weight, world.ordered("west")) == (100, 1)
+    assert world.slow < 0.05 * world.sent
+
+
+def test_a_window_is_met_while_a_pool_is_slow():
+    office = {"name": "office", "start": "01:00", "end": "02:00", "replicas": 7}
+    world = settled(prewarm={"windows": [office]})
+    world["east"].slow_share = 1
+    world.run(31)
+    assert world.ready() >= 7
+
+
+def test_pools_that_are_all_slow_still_grow_with_demand():
+    world = settled()
+    world["east"].slow_share = world["west"].slow_share = 1
+    world.run(15)
+    world.demand = 13
+    world.run(30)
+    assert world.ready() >= 4
+
+
 def test_pools_that_are_equally_slow_are_not_warmed_for_one_another():
     world = settled()
     world["east"].slow_share = world["west"].slow_share = 1

@@ -1,6 +1,6 @@
 """What each pool needs: replicas for its own share, and for what it takes from others."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from shorttail.api.conditions import Reason
@@ -59,6 +59,18 @@ def assess(
             carrying = min(pool.replicas, max(0, sum(supply.home.values()) - warm))
         minimum = 0 if pool.managed else min(pool.min_replicas, pool.replicas)
         needs[pool.name] = Need(minimum, carrying, covering=0, home=0, leaving=True)
+    return needs if pinned else _without_idle_growth(needs, supply, slow)
+
+
+def _without_idle_growth(
+    needs: dict[str, Need], supply: Supply, slow: Collection[str]
+) -> dict[str, Need]:
+    """A slow pool does not grow for a share that others have been given replicas to serve."""
+    elsewhere = sum(max(0, n.covering - n.home) for name, n in needs.items() if name not in slow)
+    for pool in (pool for pool in supply.eligible if pool.name in slow):
+        need = needs[pool.name]
+        spared = min(elsewhere, max(0, need.home - pool.replicas))
+        needs[pool.name], elsewhere = replace(need, home=need.home - spared), elsewhere - spared
     return needs
 
 

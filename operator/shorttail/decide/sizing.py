@@ -29,6 +29,8 @@ class Sizing:
     for_demand: int
     for_queue: int
     maximum: int
+    planned_rate: float
+    """Requests a second to have ready, headroom included."""
 
     @property
     def floor(self) -> int:
@@ -59,14 +61,12 @@ def size(
 ) -> Sizing:
     """`before` is what the load last asked for."""
     outlook, capacity, for_forecast = snapshot.outlook, seen.capacity, None
+    live = _less_noise(policy, rate, before * (capacity or 0), has_forecast=outlook is not None)
     if capacity is None:
         for_demand = _without_capacity(snapshot, rate)
     elif outlook is None:
-        for_demand = replicas_for(rate, capacity * TARGET_UTILISATION, before)
+        for_demand = replicas_for(live, capacity * TARGET_UTILISATION, before)
     else:
-        # Noise is for the headroom to cover. A replica ordered for it is cancelled while it loads.
-        room = before * capacity
-        live = min(rate, room) if rate < room + chance(room, policy.load_window_seconds) else rate
         for_demand = replicas_for(live, capacity)
         ahead = outlook.rate if outlook.expected > _SILENCE else 0
         for_forecast = replicas_for(max(live, ahead), capacity, before)
@@ -80,8 +80,23 @@ def size(
         for_demand = max(1, for_demand)
     window = policy.schedule.due(now, seen.lead_seconds)
     return Sizing(
-        policy.min_replicas, window, for_forecast, for_demand, for_queue, policy.max_replicas
+        minimum=policy.min_replicas,
+        window=window,
+        for_forecast=for_forecast,
+        for_demand=for_demand,
+        for_queue=for_queue,
+        maximum=policy.max_replicas,
+        planned_rate=max(live, outlook.rate) if outlook else live / TARGET_UTILISATION,
     )
+
+
+def _less_noise(policy: Policy, rate: float, room: float, *, has_forecast: bool) -> float:
+    """Noise is for the headroom to cover. A replica ordered for it is cancelled while it loads."""
+    full = room if has_forecast else room * TARGET_UTILISATION
+    doubt = chance(room, policy.load_window_seconds)
+    # Only a forecast would notice demand that stays just beyond capacity.
+    believed_from = full + doubt if has_forecast else min(full + doubt, room)
+    return min(rate, full) if rate < believed_from else rate
 
 
 def replicas_for(rate: float, capacity: float, before: int | None = None) -> int:

@@ -82,16 +82,13 @@ def plan(
     weights = _weights(policy, supply, usual, seen, local, memory, now)
 
     # Order what each pool needs.
-    planned = max(
-        demand, snapshot.outlook.rate if snapshot.outlook else demand / sizing.TARGET_UTILISATION
-    )
     covered = {name: limits[name] for name in lagging}
     stuck = {
         p.name: p.serving for p in supply.eligible if needs.is_stuck(p, seen.lead_seconds, now)
     }
 
     def needs_of(given: Supply) -> dict[str, Need]:
-        pinned = bool(policy.pinned_weights)
+        planned, pinned = size.planned_rate, bool(policy.pinned_weights)
         return needs.assess(given, weights, steered, demand, planned, covered, stuck, pinned)
 
     needed = needs_of(supply)
