@@ -29,8 +29,8 @@ RATE, MOST, REGIONS = 4, 10, ("east", "west")
 PHASES = {"warm-up": 30, "slow region": 420, "recovery": 70, "calm": 200, "3x burst": 120}
 COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x burst")}
 """The phases whose GPU-seconds are compared, for each kind of trouble."""
-IN_FLIGHT = (6, 8, 10, 12, 16, 24)
-"""The HPA's targets, in requests for each pod."""
+IN_FLIGHT = (6, 8, 10, 12, 16, 24, 32, 40)
+"""The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper."""
 DOWN_SECONDS = 50
 """Kubernetes's own five minutes."""
 TURN_SECONDS = 50
@@ -107,7 +107,7 @@ def install_shorttail(ns, capacities, with_fallback):
 
 
 async def race(fleets, requests):
-    """For each fleet, its results and its GPU-seconds by phase."""
+    """For each fleet, its results and GPU-seconds by phase, and its replicas as its burst began."""
     waits = {name: turn * TURN_SECONDS for turn, name in enumerate(fleets)}
     scripts = {name: with_wait(requests, wait) for name, wait in waits.items()}
     loads = {
@@ -115,6 +115,7 @@ async def race(fleets, requests):
     }
     sending = asyncio.gather(*(loads[name].send(script) for name, script in scripts.items()))
     began, cost, slow, behind = time.monotonic(), defaultdict(Counter), False, 0
+    warm = Counter()
     names = {ns.name: name for name, ns in fleets.items()}
     for second in range(sum(PHASES.values()) + max(waits.values())):
         await asyncio.sleep(began + second - time.monotonic())
@@ -126,16 +127,19 @@ async def race(fleets, requests):
         for deployment in everything.json()["items"]:
             if name := names.get(deployment["metadata"]["namespace"]):
                 cost[name][phase_at(second, waits[name])] += deployment["spec"]["replicas"]
+                if second == start_of("3x burst") + waits[name]:
+                    warm[name] += deployment["status"].get("readyReplicas", 0)
     await sending
     print(f"The benchmark's own clock fell at most {behind:.2f} s behind")
     results = {name: defaultdict(list) for name in fleets}
     for name, script in scripts.items():
         for request, result in zip(script, loads[name].results, strict=True):
             results[name][phase_at(request.offset, waits[name])].append(result)
-    return results, cost
+    return results, cost, warm
 
 
-def report(results, cost):
+def report(results, cost, warm):
+    print("Replicas that were ready as the burst began:", dict(warm))
     for kind, phases in COSTED.items():
         print(f"{kind}, {len(results['Shorttail'][kind])} requests:")
         late, spent = {}, {name: sum(cost[name][phase] for phase in phases) for name in results}
