@@ -2799,9 +2799,9 @@ spec:
                             to cover for it.
                           type: boolean
                         mostlyLate:
+                          type: boolean
                           description: Whether most of what it still gets is late, so that even a pool
                             in breach covers for it.
-                          type: boolean
                       required:
                       - limitPercent
                       - since

@@ -124,7 +124,7 @@ class CutStatus(Model):
     """Whether load explained the breach, so that more replicas lift the limit."""
     retrieval: bool = False
     """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
-    mostly_late: bool = False
+    mostly_late: bool | None = None
     """Whether most of what it still gets is late, so that even a pool in breach covers for it."""
 
 

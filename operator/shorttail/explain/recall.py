@@ -65,7 +65,7 @@ def _tier(
 def _pool(pool: PoolStatus, now: float) -> PoolMemory:
     cut = shortage = None
     if was := pool.cut:
-        flags = (was.rising, was.overloaded, was.retrieval, was.mostly_late)
+        flags = (was.rising, was.overloaded, was.retrieval, bool(was.mostly_late))
         cut = Cut(was.limit_percent / 100, moment(was.since), now, was.relapses, *flags)
     if short := pool.shortage:
         reason = (

@@ -188,6 +188,6 @@ def _pool(plan: PoolPlan) -> PoolStatus:
             rising=cut.rising,
             overloaded=cut.overloaded,
             retrieval=cut.retrieval,
-            mostly_late=cut.mostly_late,
+            mostly_late=cut.mostly_late or None,
         ),
     )
