@@ -25,12 +25,14 @@ from tests.support import adapter
 from tests.support.cluster import eventually, in_region, namespace, resource, route, run, workload
 from tests.support.specs import FALLBACK
 
-RATE, MOST, REGIONS = 4, 10, ("east", "west")
+RATE, LEAST, MOST, REGIONS = 4, 2, 10, ("east", "west")
 PHASES = {"warm-up": 30, "slow region": 420, "recovery": 70, "calm": 200, "3x burst": 120}
 COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x burst")}
 """The phases whose GPU-seconds are compared, for each kind of trouble."""
 IN_FLIGHT = (6, 8, 10, 12, 16, 24, 32, 40)
 """The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper."""
+FLOOR, FLOOR_IN_FLIGHT = 4, 24
+"""One fleet of each kind keeps enough for the burst, as a team that expected it would."""
 DOWN_SECONDS = 50
 """Kubernetes's own five minutes."""
 TURN_SECONDS = 50
@@ -82,15 +84,14 @@ def with_wait(requests, wait):
     ]
 
 
-def install_hpa(ns, in_flight):
+def install_hpa(ns, in_flight, least):
     engine = {"image": "vllm/vllm-openai", "args": ["test", *arguments(PRIMARY)]}
     engine["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
     for region in REGIONS:
         deployment, service = in_region(region, workload(region, engine))
         deployment["spec"]["replicas"] = 2
-        ns.apply(
-            deployment, service, adapter.autoscaler(region, in_flight, MOST // 2, DOWN_SECONDS)
-        )
+        hpa = adapter.autoscaler(region, in_flight, least // 2, MOST // 2, DOWN_SECONDS)
+        ns.apply(deployment, service, hpa)
     ns.apply(route(ns, "chat", dict.fromkeys(REGIONS, 1)))
 
 
@@ -99,7 +100,7 @@ def install_shorttail(ns, capacities, with_fallback):
         {"args": arguments(hardware), "capacity": {"requestsPerSecond": capacity}, "gpus": 0}
         for hardware, capacity in zip((PRIMARY, SMALL), capacities, strict=True)
     )
-    spec = {"model": primary | {"replicas": {"min": 4, "max": MOST}}, "sla": {"window": "20s"}}
+    spec = {"model": primary | {"replicas": {"min": FLOOR, "max": MOST}}, "sla": {"window": "20s"}}
     if with_fallback:
         spec["fallback"] = FALLBACK | small | {"maxTrafficPercent": 50, "replicas": {"max": 2}}
     regions = [{"name": name} for name in REGIONS]
@@ -156,10 +157,16 @@ def report(results, cost, warm):
             )
         peers = [name for name in results if "HPA" in name]
         for ours in (name for name in results if name not in peers):
-            affordable = [name for name in peers if spent[name] <= spent[ours]]
-            best = min(affordable, key=late.get) if affordable else min(peers, key=spent.get)
-            dearer = "" if affordable else ", the cheapest, which cost more"
-            print(f"  {ours} had {late[ours] / max(1, late[best]):.2f} of {best}{dearer}")
+            alike = [name for name in peers if ("floor" in name) == ("floor" in ours)]
+            print(f"  {ours}, at the same minimum: {compared(ours, alike, late, spent)}")
+            print(f"  {ours}, at any minimum: {compared(ours, peers, late, spent)}")
+
+
+def compared(ours, peers, late, spent):
+    affordable = [name for name in peers if spent[name] <= spent[ours]]
+    best = min(affordable, key=late.get) if affordable else min(peers, key=spent.get)
+    dearer = "" if affordable else ", the cheapest, which cost more"
+    return f"{late[ours] / max(1, late[best]):.2f} of {best}{dearer}"
 
 
 def is_late(result):
@@ -189,20 +196,23 @@ def main():
     with ExitStack() as stack:
         stack.enter_context(adapter.serving(stack.enter_context(namespace())))
         fleets = {}
-        for name in ("Shorttail", "Shorttail with a fallback"):
+        for name in ("Shorttail", "Shorttail with a fallback", "Shorttail with a floor"):
             fleets[name] = stack.enter_context(namespace())
             install_shorttail(fleets[name], capacities, "fallback" in name)
         for in_flight in IN_FLIGHT:
             ns = fleets[f"HPA at {in_flight} in flight"] = stack.enter_context(namespace())
-            install_hpa(ns, in_flight)
+            install_hpa(ns, in_flight, LEAST)
+        ns = stack.enter_context(namespace())
+        fleets[f"HPA at {FLOOR_IN_FLIGHT} in flight with a floor"] = ns
+        install_hpa(ns, FLOOR_IN_FLIGHT, FLOOR)
         for ns in fleets.values():
             ns.kubectl(
                 "wait", "--for=condition=Available", "deployments", "--all", "--timeout=200s"
             )
             ns.until_routed()
-        # Every fleet starts with four replicas, and may then fall to two.
+        # Every fleet starts with four replicas, and those without a floor may then fall to two.
         for name in ("Shorttail", "Shorttail with a fallback"):
-            fleets[name].patch("chat", {"model": {"replicas": {"min": 2}}})
+            fleets[name].patch("chat", {"model": {"replicas": {"min": LEAST}}})
         eventually(lambda: "<unknown>" not in run("kubectl", "get", "hpa", "-A").stdout)
         report(*asyncio.run(race(fleets, requests)))
 

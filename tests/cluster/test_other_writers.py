@@ -26,7 +26,7 @@ def until_declined(ns, name, because):
 
 
 def test_another_scaler_is_named_and_offered_a_recommendation(ns):
-    ns.apply(*workload("theirs", ENGINE), adapter.autoscaler("theirs", 4, 8, 300))
+    ns.apply(*workload("theirs", ENGINE), adapter.autoscaler("theirs", 4, 1, 8, 300))
     ns.apply(scaling_to("chat", 2))
     until_declined(ns, "chat", "HorizontalPodAutoscaler theirs")
     eventually(

@@ -79,7 +79,7 @@ def serving(ns):
         yield
 
 
-def autoscaler(deployment, in_flight, most, down_seconds):
+def autoscaler(deployment, in_flight, least, most, down_seconds):
     target = {"type": "AverageValue", "averageValue": f"{round(1000 * in_flight)}m"}
     # Kubernetes's own limits on growth, over a period shortened like everything else.
     policies = [
@@ -92,6 +92,7 @@ def autoscaler(deployment, in_flight, most, down_seconds):
         "metadata": {"name": deployment},
         "spec": {
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment},
+            "minReplicas": least,
             "maxReplicas": most,
             "metrics": [
                 {"type": "Pods", "pods": {"metric": {"name": "in_flight"}, "target": target}}
