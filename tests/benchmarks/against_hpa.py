@@ -29,8 +29,9 @@ RATE, LEAST, MOST, REGIONS = 4, 2, 10, ("east", "west")
 PHASES = {"warm-up": 30, "slow region": 420, "recovery": 70, "calm": 200, "3x burst": 120}
 COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x burst")}
 """The phases whose GPU-seconds are compared, for each kind of trouble."""
-IN_FLIGHT = (6, 8, 10, 12, 16, 24, 32, 40)
-"""The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper."""
+IN_FLIGHT = (8, 16, 24, 32, 40)
+"""The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper.
+More fleets than these fill two slow cores, and then the host is what makes requests late."""
 FLOOR, FLOOR_IN_FLIGHT = 4, 24
 """One fleet of each kind keeps enough for the burst, as a team that expected it would."""
 DOWN_SECONDS = 50
