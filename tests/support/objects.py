@@ -50,6 +50,10 @@ def pod(name, ready_for=600):
     return body(name, metadata, spec={}, status={"conditions": [ready]})
 
 
+def leaving(pod):
+    return pod | {"metadata": pod["metadata"] | {"deletionTimestamp": stamp(NOW)}}
+
+
 def cluster_with(*pods, **changes):
     cluster = Cluster(lambda key: None)
     cluster.put(kinds.AI_DEPLOYMENT, body("chat", spec=raw_spec(**changes)))
@@ -58,8 +62,8 @@ def cluster_with(*pods, **changes):
     return cluster
 
 
-def observed(cluster, figures):
-    """`figures` gives each pod's numbers. Every pod that has an age has fast samples too."""
+def observed(cluster, figures, without_samples=()):
+    """`figures` gives each pod's numbers. A pod that has an age has fast samples too."""
     resource = cluster.get(KEY)
     intent = interpret(resource.spec, SETTINGS)
     tables = {query: Table() for query in intent.questions.recent}
@@ -67,7 +71,7 @@ def observed(cluster, figures):
         for figure, value in numbers.items():
             if value is not None and figure in intent.questions.figures:
                 tables[intent.questions.figures[figure]].numbers[name] = value
-        if numbers.get(Figure.AGE) is not None:
+        if numbers.get(Figure.AGE) is not None and name not in without_samples:
             tables[intent.questions.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
     readings = Readings({query: {"ns": table} for query, table in tables.items()})
     hint = no_target_hint(intent.spec, with_pod_monitors=True)

@@ -6,7 +6,17 @@ from shorttail.observe.cluster import Cluster, Key, View
 from shorttail.observe.questions import Figure
 from shorttail.observe.records import Pod, Service
 from shorttail.runtime.aideployments import interpret
-from tests.support.objects import HEALTHY, KEY, NOW, SETTINGS, body, cluster_with, observed, pod
+from tests.support.objects import (
+    HEALTHY,
+    KEY,
+    NOW,
+    SETTINGS,
+    body,
+    cluster_with,
+    leaving,
+    observed,
+    pod,
+)
 from tests.support.specs import raw_spec
 
 
@@ -50,6 +60,28 @@ def test_a_new_pod_is_given_time_to_be_scraped():
     assert (
         observed(cluster_with(pod("b", ready_for=20)), {}).blind.reason is Reason.AWAITING_METRICS
     )
+
+
+@pytest.mark.parametrize(
+    ("changing", "scrapes"),
+    [
+        pytest.param(pod("b", ready_for=20), 2, id="new"),
+        pytest.param(pod("b", ready_for=90), 1, id="found late by Prometheus"),
+        pytest.param(pod("b") | {"status": {}}, 4, id="loading or crashed"),
+        pytest.param(leaving(pod("b")), 4, id="leaving"),
+    ],
+)
+def test_a_pod_that_comes_or_goes_between_two_queries_lacks_no_metric(changing, scrapes):
+    figures = {"a": HEALTHY, "b": HEALTHY | {Figure.SCRAPES: scrapes}}
+    (samples,) = observed(cluster_with(pod("a"), changing), figures, {"b"}).evidence
+    assert samples.count == 50
+
+
+def test_a_settled_pod_without_the_histogram_is_not_hidden_by_those_with_it():
+    figures = {"a": HEALTHY, "b": HEALTHY}
+    (problem,) = observed(cluster_with(pod("a"), pod("b", ready_for=60)), figures, {"b"}).evidence
+    assert problem.reason is Reason.METRIC_MISSING
+    assert "vllm:time_to_first_token_seconds" in problem.message
 
 
 def test_an_engine_whose_series_appear_on_first_use_may_have_an_idle_pod():

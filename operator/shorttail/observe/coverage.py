@@ -27,6 +27,11 @@ class Coverage:
     def measured(self, pod: Pod) -> bool:
         return self.fresh(pod) and self.figures[Figure.SCRAPES].get(pod.name, 0) >= 2
 
+    def settled(self, pod: Pod) -> bool:
+        """Ready and scraped for long enough that what it lacks means something."""
+        ready_for = self.now - (pod.ready_at or self.now)
+        return pod.ready and ready_for >= self.load_window_seconds and self.measured(pod)
+
     def gap(self, pod: Pod, others_measured: bool) -> Problem | None:
         """Why the figures cannot be trusted without this ready pod, if so."""
         if self.measured(pod) or (self.questions.preset.held and self.questions.heartbeat == "up"):

@@ -74,6 +74,7 @@ class _Join:
         self._pods = [pod for site in sites for pod in site.pods]
         self._fresh = [pod.name for pod in self._pods if self._coverage.fresh(pod)]
         self._fresh += [promql.as_pod(site.pool.name) for site in sites if site.entrance]
+        self._settled = {pod.name for pod in self._pods if self._coverage.settled(pod)}
         self._any_measured = any(map(self._coverage.measured, self._pods))
         self._workloads = {site.pool.name[:WORKLOAD_NAME_LENGTH] for site in sites}
 
@@ -88,8 +89,7 @@ class _Join:
         alive = [pod.name for pod in site.pods if pod.gone_at is None and pod.name in fresh] + door
         counts_requests = Figure.REQUESTS in self._questions.figures
         requests = self._sum(Figure.REQUESTS, fresh) if counts_requests else None
-        settled = (pod for pod in ready if self._now - (pod.ready_at or 0) >= self._span)
-        watched = (pod.name for pod in settled if self._coverage.measured(pod))
+        settled = (pod.name for pod in ready if pod.name in self._settled)
         searches, at_index = self._searches(site.pool.region, fresh)
         return replace(
             site.pool,
@@ -104,7 +104,7 @@ class _Join:
                 self._evidence(source, fresh, blind) for source in self._questions.objectives
             ),
             requests=requests,
-            stalled=() if self._failure else tuple(p for p in watched if self._stalled(p)),
+            stalled=() if self._failure else tuple(filter(self._stalled, settled)),
         )
 
     def whole(self, source: Source, parts: list[Evidence]) -> Evidence:
@@ -203,7 +203,9 @@ class _Join:
         if isinstance(found, Problem) or elsewhere:
             return found or Samples()
         silent = self._questions.preset.silent_until_used
-        owing = (pod for pod in pods if not silent or self._sum(Figure.REQUESTS, [pod]))
+        # Queries are answered moments apart, so a pod that comes or goes is in only some answers.
+        settled = self._settled.intersection(pods)
+        owing = (pod for pod in settled if not silent or self._sum(Figure.REQUESTS, [pod]))
         if any(self._gather(source, evidence.these([pod])) is None for pod in owing):
             return coverage.missing(self._questions, source.metric)
         return found or Samples()
