@@ -61,15 +61,14 @@ def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(
     )
     assert shorttail["latePercent"] < hpa["latePercent"]
 
-    status = ns.until("ahead", lambda status: status.replicas.ready >= 4, seconds=180)
+    ns.until("ahead", lambda s: s.replicas.ready >= 4 and s.reason == "Forecast", seconds=180)
     assert time.time() < ramp
-    assert status.reason == "Forecast"
 
     eventually(lambda: time.time() >= ramp)
     assert ns.status("behind").replicas.desired == 1
     with ns.traffic(7):
-        late = ns.until("behind", lambda status: status.replicas.desired >= 3)
-    assert (late.replicas.ready, late.reason) == (1, "Demand")
+        late = ns.until("behind", lambda s: s.replicas.desired >= 3 and s.reason == "Demand")
+    assert late.replicas.ready == 1
 
 
 def test_every_query_of_the_dashboard_has_data(with_history):

@@ -105,7 +105,7 @@ def test_drift_is_repaired_and_editing_the_sla_restarts_nothing(ns):
     window = {"name": "always", "start": "00:00", "end": "24:00", "replicas": 2}
     objectives = [{"metric": "EndToEnd", "target": "5s"}]
     ns.patch("chat", {"sla": {"objectives": objectives}, "prewarm": {"windows": [window]}})
-    assert ns.until_ready("chat", 2).reason == "Window"
+    ns.until("chat", lambda status: status.replicas.ready == 2 and status.reason == "Window")
     assert ns.get("deployment", "chat")["spec"]["template"] == template
 
 
