@@ -51,6 +51,8 @@ def test_helm_4_installs_everything_for_one_namespace_under_the_restricted_polic
             ns.until_ready("chat")
             assert not other.status("chat").conditions
             assert len(home.get("servicemonitors,prometheusrules,networkpolicies,pdb")) == 4
+            found_by_grafana = home.kubectl("get", "cm", "-l", "grafana_dashboard=1", "-o", "name")
+            assert found_by_grafana.stdout.split() == ["configmap/team-shorttail-dashboard"]
             assert "FAIL" not in run("shorttail", "doctor", check=False).stdout
 
             operator = f"system:serviceaccount:{home.name}:team-shorttail"

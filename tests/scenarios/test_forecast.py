@@ -8,6 +8,10 @@ import pytest
 
 from shorttail.decide.forecast import DAY
 from shorttail.decide.forecast.forecaster import Forecaster, Terms
+from shorttail.decide.memory import Memory
+from shorttail.runtime.intent import interpret
+from tests.support.objects import SETTINGS
+from tests.support.specs import raw_spec
 
 MONDAY = int(datetime(2025, 6, 2, tzinfo=UTC).timestamp() // 60)
 DUBLIN = ZoneInfo("Europe/Dublin")
@@ -109,6 +113,12 @@ def test_a_rebuilt_forecast_is_the_one_that_was_kept_up():
     for at, rate in enumerate(rates):
         kept_up.observe(np.array([MONDAY + at]), np.array([rate]))
     assert kept_up.outlook(60 * (MONDAY + len(rates))) == outlook(rates)
+
+
+@pytest.mark.parametrize(("forecast", "share"), [({}, 0.01), ({"shortfallPercent": 8}, 0.08)])
+def test_the_shortfall_comes_from_the_manifest(forecast, share):
+    policy = interpret(raw_spec(prewarm={"forecast": forecast}), SETTINGS).policy
+    assert Terms.of(policy, Memory()).shortfall == share
 
 
 @pytest.mark.parametrize("allowed", [0.02, 0.08])
