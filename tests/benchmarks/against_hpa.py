@@ -1,16 +1,16 @@
 """Shorttail beside the real HPA at several settings, in one run and on the same requests.
 
-shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv [SEED]
+shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv [SEED] [--floor]
 
 Time runs six times as fast as in a real cluster, for both: a cold start of 50 s stands for five
 minutes. The trace gives the requests' sizes and rhythm, at the rate of each phase.
 """
 
+import argparse
 import asyncio
 import csv
 import itertools
 import random
-import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
@@ -32,8 +32,9 @@ COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x b
 IN_FLIGHT = (8, 16, 24, 32, 40)
 """The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper.
 More fleets than these fill two slow cores, and then the host is what makes requests late."""
-FLOOR, FLOOR_IN_FLIGHT = 4, 24
-"""One fleet of each kind keeps enough for the burst, as a team that expected it would."""
+FLOOR, FLOOR_IN_FLIGHT = 4, (8, 12, 16, 20, 24)
+"""Enough replicas for the burst, as a team that expected it would keep, and the targets to go with
+them. A plain run has room for the cheapest alone."""
 DOWN_SECONDS = 50
 """Kubernetes's own five minutes."""
 TURN_SECONDS = 50
@@ -117,7 +118,7 @@ async def race(fleets, requests):
     }
     sending = asyncio.gather(*(loads[name].send(script) for name, script in scripts.items()))
     began, cost, slow, behind = time.monotonic(), defaultdict(Counter), False, 0
-    warm = Counter()
+    warm, api = Counter(), next(iter(fleets.values())).api
     names = {ns.name: name for name, ns in fleets.items()}
     for second in range(sum(PHASES.values()) + max(waits.values())):
         await asyncio.sleep(began + second - time.monotonic())
@@ -125,7 +126,7 @@ async def race(fleets, requests):
         if slow != (slow := phase_at(second) == "slow region"):
             fault = "sandbox.shorttail.dev/delay" + ("=1500ms" if slow else "-")
             await asyncio.to_thread(run, "kubectl", "annotate", "nodes", "east-1", "east-2", fault)
-        everything = await asyncio.to_thread(fleets["Shorttail"].api.get, kinds.DEPLOYMENT.path())
+        everything = await asyncio.to_thread(api.get, kinds.DEPLOYMENT.path())
         for deployment in everything.json()["items"]:
             if name := names.get(deployment["metadata"]["namespace"]):
                 cost[name][phase_at(second, waits[name])] += deployment["spec"]["replicas"]
@@ -143,7 +144,7 @@ async def race(fleets, requests):
 def report(results, cost, warm):
     print("Replicas that were ready as the burst began:", dict(warm))
     for kind, phases in COSTED.items():
-        print(f"{kind}, {len(results['Shorttail'][kind])} requests:")
+        print(f"{kind}, {len(results['Shorttail with a floor'][kind])} requests:")
         late, spent = {}, {name: sum(cost[name][phase] for phase in phases) for name in results}
         for name, by_phase in results.items():
             answers = by_phase[kind]
@@ -175,11 +176,22 @@ def is_late(result):
 
 
 def main():
-    with Path(sys.argv[1]).open(newline="") as trace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", type=Path)
+    parser.add_argument("seed", type=int, nargs="?", default=0)
+    parser.add_argument("--floor", action="store_true", help=f"every fleet keeps {FLOOR} replicas")
+    options = parser.parse_args()
+    seed = options.seed
+    lean = () if options.floor else ("Shorttail", "Shorttail with a fallback")
+    hpas = (
+        [(target, FLOOR) for target in FLOOR_IN_FLIGHT]
+        if options.floor
+        else [*((target, LEAST) for target in IN_FLIGHT), (max(FLOOR_IN_FLIGHT), FLOOR)]
+    )
+    with options.trace.open(newline="") as trace:
         columns = ("offset_seconds", "input_tokens", "output_tokens")
         rows = [[float(row[column]) for column in columns] for row in csv.DictReader(trace)]
     # Answers are much longer in some parts of the trace, which would decide a phase by itself.
-    seed = int(sys.argv[2]) if sys.argv[2:] else 0
     sizes = random.Random(seed).sample([row[1:] for row in rows], len(rows))
     rows = [[row[0], *size] for row, size in zip(rows, sizes, strict=True)]
     # One rush during a cold start can decide a run, so each seed begins elsewhere in the trace.
@@ -197,22 +209,20 @@ def main():
     with ExitStack() as stack:
         stack.enter_context(adapter.serving(stack.enter_context(namespace())))
         fleets = {}
-        for name in ("Shorttail", "Shorttail with a fallback", "Shorttail with a floor"):
+        for name in (*lean, "Shorttail with a floor"):
             fleets[name] = stack.enter_context(namespace())
             install_shorttail(fleets[name], capacities, "fallback" in name)
-        for in_flight in IN_FLIGHT:
-            ns = fleets[f"HPA at {in_flight} in flight"] = stack.enter_context(namespace())
-            install_hpa(ns, in_flight, LEAST)
-        ns = stack.enter_context(namespace())
-        fleets[f"HPA at {FLOOR_IN_FLIGHT} in flight with a floor"] = ns
-        install_hpa(ns, FLOOR_IN_FLIGHT, FLOOR)
+        for in_flight, least in hpas:
+            name = f"HPA at {in_flight} in flight" + " with a floor" * (least == FLOOR)
+            fleets[name] = stack.enter_context(namespace())
+            install_hpa(fleets[name], in_flight, least)
         for ns in fleets.values():
             ns.kubectl(
                 "wait", "--for=condition=Available", "deployments", "--all", "--timeout=200s"
             )
             ns.until_routed()
         # Every fleet starts with four replicas, and those without a floor may then fall to two.
-        for name in ("Shorttail", "Shorttail with a fallback"):
+        for name in lean:
             fleets[name].patch("chat", {"model": {"replicas": {"min": LEAST}}})
         eventually(lambda: "<unknown>" not in run("kubectl", "get", "hpa", "-A").stdout)
         report(*asyncio.run(race(fleets, requests)))
