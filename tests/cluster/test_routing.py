@@ -1,11 +1,15 @@
 """Routes through real Traefik. With SHORTTAIL_UPSTREAM_CRDS, the real schemas judge each one."""
 
+import json
 import time
 
 import pytest
 
+from shorttail.act import routes
+from shorttail.act.manifests import Owner
 from shorttail.api import overrides
 from shorttail.api.times import stamp
+from shorttail.observe.records import read_route
 from tests.support.cluster import condition, eventually, query, resource, route, run, workload
 from tests.support.specs import FALLBACK, TWO_REGIONS, existing
 
@@ -101,6 +105,7 @@ def test_a_teams_route_has_only_its_weights_changed_and_gets_them_back(ns):
     ns.apply(original := route(ns, "ours", {"a": 45, "canary": 10, "b": 45}))
     ns.until_ready("chat", 2)
     eventually(lambda: ns.weights("ours") == {"a": 90, "canary": 10, "b": 0})
+    ns.until_condition("chat", "RouteAccepted", "True Accepted")
 
     restore = ("shorttail", "restore", "ours", "-n", ns.name)
     assert "would change them again" in run(*restore, check=False).stderr
@@ -109,6 +114,19 @@ def test_a_teams_route_has_only_its_weights_changed_and_gets_them_back(ns):
     after = ns.get("httproute", "ours")
     assert after["spec"] == original["spec"]
     assert not [key for key in after["metadata"]["annotations"] if key.startswith("shorttail")]
+
+
+def test_weights_worked_out_before_a_teams_edit_are_refused_after_it(ns):
+    pools = {name: {"group": "", "kind": "Service", "name": name, "port": 8000} for name in "ab"}
+    ns.apply(route(ns, "ours", {"a": 45, "b": 45, "canary": 10}))
+    seen = read_route(ns.read("httproutes", "ours"))
+    patch = routes.reweighed(seen, 0, {"a": 100}, pools, (), Owner(ns.name, "chat", "uid"))
+    ns.apply(route(ns, "ours", reordered := {"canary": 10, "a": 45, "b": 45}))
+    late = ns.kubectl(
+        "patch", "httproute", "ours", "--type=json", f"--patch={json.dumps(patch)}", check=False
+    )
+    assert "the object has been modified" in late.stderr
+    assert ns.weights("ours") == reordered
 
 
 def test_a_pool_may_name_another_kind_of_backend(ns):

@@ -75,6 +75,26 @@ def test_nothing_is_written(route, weights):
     assert routes.reweighed(read_route(route), 1, weights, POOLS, {"b"}, OWNER) == []
 
 
+@pytest.mark.parametrize(
+    ("judged", "answered", "refusal"),
+    [
+        ([(2, "True")], True, None),
+        ([(2, "True"), (2, "False")], True, "Why: because"),
+        ([(1, "True")], False, None),
+        ([(1, "False")], False, None),
+        ([(1, "False"), (2, "True")], True, None),
+    ],
+)
+def test_only_verdicts_on_the_routes_current_generation_count(judged, answered, refusal):
+    said = {"type": "Accepted", "reason": "Why", "message": "because"}
+    parents = [
+        {"conditions": [said | {"observedGeneration": generation, "status": status}]}
+        for generation, status in judged
+    ]
+    route = read_route(body("route", {"generation": 2}, spec={}, status={"parents": parents}))
+    assert (route.answered, route.refusal) == (answered, refusal)
+
+
 POOL = {"deployment": "small", "service": "small", "port": 80}
 
 
