@@ -8,6 +8,10 @@ from shorttail.sandbox import isolation
 pytest.register_assert_rewrite("tests.support")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=["simulated", "vllm"], default="simulated")
+
+
 @pytest.fixture(scope="session")
 def sandbox_can_run():
     if obstacle := isolation.obstacle():

@@ -34,11 +34,11 @@ def test_a_long_stream_survives(ns, change):
     pods = ns.pods()
 
     def engine_was_told_to_stop(pod):
+        url = f"http://{pod['status']['podIP']}:8000/v1/completions"
         try:
-            running(pod)
+            return httpx.post(url, json={"prompt": "a", "max_tokens": 1}).status_code == 500
         except httpx.TransportError:
             return True
-        return False
 
     with ExitStack() as stack:
         for pod in pods:

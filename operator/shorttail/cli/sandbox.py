@@ -2,6 +2,7 @@
 
 import os
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -12,6 +13,17 @@ from shorttail.cli.errors import fail
 app = typer.Typer(help="A real cluster on this machine, with simulated GPUs.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="prometheus, traefik, kube-apiserver, ...")]
+
+
+class Engine(StrEnum):
+    SIMULATED = "simulated"
+    VLLM = "vllm"
+
+
+EngineOption = Annotated[
+    Engine,
+    typer.Option(help="What vLLM's image runs. Real vLLM has a timer for a GPU."),
+]
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -30,14 +42,17 @@ def run(
             help="A folder of Gateway API and Prometheus Operator CRDs, in place of open schemas.",
         ),
     ] = None,
+    engine: EngineOption = Engine.SIMULATED,
 ) -> NoReturn:
     """Boot the cluster, install the chart, run COMMAND inside, and exit with its status."""
     check()
     from shorttail.sandbox import SandboxError, tools
     from shorttail.sandbox.options import Options
+    from shorttail.sandbox.vllm import install as vllm
 
     try:
         programs = tools.ensure()
+        real_engine = vllm.ensure() if engine is Engine.VLLM else None
     except SandboxError as error:
         fail(error)
     options = Options(
@@ -45,6 +60,7 @@ def run(
         command=command or [os.environ.get("SHELL", "/bin/sh")],
         install=install,
         values=values or [],
+        vllm=real_engine,
         upstream_crds=upstream_crds,
     )
     # A new process image, because the download leaves threads and unshare allows none.

@@ -12,4 +12,6 @@ class Options(BaseModel):
     command: list[str]
     install: bool = True
     values: list[str] = []
+    vllm: Path | None = None
+    """Real vLLM's environment. Without it, vLLM's image runs the simulated engine."""
     upstream_crds: Path | None = None

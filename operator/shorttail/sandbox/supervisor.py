@@ -16,7 +16,7 @@ from yarl import URL
 from shorttail.kube.client import connect
 from shorttail.sandbox import SandboxError, addons, controlplane, isolation
 from shorttail.sandbox.network import HOSTS, Network
-from shorttail.sandbox.node import kubelet
+from shorttail.sandbox.node import images, kubelet
 from shorttail.sandbox.node.kubelet import Kubelet
 from shorttail.sandbox.options import CONTROL_URL, Options
 from shorttail.sandbox.programs import Programs
@@ -99,7 +99,8 @@ class Supervisor:
         site.state.mkdir(exist_ok=True)
         await controlplane.start(programs, site)
         client = await self._resources.enter_async_context(connect(kubeconfig=str(site.kubeconfig)))
-        nodes = Kubelet(client, self._network, site, options.programs)
+        search_path = images.search_path(site.state, options.programs, options.vllm)
+        nodes = Kubelet(client, self._network, site, search_path)
         await nodes.start()
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(site.certificate, site.certificate_key)

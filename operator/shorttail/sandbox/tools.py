@@ -26,17 +26,20 @@ PACKAGES = (
 )
 
 
+def cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shorttail"
+
+
 def ensure(packages: Sequence[str] = PACKAGES) -> Path:
     """The directory that holds the programs."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shorttail"
-    prefix = cache / f"tools-{digest(' '.join(packages))}"
+    prefix = cache() / f"tools-{digest(' '.join(packages))}"
     complete = prefix / ".complete"
     if not complete.exists():
         what = "the sandbox's programs (500 MB)" if packages == PACKAGES else ", ".join(packages)
         print(f"Downloading {what} to {prefix}", file=sys.stderr)
         try:
-            cache.mkdir(parents=True, exist_ok=True)
-            with (cache / "lock").open("w") as lock:
+            cache().mkdir(parents=True, exist_ok=True)
+            with (cache() / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 asyncio.run(_install(prefix, packages))
         except Exception as error:

@@ -3,9 +3,10 @@
 import argparse
 import asyncio
 import json
+import math
 import os
 import signal
-from pathlib import Path
+import time
 
 from aiohttp import web
 from prometheus_client import disable_created_metrics
@@ -13,8 +14,9 @@ from prometheus_client import disable_created_metrics
 from shorttail.api.durations import seconds
 from shorttail.sandbox.engine import faults
 from shorttail.sandbox.engine.batching import Batcher, Hardware
+from shorttail.sandbox.engine.core import Core
 from shorttail.sandbox.engine.metrics import Metrics
-from shorttail.sandbox.engine.server import Engine
+from shorttail.sandbox.engine.server import Model, Server
 
 
 def _options() -> argparse.Namespace:
@@ -23,8 +25,12 @@ def _options() -> argparse.Namespace:
     parser.add_argument("source", nargs="?")
     parser.add_argument("--model", default="simulated")
     parser.add_argument("--served-model-name")
+    parser.add_argument("--runner")
+    parser.add_argument("--host")
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--max-num-seqs", type=int, default=Hardware.batch_limit)
+    parser.add_argument("--max-num-queued-reqs", type=int, default=math.inf)
+    parser.add_argument("--max-model-len", type=int, default=math.inf)
     parser.add_argument("--custom-histogram-buckets", type=json.loads, default={})
     parser.add_argument("--stream-interval", type=int, default=1)
     parser.add_argument("--shutdown-timeout", type=float, default=0)
@@ -34,38 +40,46 @@ def _options() -> argparse.Namespace:
 
 
 async def _serve(options: argparse.Namespace) -> None:
-    model = options.served_model_name or options.source or options.model
-    print(f"Loading {model} (simulated) for {options.sim_cold_start:g}s")
+    name = options.served_model_name or options.source or options.model
+    print(f"Loading {name} (simulated) for {options.sim_cold_start:g}s")
     await asyncio.sleep(options.sim_cold_start)
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
+    pooling = options.runner == "pooling"
+    metrics = Metrics(name, pooling, options.custom_histogram_buckets)
     batcher = Batcher(Hardware(options.max_num_seqs, options.sim_step))
-    engine = Engine(
-        model,
-        batcher,
-        Metrics(model, batcher, options.custom_histogram_buckets),
-        options.stream_interval,
-    )
-    # Like vLLM, it aborts its streams on SIGTERM unless it is given a shutdown timeout.
+    core = Core(batcher, metrics, options.stream_interval)
+    model = Model(name, pooling, options.max_model_len, options.max_num_queued_reqs)
+    server = Server(model, core, metrics)
     runner = web.AppRunner(
-        engine.application(),
+        server.application(),
         access_log=None,
         handler_cancellation=True,
-        shutdown_timeout=options.shutdown_timeout or 0.01,
+        keepalive_timeout=int(os.environ.get("VLLM_HTTP_TIMEOUT_KEEP_ALIVE", 5)),
     )
     stopping = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(engine.run_batches())]
-        if path := os.environ.get(faults.FILE_VARIABLE):
-            tasks.append(group.create_task(engine.follow_faults(Path(path))))
+        batches = group.create_task(core.run())
         await runner.setup()
-        await web.TCPSite(runner, port=options.port).start()
+        await (site := web.TCPSite(runner, options.host, options.port)).start()
         print(f"Serving on port {options.port}")
         await stopping.wait()
-        await runner.cleanup()
-        for task in tasks:
-            task.cancel()
+        server.draining = True
+        if not options.shutdown_timeout:
+            core.abort_all()
+        await _until_idle(server, options.shutdown_timeout)
+        batches.cancel()
+    # Like vLLM once its time has run out, it makes no more tokens and waits for its clients.
+    await site.stop()
+    await _until_idle(server, math.inf)
+    await runner.cleanup()
+
+
+async def _until_idle(server: Server, most_seconds: float) -> None:
+    deadline = time.monotonic() + most_seconds
+    while server.open_requests and time.monotonic() < deadline:
+        await asyncio.sleep(faults.POLL_SECONDS)
 
 
 asyncio.run(_serve(_options()))

@@ -12,6 +12,14 @@ class Hardware:
     seconds_per_sequence: float = 0.0003
     seconds_per_prompt_token: float = 0.00002
 
+    def step(self, sequences: int, prompt_tokens: int) -> float:
+        """The seconds that one forward pass takes."""
+        return (
+            self.step_seconds
+            + self.seconds_per_sequence * sequences
+            + self.seconds_per_prompt_token * prompt_tokens
+        )
+
 
 @dataclass(eq=False)
 class Job:
@@ -21,6 +29,8 @@ class Job:
     produced: int = 0
     first_token_at: float = 0
     last_token_at: float = 0
+    ending: str = "length"
+    """vLLM's finish reason."""
 
     @property
     def done(self) -> bool:
@@ -39,11 +49,7 @@ class Batcher:
         while self.waiting and len(self.running) < hardware.batch_limit:
             self.running.append(self.waiting.popleft())
             prompt_tokens += self.running[-1].prompt_tokens
-        return (
-            hardware.step_seconds
-            + hardware.seconds_per_sequence * len(self.running)
-            + hardware.seconds_per_prompt_token * prompt_tokens
-        )
+        return hardware.step(len(self.running), prompt_tokens)
 
     def end_step(self) -> list[Job]:
         """Returns the jobs that got a token."""

@@ -2,13 +2,19 @@
 
 import contextlib
 import json
+import os
+import time
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from shorttail.api.durations import seconds
 
 PREFIX = "sandbox.shorttail.dev/"
 FILE_VARIABLE = "SHORTTAIL_FAULTS"
+POLL_SECONDS = 0.1
+POD_HEADER = "X-Served-By"
+"""Tells a client which pod answered, and so whose faults it met."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +31,16 @@ def from_annotations(annotations: dict[str, str]) -> dict[str, str]:
     return {k.removeprefix(PREFIX): v for k, v in annotations.items() if k.startswith(PREFIX)}
 
 
-def read(path: Path) -> Faults:
+def current() -> Faults:
+    """This pod's faults. The file is read at most once in `POLL_SECONDS`."""
+    return _read(time.monotonic() // POLL_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _read(_tick: float) -> Faults:
     """A value that makes no sense is no fault."""
-    with contextlib.suppress(OSError, ValueError):
-        wanted = json.loads(path.read_text())
+    with contextlib.suppress(KeyError, OSError, ValueError):
+        wanted = json.loads(Path(os.environ[FILE_VARIABLE]).read_text())
         return Faults(
             slowdown=float(wanted.get("slowdown", 1)),
             delay=seconds(wanted.get("delay", "0s")),

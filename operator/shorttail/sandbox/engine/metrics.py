@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from shorttail.sandbox.engine.batching import Batcher, Job
+from shorttail.sandbox.engine.batching import Job
 
 # fmt: off
 EDGES: dict[str, Sequence[float]] = {
@@ -21,11 +21,16 @@ EDGES: dict[str, Sequence[float]] = {
         7680,
     ),
 }
+HTTP_EDGES = (
+    0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 7.5, 10, 30,
+    60,
+)
 # fmt: on
 
 
 class Metrics:
-    def __init__(self, model: str, batcher: Batcher, edges: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, model: str, pooling: bool, edges: Mapping[str, Sequence[float]]) -> None:
+        self._pooling = pooling
         self.registry = registry = CollectorRegistry()
         labels = {"model_name": model, "engine": "0"}
 
@@ -46,18 +51,34 @@ class Metrics:
         self._end_to_end = histogram("e2e_request_latency", "request_latency")
         self._prompt_tokens = counter("prompt_tokens")
         self._output_tokens = counter("generation_tokens")
-        gauge("num_requests_running").set_function(lambda: len(batcher.running))
-        gauge("num_requests_waiting").set_function(lambda: len(batcher.waiting))
+        self._running, self._waiting = gauge("num_requests_running"), gauge("num_requests_waiting")
         finished = Counter(
             "vllm:request_success", "", [*labels, "finished_reason"], registry=registry
         )
-        self.finished = {
+        self._finished = {
             reason: finished.labels(**labels, finished_reason=reason)
             for reason in ("stop", "length", "abort", "error")
         }
+        self.refused = Counter(
+            "vllm:admission_rejections", "", ["model_name", "reason"], registry=registry
+        ).labels(model, "max_num_queued_reqs")
+        self._http = Counter(
+            "http_requests", "", ["handler", "method", "status"], registry=registry
+        )
+        self._http_duration = Histogram(
+            "http_request_duration_highr_seconds", "", buckets=HTTP_EDGES, registry=registry
+        )
 
-    def token(self, job: Job, now: float) -> None:
-        self._output_tokens.inc()
+    def answered(self, path: str, method: str, status: int, seconds: float) -> None:
+        self._http.labels(path, method, f"{status // 100}xx").inc()
+        self._http_duration.observe(seconds)
+
+    def batch(self, running: int, waiting: int) -> None:
+        self._running.set(running)
+        self._waiting.set(waiting)
+
+    def advanced(self, job: Job, now: float) -> None:
+        self._output_tokens.inc(not self._pooling)
         if job.produced == 1:
             job.first_token_at = now
             self._first_token.observe(now - job.arrived_at)
@@ -66,6 +87,6 @@ class Metrics:
             self._gap.observe(now - job.last_token_at)
         job.last_token_at = now
         if job.done:
-            self.finished["length"].inc()
+            self._finished[job.ending].inc()
             self._end_to_end.observe(now - job.arrived_at)
             self._per_token.observe((now - job.first_token_at) / max(1, job.produced - 1))

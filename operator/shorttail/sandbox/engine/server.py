@@ -1,72 +1,76 @@
-"""The OpenAI-compatible API, and the loop that runs the batches."""
+"""The OpenAI-compatible API. `tests/contract` holds it to what real vLLM does."""
 
 import asyncio
-import json
 import os
 import random
 import time
-import uuid
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
 
-from shorttail.sandbox.engine import faults
-from shorttail.sandbox.engine.batching import Batcher, Job
+from shorttail.sandbox.engine import answers, faults
+from shorttail.sandbox.engine.batching import Job
+from shorttail.sandbox.engine.core import Core
 from shorttail.sandbox.engine.metrics import Metrics
 
 DEFAULT_OUTPUT_TOKENS = 16
-_FAULT_POLL_SECONDS = 0.1
+_HEADER_SECONDS = 0.03
+"""Go proxies drop a stream whose headers overtake the request's body. Tokenizing takes as long."""
+_INVALID = (ValueError, KeyError, TypeError, AttributeError)
 
 
-class Engine:
-    def __init__(
-        self, model: str, batcher: Batcher, metrics: Metrics, stream_interval: int = 1
-    ) -> None:
-        self._model, self._batcher, self._metrics = model, batcher, metrics
-        self._faults, self._stream_interval = faults.Faults(), stream_interval
-        self._listeners: dict[Job, asyncio.Event] = {}
-        self._work = asyncio.Event()
+@dataclass(frozen=True)
+class Model:
+    name: str
+    pooling: bool
+    """It embeds and reranks, and generates nothing."""
+    context_tokens: float
+    most_unfinished: float
+
+
+class Server:
+    def __init__(self, model: Model, core: Core, metrics: Metrics) -> None:
+        self.draining = False
+        self.open_requests = 0
+        self._model, self._core, self._metrics = model, core, metrics
 
     def application(self) -> web.Application:
-        application = web.Application(client_max_size=16 << 20)
+        application = web.Application(client_max_size=16 << 20, middlewares=[self._counted])
+        paths, infer = ("/v1/completions", "/v1/chat/completions"), self._complete
+        if self._model.pooling:
+            paths, infer = ("/v1/embeddings", "/v1/rerank"), self._pool
         application.add_routes(
             [
                 web.get("/health", self._health),
                 web.get("/metrics", self._exposition),
                 web.get("/v1/models", self._models),
-                web.post("/v1/completions", self._complete),
-                web.post("/v1/chat/completions", self._complete),
+                *(web.post(path, infer) for path in paths),
             ]
         )
         application.on_response_prepare.append(_sign)
         return application
 
-    async def follow_faults(self, path: Path) -> None:
-        while True:
-            self._faults = faults.read(path)
-            await asyncio.sleep(_FAULT_POLL_SECONDS)
-
-    async def run_batches(self) -> None:
-        batcher, due = self._batcher, 0.0
-        while True:
-            if not (batcher.running or batcher.waiting):
-                self._work.clear()
-                await self._work.wait()
-                due = time.monotonic()
-            # Steps follow a timetable, so that a busy host does not make the simulated GPU slower.
-            due = max(due, time.monotonic() - 0.01) + batcher.begin_step() * self._faults.slowdown
-            await asyncio.sleep(due - time.monotonic())
-            while self._faults.stall:
-                await asyncio.sleep(_FAULT_POLL_SECONDS)
-            now = time.monotonic()
-            for job in batcher.end_step():
-                self._metrics.token(job, now)
-                if job.done or (job.produced - 1) % self._stream_interval == 0:
-                    self._listeners[job].set()
+    @web.middleware
+    async def _counted(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path in ("/health", "/metrics"):
+            return await handler(request)
+        # A request whose client leaves keeps this status.
+        began, path, status = time.monotonic(), request.path, 200
+        self.open_requests += 1
+        try:
+            response = await handler(request)
+            status = response.status
+            return response
+        except web.HTTPException as unrouted:
+            path, status = "none", unrouted.status
+            raise
+        finally:
+            self.open_requests -= 1
+            self._metrics.answered(path, request.method, status, time.monotonic() - began)
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response()
@@ -76,7 +80,7 @@ class Engine:
 
     async def _models(self, _: web.Request) -> web.Response:
         return web.json_response(
-            {"object": "list", "data": [{"id": self._model, "object": "model"}]}
+            {"object": "list", "data": [{"id": self._model.name, "object": "model"}]}
         )
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
@@ -87,90 +91,68 @@ class Engine:
                 " ".join(str(m["content"]) for m in body["messages"]) if chat else body["prompt"]
             )
             wanted = body.get("max_completion_tokens") or body.get("max_tokens")
-            job = Job(len(prompt.split()), int(wanted or DEFAULT_OUTPUT_TOKENS), time.monotonic())
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            return _error(400, f"The request is not valid: {error!r}")
-        if body.get("model", self._model) != self._model:
-            return _error(404, f"The model `{body['model']}` does not exist.")
-        if random.random() * 100 < self._faults.error_percent:
-            self._metrics.finished["error"].inc()
-            return _error(500, "A simulated failure.")
+            tokens = max(1, int(wanted or DEFAULT_OUTPUT_TOKENS))
+            job = Job(len(prompt.split()), tokens, time.monotonic())
+        except _INVALID as error:
+            return answers.error(400, f"The request is not valid: {error!r}")
+        if (refusal := self._refusal(body, [job])) is not None:
+            return refusal
+        if "structured_outputs" in body:
+            # One word over and over fits no grammar.
+            job.output_tokens, job.ending = 1, "error"
 
-        answer = _Answer(self._model, job, chat)
-        async with aclosing(self._generate(job)) as counts:
-            if not body.get("stream"):
-                return web.json_response(answer.whole(sum([count async for count in counts])))
-            response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-            async for count in counts:
-                # Not sooner: Go proxies drop a stream whose headers overtake the request's body.
+        answer = answers.Completion(self._model.name, job, chat)
+        if not body.get("stream"):
+            return answer.whole(await self._finish(job))
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        async with aclosing(self._core.generate(job)) as counts:
+            first = asyncio.ensure_future(anext(counts, 0))
+            try:
+                await asyncio.wait([first], timeout=_HEADER_SECONDS)
                 await response.prepare(request)
+                await response.write(answer.chunk(await first))
+            finally:
+                first.cancel()
+                await asyncio.wait([first])
+            async for count in counts:
                 await response.write(answer.chunk(count))
         await response.write(answer.ending(body.get("stream_options") or {}))
         return response
 
-    async def _generate(self, job: Job) -> AsyncGenerator[int, None]:
-        """How many tokens have been made since the last time."""
-        news = self._listeners[job] = asyncio.Event()
+    async def _pool(self, request: web.Request) -> web.StreamResponse:
+        ranking = request.path.endswith("rerank")
         try:
-            await asyncio.sleep(self._faults.delay)
-            self._batcher.waiting.append(job)
-            self._work.set()
-            sent = 0
-            while not sent or sent < job.output_tokens:
-                await news.wait()
-                news.clear()
-                count, sent = job.produced - sent, job.produced
-                yield count
-        finally:
-            del self._listeners[job]
-            if not job.done:
-                self._batcher.drop(job)
-                self._metrics.finished["abort"].inc()
+            body = await request.json()
+            texts = body["documents" if ranking else "input"]
+            texts = [texts] if isinstance(texts, str) else texts
+            lengths = (len(f"{body.get('query', '')} {text}".split()) for text in texts)
+            jobs = [Job(length, 1, time.monotonic(), ending="stop") for length in lengths]
+        except _INVALID as error:
+            return answers.error(400, f"The request is not valid: {error!r}")
+        if (refusal := self._refusal(body, jobs)) is not None:
+            return refusal
+        await asyncio.gather(*map(self._finish, jobs))
+        return answers.pooled(self._model.name, jobs, ranking)
 
+    async def _finish(self, job: Job) -> int:
+        async with aclosing(self._core.generate(job)) as counts:
+            return sum([count async for count in counts])
 
-class _Answer:
-    def __init__(self, model: str, job: Job, chat: bool) -> None:
-        self._job, self._chat = job, chat
-        self._head = {"id": f"cmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
-
-    def whole(self, tokens: int) -> dict[str, Any]:
-        body = self._body("chat.completion", "message", tokens, "length")
-        return body | {"usage": self._usage()}
-
-    def chunk(self, tokens: int, finish: str | None = None) -> bytes:
-        return _event(self._body("chat.completion.chunk", "delta", tokens, finish))
-
-    def ending(self, options: dict[str, Any]) -> bytes:
-        usage = self._body("chat.completion.chunk", "delta", 0, None)
-        usage |= {"choices": [], "usage": self._usage()}
-        extra = _event(usage) if options.get("include_usage") else b""
-        return self.chunk(0, "length") + extra + b"data: [DONE]\n\n"
-
-    def _body(self, kind: str, part: str, tokens: int, finish: str | None) -> dict[str, Any]:
-        text = "la " * tokens
-        content = {part: {"role": "assistant", "content": text}} if self._chat else {"text": text}
-        choice = {"index": 0, "finish_reason": finish, **content}
-        return self._head | {
-            "object": kind if self._chat else "text_completion",
-            "choices": [choice],
-        }
-
-    def _usage(self) -> dict[str, int]:
-        prompt, output = self._job.prompt_tokens, self._job.produced
-        return {
-            "prompt_tokens": prompt,
-            "completion_tokens": output,
-            "total_tokens": prompt + output,
-        }
+    def _refusal(self, body: dict[str, Any], jobs: list[Job]) -> web.Response | None:
+        model = self._model
+        if body.get("model", model.name) != model.name:
+            return answers.error(404, f"The model `{body['model']}` does not exist.")
+        if any(max(job.prompt_tokens, job.output_tokens) > model.context_tokens for job in jobs):
+            return answers.error(400, f"That is more than max_model_len={model.context_tokens}.")
+        if self.draining:
+            return answers.error(500, "The engine is shutting down.")
+        if random.random() * 100 < faults.current().error_percent:
+            return answers.error(500, "A simulated failure.")
+        if self._core.unfinished >= model.most_unfinished:
+            self._metrics.refused.inc()
+            return answers.error(503, "The queue is full.")
+        return None
 
 
 async def _sign(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers["X-Served-By"] = os.environ.get("HOSTNAME", "")
-
-
-def _event(body: dict[str, Any]) -> bytes:
-    return f"data: {json.dumps(body)}\n\n".encode()
-
-
-def _error(status: int, message: str) -> web.Response:
-    return web.json_response({"error": {"message": message, "code": status}}, status=status)
+    response.headers[faults.POD_HEADER] = os.environ.get("HOSTNAME", "")

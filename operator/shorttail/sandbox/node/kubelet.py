@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 import aiohttp
 import httpx
@@ -19,7 +18,7 @@ from shorttail.kube.client import Client
 from shorttail.kube.kinds import Body, Kind
 from shorttail.sandbox.engine import faults
 from shorttail.sandbox.network import Network
-from shorttail.sandbox.node import images, volumes
+from shorttail.sandbox.node import volumes
 from shorttail.sandbox.node.pod import Machine, Pod
 from shorttail.sandbox.node.services import Services
 from shorttail.sandbox.site import Site
@@ -32,14 +31,14 @@ log = logging.getLogger(__name__)
 
 
 class Kubelet:
-    def __init__(self, client: Client, network: Network, site: Site, programs: Path) -> None:
+    def __init__(self, client: Client, network: Network, site: Site, search_path: str) -> None:
         http = httpx.AsyncClient(
             verify=False,
             trust_env=False,
             timeout=None,
             limits=httpx.Limits(max_keepalive_connections=0),
         )
-        self._machine = Machine(client, http, site, images.search_path(site.state, programs))
+        self._machine = Machine(client, http, site, search_path)
         self._network = network
         self._pods: dict[str, Pod] = {}
         self._node_annotations: dict[str, dict[str, str]] = {}

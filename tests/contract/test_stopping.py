@@ -1,0 +1,32 @@
+"""What vLLM does on SIGTERM."""
+
+from tests.support.cluster import eventually
+
+
+def test_a_draining_engine_looks_healthy_fails_new_requests_and_finishes_old_ones(start):
+    with start("--shutdown-timeout=120") as engine, engine.stream(200) as stream:
+        engine.fault(slowdown="20")
+        eventually(lambda: engine.gauges() == (1, 0))
+        engine.process.terminate()
+        eventually(lambda: engine.ask(1).status_code == 500)
+        assert engine.listening()
+        engine.fault()
+        text = stream.read().decode()
+        assert ('"length"' in text, text.split()[-1]) == (True, "[DONE]")
+        assert engine.process.wait(60) == 0
+
+
+def test_when_the_drain_runs_out_it_stops_listening_and_hangs_on_to_its_clients(start):
+    with start("--shutdown-timeout=1") as engine:
+        with engine.busy(1):
+            engine.process.terminate()
+            eventually(lambda: not engine.listening())
+            assert engine.process.poll() is None
+        eventually(lambda: engine.process.poll() is not None)
+
+
+def test_with_no_time_to_drain_a_stream_ends_as_aborted(start):
+    with start() as engine, engine.busy(1) as (stream,):
+        engine.process.terminate()
+        text = stream.read().decode()
+        assert ('"abort"' in text, text.split()[-1]) == (True, "[DONE]")
