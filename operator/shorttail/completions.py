@@ -1,89 +1,42 @@
 """OpenAI's answers in their two forms: a stream of events, and one object."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
-Json = dict[str, Any]
+from shorttail.streams import Events, Json, choices, message_of
 
-_WHOLE_STRINGS = ("role", "id", "type", "finish_reason", "stop_reason")
-
-
-class Events:
-    """Takes a stream's bytes as they come, and gives its events."""
-
-    def __init__(self) -> None:
-        self.done = self.failed = self.ended = False
-        """Some engines end with a finish reason, and no [DONE]."""
-        self._rest = b""
-
-    def feed(self, chunk: bytes) -> Iterator[Json]:
-        *lines, self._rest = (self._rest + chunk).split(b"\n")
-        for line in lines:
-            field, _, data = line.partition(b":")
-            if field == b"error":
-                self.failed = True
-            elif field == b"data" and data.strip() == b"[DONE]":
-                self.done = self.ended = True
-            elif field == b"data" and (event := parsed(data)) is not None:
-                self.failed |= bool(event.get("error"))
-                self.ended |= any(choice.get("finish_reason") for choice in choices(event))
-                yield event
+_IN_PIECES = ("content", "text", "reasoning", "reasoning_content", "refusal", "arguments")
+"""The strings that a stream sends a piece at a time. Any other is sent whole."""
 
 
-def parsed(text: bytes) -> Json | None:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def choices(answer: Json) -> list[Json]:
-    found = answer.get("choices")
-    return (
-        [choice for choice in found if isinstance(choice, dict)] if isinstance(found, list) else []
-    )
-
-
-def has_token(event: Json) -> bool:
-    """An event that only names the role is sent before any work is done."""
-    return any(
-        choice.get("text") or any(value for key, value in _part(choice).items() if key != "role")
-        for choice in choices(event)
-    )
+class _NotUnderstood(Exception):
+    """The events could be put together in more than one way."""
 
 
 def text_of(answer: Json) -> str:
     """Of an event or of a whole answer."""
-    return "".join(str(c.get("text") or _part(c).get("content") or "") for c in choices(answer)[:1])
-
-
-def usage_of(answer: Json) -> dict[str, int]:
-    usage = answer.get("usage")
-    if not isinstance(usage, dict):
-        return {}
-    details = usage.get("prompt_tokens_details")
-    counts = {
-        "input": usage.get("prompt_tokens"),
-        "output": usage.get("completion_tokens"),
-        "cached": details.get("cached_tokens") if isinstance(details, dict) else None,
-    }
-    return {kind: count for kind, count in counts.items() if isinstance(count, int) and count >= 0}
+    texts = (c.get("text") or message_of(c).get("content") or "" for c in choices(answer)[:1])
+    return "".join(map(str, texts))
 
 
 def assembled(stream: bytes) -> Json | None:
-    """None unless the stream ended well."""
+    """None unless the stream ended well, and all of it was understood."""
     events = Events()
     whole: Json = {}
     parts: list[Any] = []
-    for event in events.feed(stream):
-        whole |= {key: value for key, value in event.items() if value is not None}
-        parts = _joined(parts, choices(event))
-    if not events.done or events.failed:
+    try:
+        for event in events.feed(stream + b"\n\n"):
+            given = event.get("choices", [] if "usage" in event else None)
+            if given != choices(event) or any("message" in choice for choice in given):
+                raise _NotUnderstood
+            whole |= {key: value for key, value in event.items() if value is not None}
+            parts = _by_index(parts, [{"index": 0} | choice for choice in given])
+    except (_NotUnderstood, RecursionError):
+        return None
+    if not events.done or events.failed or events.garbled:
         return None
     for choice in parts:
-        if "delta" in choice:
+        if isinstance(choice.get("delta"), dict):
             choice["message"] = {"role": "assistant", "content": None} | choice.pop("delta")
     return whole | {"choices": parts, "object": str(whole.get("object", "")).removesuffix(".chunk")}
 
@@ -96,7 +49,7 @@ def streamed(whole: Json, *, with_usage: bool) -> bytes:
     for choice in choices(whole):
         content = {key: value for key, value in choice.items() if key != "message"}
         if chat:
-            content["delta"] = delta = dict(_part(choice))
+            content["delta"] = delta = dict(message_of(choice))
             if calls := delta.get("tool_calls"):
                 delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(calls)]
         contents.append(content | {"finish_reason": None})
@@ -111,22 +64,38 @@ def streamed(whole: Json, *, with_usage: bool) -> bytes:
     )
 
 
-def _part(choice: Json) -> Json:
-    part = choice.get("delta") or choice.get("message")
-    return part if isinstance(part, dict) else {}
-
-
 def _joined(old: Any, new: Any, key: str = "") -> Any:
-    """Text is appended, and entries of a list are joined by their index."""
-    if isinstance(old, dict) and isinstance(new, dict):
+    if key == "tool_calls" and new:
+        return _by_index(old or [], new)
+    if new is None or (new == "" and old is not None):
+        return old
+    if isinstance(new, dict) and isinstance(old, dict | None):
+        old = old or {}
         return old | {name: _joined(old.get(name), value, name) for name, value in new.items()}
+    if old is None or old == "":
+        return new
     if isinstance(old, list) and isinstance(new, list):
-        if not all(isinstance(entry, dict) and "index" in entry for entry in old + new):
-            return old + new
-        entries = {entry["index"]: entry for entry in old}
-        for entry in new:
-            entries[entry["index"]] = _joined(entries.get(entry["index"]), entry)
-        return list(entries.values())
-    if isinstance(old, str) and isinstance(new, str) and key not in _WHOLE_STRINGS:
         return old + new
-    return old if new is None else new
+    if isinstance(old, str) and isinstance(new, str) and key in _IN_PIECES:
+        return old + new
+    if old != new:
+        # Such as a second id: some servers send every tool call at index 0.
+        raise _NotUnderstood
+    return old
+
+
+def _by_index(old: list[Json], new: Any) -> list[Json]:
+    entries = {entry["index"]: entry for entry in old}
+    for entry in new if isinstance(new, list) else [None]:
+        if not (isinstance(entry, dict) and isinstance(entry.get("index"), int)):
+            raise _NotUnderstood
+        earlier = entries.get(entry["index"])
+        if _names_a_call(earlier) and _names_a_call(entry) and not entry.get("id"):
+            raise _NotUnderstood  # The same function again, or a second call to it.
+        entries[entry["index"]] = _joined(earlier, entry)
+    return list(entries.values())
+
+
+def _names_a_call(entry: Json | None) -> bool:
+    function = (entry or {}).get("function")
+    return isinstance(function, dict) and bool(function.get("name"))

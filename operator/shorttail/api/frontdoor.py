@@ -1,5 +1,6 @@
 """`spec.frontDoor`, and the static configuration that each of its pods is given."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
@@ -11,6 +12,25 @@ from shorttail.api.routing import Percent
 Similarity = Annotated[float, Field(gt=0, le=1)]
 Prompt = Annotated[str, Field(min_length=1, max_length=1024)]
 WebAddress = Annotated[str, Field(max_length=512, pattern=r"^https?://[^\s@?#]+$")]
+
+
+class Ending(StrEnum):
+    """What became of a request: the `outcome` label of `shorttail_door_requests_total`."""
+
+    ANSWERED = "answered"
+    CUT = "cut"
+    """It failed after its first token."""
+    FAILED = "failed"
+    REFUSED = "refused"
+    """The pool had no room for it."""
+    SHED = "shed"
+    """The front door had no room for it, or held it for too long."""
+    ABANDONED = "abandoned"
+    """The client left before the first token."""
+    CANCELLED = "cancelled"
+    """The client left after it."""
+    INVALID = "invalid"
+    """The pool found a mistake of the client's."""
 
 
 class Semantic(Model):
@@ -149,6 +169,8 @@ class Upstream(Model):
     hosted: bool = False
     source: str | None = None
     """The weights behind that name, so that a shared cache does not outlive them."""
+    short_completions: bool | None = None
+    """It ends a plain completion after 16 tokens when no length is given, as OpenAI does."""
     hedge_to: dict[str, str] = {}
     """Other pools by name, each at its own front door."""
 

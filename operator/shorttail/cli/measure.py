@@ -15,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from typer import Argument, Option
 
+from shorttail import streams
 from shorttail.api.durations import spell
 from shorttail.cli.errors import fail
 
@@ -154,7 +155,6 @@ def _url(text: str) -> "httpx.URL":
 
 
 def _endpoints(urls: list[str], *options: list[str] | None) -> list["Endpoint"]:
-    from shorttail import completions
     from shorttail.compare import CompareError
     from shorttail.compare.running import Endpoint
 
@@ -184,7 +184,7 @@ def _endpoints(urls: list[str], *options: list[str] | None) -> list["Endpoint"]:
         key = os.environ.get(variable, "").strip() if variable else None
         if variable and not (key and key.isascii() and key.isprintable()):
             raise CompareError(f"--key-env for {name} must name a variable that holds a key")
-        if (extra := completions.parsed((body or "{}").encode(errors="replace"))) is None:
+        if (extra := streams.parsed((body or "{}").encode(errors="replace"))) is None:
             raise CompareError(f"--body for {name} is not a JSON object")
         found.append(Endpoint(name, str(_url(url)), model, key, extra))
     return found

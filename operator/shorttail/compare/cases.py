@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shorttail.compare import CompareError
-from shorttail.completions import Json
+from shorttail.streams import Json
 
 LARGEST_BYTES = 64 << 20
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from shorttail import completions
+from shorttail import completions, streams
 from shorttail.compare.cases import Case
 
 
@@ -19,7 +19,7 @@ class Endpoint:
     url: str
     model: str | None = None
     key: str | None = None
-    extra: completions.Json = field(default_factory=dict)
+    extra: streams.Json = field(default_factory=dict)
 
     @property
     def completions_url(self) -> httpx.URL:
@@ -96,7 +96,7 @@ async def _send(client: httpx.AsyncClient, endpoint: Endpoint, case: Case, trial
     body |= {"stream": True, "stream_options": {"include_usage": True}}
     headers = {"Content-Type": "application/json"}
     headers |= {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    events, text, chunks, last = completions.Events(), "", 0, 0.0
+    events, text, chunks, last = streams.Events(), "", 0, 0.0
     content, began = json.dumps(body), time.perf_counter()
     async with client.stream(
         "POST", endpoint.completions_url, content=content, headers=headers
@@ -108,9 +108,9 @@ async def _send(client: httpx.AsyncClient, endpoint: Endpoint, case: Case, trial
         async for chunk in response.aiter_bytes():
             now = time.perf_counter() - began
             for event in events.feed(chunk):
-                trial.usage = completions.usage_of(event) or trial.usage
+                trial.usage = streams.usage_of(event) or trial.usage
                 trial.service_tier = event.get("service_tier") or trial.service_tier
-                if completions.has_token(event):
+                if streams.has_token(event):
                     trial.first_token, last, chunks = trial.first_token or now, now, chunks + 1
                     text += completions.text_of(event)
                     if trial.first_record is None and has_record(text):

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
-from shorttail import completions
+from shorttail import completions, streams
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import ResponseCache
 from shorttail.frontdoor import keys
@@ -125,19 +125,15 @@ class Cache:
                 del self._flights[name]
             if answer and answer.status == 200 and len(content) <= 16 * LARGEST_ANSWER:
                 whole = (
-                    completions.assembled(content)
-                    if answer.is_stream
-                    else completions.parsed(content)
+                    completions.assembled(content) if answer.is_stream else streams.parsed(content)
                 )
                 self._store(whole or {}, call, key, vector)
 
         self._flights[name] = flight = self._joinable(key, call) or Flight(fetch(call), landed)
         return flight
 
-    def _store(
-        self, whole: completions.Json, call: Call, key: Keys, vector: "Vector | None"
-    ) -> None:
-        endings = [choice.get("finish_reason") for choice in completions.choices(whole)]
+    def _store(self, whole: streams.Json, call: Call, key: Keys, vector: "Vector | None") -> None:
+        endings = [choice.get("finish_reason") for choice in streams.choices(whole)]
         # Null says that the engine was asked for it, and has none.
         whole = {"usage": None} | whole if call.wants_usage else whole
         entry = Entry(json.dumps(whole).encode(), time.time() + self._ttl)

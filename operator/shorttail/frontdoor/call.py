@@ -1,16 +1,24 @@
 """One request on its way through, and what can come back."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from aiohttp import web
 from multidict import CIMultiDict
 
-from shorttail.completions import Json
+from shorttail.streams import Json
 
 COMPLETIONS = ("/v1/chat/completions", "/v1/completions")
+_HOUSEKEEPING = re.compile(
+    r".*(tokenize|/count_tokens|render|/cancel|/ping|/apply-template|/api/(show|pull|push|create|copy)"
+    r"|/v1/(files|batches)|/slots/.*|/v2/repository/.*|/lora-adapters|_lora_adapter|_profile|_cache"
+    r"|/sleep|/wake_up|/pause.*|/resume.*|/abort.*|/update_weight.*)/?"
+)
+"""The engines' POST paths that run no model. Any other may, so it is counted."""
 
 _OF_ONE_HOP = frozenset(
     [
@@ -27,6 +35,25 @@ _OF_ONE_HOP = frozenset(
         "expect",
     ]
 )
+
+
+class Kind(Enum):
+    COMPLETION = auto()
+    """Inference that may also be cached, capped, hedged or sent to a hosted API."""
+    INFERENCE = auto()
+    OTHER = auto()
+
+    @classmethod
+    def of(cls, request: web.BaseRequest) -> "Kind":
+        if is_websocket(request):
+            return cls.INFERENCE
+        if request.method != "POST" or _HOUSEKEEPING.fullmatch(request.path):
+            return cls.OTHER
+        return cls.COMPLETION if request.path in COMPLETIONS else cls.INFERENCE
+
+
+def is_websocket(request: web.BaseRequest) -> bool:
+    return request.headers.get("Upgrade", "").lower() == "websocket"
 
 
 class Refusal(Exception):
@@ -51,7 +78,8 @@ class Call:
     headers: CIMultiDict[str]
     raw: bytes
     body: Json | None = None
-    """Set for a completion."""
+    """Set for inference that is asked for in JSON."""
+    kind: Kind = Kind.COMPLETION
 
     @property
     def streaming(self) -> bool:
@@ -79,7 +107,7 @@ class Call:
 
     def with_body(self, body: Json) -> "Call":
         raw = self.raw if body == self.body else json.dumps(body).encode()
-        return Call(self.method, self.target, self.headers, raw, body)
+        return Call(self.method, self.target, self.headers, raw, body, self.kind)
 
 
 @dataclass(slots=True)
@@ -98,7 +126,8 @@ class Answer:
 
     @property
     def is_stream(self) -> bool:
-        return self.headers.get("Content-Type", "").startswith("text/event-stream")
+        streams = ("text/event-stream", "application/x-ndjson")
+        return self.headers.get("Content-Type", "").startswith(streams)
 
     async def next(self) -> bytes:
         return self.ahead.pop(0) if self.ahead else await self.read()

@@ -7,18 +7,18 @@ from functools import partial
 
 from aiohttp import web
 
-from shorttail import completions
-from shorttail.api.frontdoor import DoorConfig
+from shorttail import streams
+from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.api.names import HEDGE_HEADER
+from shorttail.frontdoor import websockets
 from shorttail.frontdoor.cache import Cache
-from shorttail.frontdoor.call import COMPLETIONS, Answer, Call, Refusal, end_to_end
+from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end, is_websocket
 from shorttail.frontdoor.easy import Triage
 from shorttail.frontdoor.hedging import Hedger
-from shorttail.frontdoor.metrics import Meter, Metrics
-from shorttail.frontdoor.pools import Pool, rewritten
+from shorttail.frontdoor.meter import Meter, ending_of_status
+from shorttail.frontdoor.metrics import Metrics
+from shorttail.frontdoor.pools import Pool
 from shorttail.frontdoor.tracing import Tracing
-
-_LARGEST_METERED_BODY = 1 << 20
 
 
 class Door:
@@ -40,63 +40,99 @@ class Door:
         self._open = 0
 
     async def handle(self, pool: Pool, request: web.BaseRequest) -> web.StreamResponse:
-        began, self._open = time.monotonic(), self._open + 1
+        began, kind, self._open = time.monotonic(), Kind.of(request), self._open + 1
         try:
-            if self._open > self._config.max_requests:
-                if request.path in COMPLETIONS:
-                    Meter(self._metrics, pool.name, began).ended("refused", None, None)
-                raise Refusal(429, "queue_full", "The front door has too many open requests.")
-            call = await self._read(request)
-            with self._tracing.request(call.headers):
-                if call.body is not None:
-                    return await self._complete(pool, call, request, began)
-                # A hosted API's key is for completions, and not for its files or its billing.
-                if (other := self.primary if pool.upstream.hosted else pool) is None:
+            # A hosted API's key is for completions, and not for its files or its billing.
+            if pool.upstream.hosted and kind is not Kind.COMPLETION:
+                if self.primary is None:
                     raise Refusal(404, "not_found", "The hosted fallback takes only completions.")
-                return (await _relay(await other.ask(call), request, None))[0]
+                pool = self.primary
+            if self._open > self._config.max_requests:
+                full = Refusal(429, "queue_full", "The front door has too many open requests.")
+                if kind is not Kind.OTHER:
+                    self._metrics.arrivals.labels(pool.name).inc()
+                    Meter(self._metrics, pool.name, began).refused(full)
+                raise full
+            if is_websocket(request):
+                return await self._session(pool, request, began)
+            call = await self._read(request, kind)
+            with self._tracing.request(call.headers):
+                if kind is Kind.OTHER:
+                    return (await _relay(await pool.ask(call), request, None))[0]
+                return await self._infer(pool, call, request, began)
         except Refusal as refusal:
             self._metrics.refused.labels(refusal.code).inc()
             return refusal.response()
         finally:
             self._open -= 1
 
-    async def _read(self, request: web.BaseRequest) -> Call:
+    async def _read(self, request: web.BaseRequest, kind: Kind) -> Call:
         raw = await _body(request, self._config.max_body_mebibytes)
         headers, body = end_to_end(request.headers), None
         headers.popall("Content-Encoding", None)  # The server has undone it.
-        if request.method == "POST" and request.path in COMPLETIONS:
-            if (body := completions.parsed(raw)) is None:
-                raise Refusal(400, "invalid_json", "The request's body must be a JSON object.")
+        if kind is not Kind.OTHER:
             headers.popall("Accept-Encoding", None)  # The answer is read on its way.
+            body = streams.parsed(raw)
+        if kind is Kind.COMPLETION:
+            if body is None:
+                raise Refusal(400, "invalid_json", "The request's body must be a JSON object.")
             headers["Content-Type"] = "application/json"
-        return Call(request.method, request.rel_url.raw_path_qs, headers, raw, body)
+        return Call(request.method, request.rel_url.raw_path_qs, headers, raw, body, kind)
 
-    async def _complete(
+    async def _infer(
         self, pool: Pool, call: Call, request: web.BaseRequest, began: float
     ) -> web.StreamResponse:
-        if HEDGE_HEADER in call.headers and pool in self.hedgers and call.streaming:
-            # The front door that the client reached times it, and has looked in the cache.
-            return (await _relay(await self.hedgers[pool].ask(call), request, None))[0]
-        meter, answer = Meter(self._metrics, pool.name, began), None
+        if HEDGE_HEADER in call.headers and (hedger := self._hedger(pool, call)):
+            # The front door that the client reached counts it, and has looked in the cache.
+            return (await _relay(await hedger.ask(call), request, None))[0]
+        meter, answer = Meter(self._metrics, pool.name, began, call.streaming), None
+
+        def ended(answer: Answer, cut: bool) -> None:
+            hosted = self._config.hosted_fallback if pool.upstream.hosted else None
+            tier = hosted.service_tier if hosted else (call.body or {}).get("service_tier")
+            meter.ended(answer, call.kind, cut=cut, hosted=bool(hosted), tier=tier)
+
         try:
-            small = None if pool is self._small else self._small
-            if small and (answer := await self._if_easy(small, call)):
-                pool, meter = small, Meter(self._metrics, small.name, began)
+            small = self._small if call.kind is Kind.COMPLETION else None
+            if small and small is not pool and (answer := await self._if_easy(small, call)):
+                pool, meter = small, Meter(self._metrics, small.name, began, call.streaming)
             answer = answer or await self._ask(pool, call)
             response, cut = await _relay(answer, request, meter)
-        except Refusal:
-            meter.ended("refused", None, None)
+        except Refusal as refusal:
+            meter.refused(refusal)
             raise
         except (asyncio.CancelledError, ConnectionError):
-            if not meter.events.done:
-                self._metrics.cancelled.labels(pool.name).inc()
-            elif answer:
-                meter.ended("", answer.pool, self._tier(pool, call))
+            if answer and meter.has_outcome(answer):
+                ended(answer, cut=False)
+            else:
+                meter.left()
             raise
-        failed = answer.status >= 500 or answer.status == 429 or meter.events.failed
-        cut |= answer.is_stream and not (failed or meter.events.ended)
-        meter.ended("cut" if cut else "upstream" * failed, answer.pool, self._tier(pool, call))
+        ended(answer, cut)
         return response
+
+    async def _session(
+        self, pool: Pool, request: web.BaseRequest, began: float
+    ) -> web.StreamResponse:
+        """A WebSocket session counts as one request, which is answered when it opens."""
+        self._metrics.arrivals.labels(pool.name).inc()
+        meter, most = Meter(self._metrics, pool.name, began), self._config.max_body_mebibytes << 20
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                opened = await pool.when_awake(
+                    partial(websockets.connect, pool, request, most, stack)
+                )
+            except Refusal as refusal:
+                meter.refused(refusal)
+                raise
+            except asyncio.CancelledError:
+                meter.left()
+                raise
+            if isinstance(opened, web.Response):
+                meter.count(ending_of_status(opened.status))
+                return opened
+            meter.count(Ending.ANSWERED)
+            with self._metrics.open.labels(pool.name).track_inprogress():
+                return await websockets.relay(opened, request, most)
 
     async def _if_easy(self, small: Pool, call: Call) -> Answer | None:
         """Whatever the small model will not answer is left to the large one."""
@@ -110,15 +146,17 @@ class Door:
         return None
 
     async def _ask(self, pool: Pool, call: Call) -> Answer:
-        fetch = partial(self.fetch, pool)
-        return await (self._cache.ask(call, pool.maker, fetch) if self._cache else fetch(call))
+        fetch = partial(self._fetch, pool)
+        cache = self._cache if call.kind is Kind.COMPLETION else None
+        return await (cache.ask(call, pool.maker, fetch) if cache else fetch(call))
 
-    async def fetch(self, pool: Pool, call: Call) -> Answer:
-        hedger = self.hedgers.get(pool) if call.streaming else None
-        return await (hedger or pool).ask(call)
+    async def _fetch(self, pool: Pool, call: Call) -> Answer:
+        # Counted here, because what the cache answers needs no replica.
+        self._metrics.arrivals.labels(pool.name).inc()
+        return await (self._hedger(pool, call) or pool).ask(call)
 
-    def _tier(self, pool: Pool, call: Call) -> object:
-        return rewritten(call.body or {}, self._config, pool.upstream).get("service_tier")
+    def _hedger(self, pool: Pool, call: Call) -> Hedger | None:
+        return self.hedgers.get(pool) if call.kind is Kind.COMPLETION and call.streaming else None
 
 
 async def _body(request: web.BaseRequest, most_mebibytes: int) -> bytes:
@@ -142,21 +180,17 @@ async def _relay(
     answer: Answer, request: web.BaseRequest, meter: Meter | None
 ) -> tuple[web.StreamResponse, bool]:
     """Also says whether it was cut. Each write waits for the client, and so slows the pool."""
-    response, whole = web.StreamResponse(status=answer.status, headers=answer.headers), b""
+    response = web.StreamResponse(status=answer.status, headers=answer.headers)
     with contextlib.closing(answer):
         await response.prepare(request)
         try:
             while chunk := await answer.next():
                 await response.write(chunk)
-                if meter and answer.is_stream:
-                    meter.passed(chunk, generated=answer.pool is not None)
-                elif meter and len(whole) < _LARGEST_METERED_BODY:
-                    whole += chunk
+                if meter:
+                    meter.passed(chunk, answer)
         except Refusal:
             # A clean ending would pass half an answer off as a whole one.
             if request.transport:
                 request.transport.close()
             return response, True
-    if meter and whole:
-        meter.read(completions.parsed(whole) or {})
     return response, False

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable
 
-from shorttail import completions
+from shorttail import streams
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import Hedging
 from shorttail.api.names import HEDGE_HEADER, HEDGE_POOLS_HEADER
@@ -87,11 +87,11 @@ class Hedger:
 
 
 async def _until_first_token(opening: Awaitable[Answer]) -> Answer:
-    answer, events, chunk = await opening, completions.Events(), b""
+    answer, events, chunk = await opening, streams.Events(), b""
     try:
         while answer.is_stream and (chunk := await answer.read()):
             answer.ahead.append(chunk)
-            if any(map(completions.has_token, events.feed(chunk))):
+            if any(map(streams.has_token, events.feed(chunk))):
                 break
     except BaseException:
         answer.close()

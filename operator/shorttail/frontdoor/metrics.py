@@ -1,12 +1,10 @@
 """What clients feel, under OpenTelemetry's GenAI names, and what the front door did about it."""
 
-import time
 from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from shorttail import completions
-from shorttail.api.frontdoor import DoorConfig
+from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.api.sla import Metric
 
 _FIRST = (
@@ -66,7 +64,17 @@ class Metrics:
             buckets=[4**power for power in range(11)],
             registry=registry,
         )
-        self.sent = counted("upstream_requests", "Completions sent to a pool", "pool")
+        waits = (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END)
+        self.left_after = Histogram(
+            "shorttail_door_left_after_seconds",
+            "How long a client waited before it left, by what it was waiting for",
+            ["pool", "awaiting"],
+            buckets=sorted({1, *(edge for wait in waits for edge in config.edges.get(wait, ()))}),
+            registry=registry,
+        )
+        self.arrivals = counted("arrivals", "Requests for a pool, as they arrive", "pool")
+        self.endings = counted("requests", "Requests by what became of them", "pool", "outcome")
+        self.sent = counted("upstream_requests", "Requests sent to a pool", "pool")
         self.cancelled = counted("cancellations", "Requests that the client left", "pool")
         self.cache = counted("cache_lookups", "Completions, by what the cache did", "result")
         self.cache_errors = counted("cache_errors", "Failures of Valkey, each taken for a miss")
@@ -84,6 +92,7 @@ class Metrics:
                 self.first_token,
                 self.per_token,
                 self.gap,
+                self.arrivals,
                 self.sent,
                 self.cancelled,
                 self.open,
@@ -92,54 +101,12 @@ class Metrics:
                 metric.labels(pool)
             for error in ("", "upstream", "cut", "refused"):
                 self.duration.labels(pool, error)
+            for ending in Ending:
+                self.endings.labels(pool, ending)
+            for awaited in ("first_token", "end"):
+                self.left_after.labels(pool, awaited)
 
     def tier(self, asked: object, returned: object) -> None:
         """Clients choose one of these, so only known ones become labels."""
         tiers = (tier or "none" for tier in (asked, returned))
         self._tiers.labels(*(tier if tier in _TIERS else "other" for tier in tiers)).inc()
-
-
-class Meter:
-    """Times one completion as its bytes pass."""
-
-    def __init__(self, metrics: Metrics, pool: str, began: float) -> None:
-        self.events = completions.Events()
-        self._metrics, self._pool, self._began = metrics, pool, began
-        self._gap = metrics.gap.labels(pool)
-        self._first = self._last = 0.0
-        self._chunks = 0
-        self._usage: dict[str, int] = {}
-        self._tier: object = None
-
-    def passed(self, chunk: bytes, *, generated: bool) -> None:
-        now = time.monotonic()
-        for event in self.events.feed(chunk):
-            self.read(event)
-            if not completions.has_token(event):
-                continue
-            if not self._chunks:
-                self._first = now
-                self._metrics.first_token.labels(self._pool).observe(now - self._began)
-            elif generated:
-                self._gap.observe(now - self._last)
-            self._last, self._chunks = now, self._chunks + 1
-
-    def read(self, answer: completions.Json) -> None:
-        self._usage = completions.usage_of(answer) or self._usage
-        self._tier = answer.get("service_tier") or self._tier
-
-    def ended(self, error: str, made_by: str | None, asked_tier: object) -> None:
-        metrics = self._metrics
-        metrics.duration.labels(self._pool, error).observe(time.monotonic() - self._began)
-        if error or made_by is None:
-            return
-        usage = {"output": self._chunks} | self._usage
-        for kind in ("input", "output"):
-            if usage.get(kind):
-                metrics.tokens.labels(made_by, kind).observe(usage[kind])
-        if self._chunks > 1 and usage["output"] > 1:
-            metrics.per_token.labels(self._pool).observe(
-                (self._last - self._first) / (usage["output"] - 1)
-            )
-        if asked_tier or self._tier:
-            metrics.tier(asked_tier, self._tier)

@@ -3,8 +3,11 @@
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import aiohttp
 from multidict import CIMultiDict
@@ -12,39 +15,22 @@ from yarl import URL
 
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import DoorConfig, Upstream
-from shorttail.completions import Json
-from shorttail.frontdoor.call import Answer, Call, Refusal, end_to_end
+from shorttail.frontdoor import rewriting
+from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end
 from shorttail.frontdoor.connections import RENEW_SECONDS, Connections
 from shorttail.frontdoor.metrics import Metrics
 from shorttail.frontdoor.tracing import Tracing
 
 HOLD_POLL_SECONDS = 0.5
 _FOR_A_HOSTED_API = ("accept", "content-type", "traceparent", "tracestate")
-_LENGTHS = ("max_tokens", "max_completion_tokens")
+_LARGEST_COMPLAINT = 1 << 16
+
+T = TypeVar("T")
 
 
 class Unreachable(Refusal):
     def __init__(self, pool: str) -> None:
         super().__init__(503, "pool_unreachable", f"No replica of {pool} answers.")
-
-
-def rewritten(body: Json, config: DoorConfig, upstream: Upstream) -> Json:
-    body, hosted = dict(body), config.hosted_fallback if upstream.hosted else None
-    # Any other name, such as an adapter's, is for the engine to serve or to refuse.
-    if upstream.model and (hosted or body.get("model", config.model) == config.model):
-        body["model"] = upstream.model
-    if hosted:
-        # What the key is billed at is not the client's choice.
-        body.pop("service_tier", None)
-        body |= {"service_tier": hosted.service_tier} if hosted.service_tier else {}
-    if cap := config.max_output_tokens:
-        given = [name for name in _LENGTHS if body.get(name) is not None]
-        given = given or [_LENGTHS[bool(hosted and "messages" in body)]]
-        # llama.cpp's own n_predict overrides the others, and to it -1 means no limit.
-        for name in given + ["n_predict"] * ("n_predict" in body):
-            within = isinstance(body.get(name), int | float) and 0 <= body[name] <= cap
-            body[name] = body[name] if within else cap
-    return body
 
 
 class Pool:
@@ -65,6 +51,8 @@ class Pool:
             secrets,
         )
         self._held = 0
+        self._length_field: str | None = None
+        """The one that a hosted API has been found to take for a chat."""
         hosted = config.hosted_fallback if upstream.hosted else None
         self.maker = repr(
             (
@@ -78,11 +66,21 @@ class Pool:
         """What decides an answer besides the request. It is alike in every region."""
 
     async def ask(self, call: Call) -> Answer:
+        if call.kind is Kind.OTHER:
+            return await self._send(call)
+        answer = await self.when_awake(partial(self._send_rewritten, call))
+        if self.upstream.hosted and answer.status in (401, 403):
+            answer.close()
+            raise Refusal(502, "key_refused", f"{self.name} refused the front door's API key.")
+        return answer
+
+    async def when_awake(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """With `hold`, tries again for as long as the pool has no replica to reach."""
         hold = None if self.upstream.fallback else self._config.hold
         try:
-            return await self._send(call)
+            return await attempt()
         except Unreachable:
-            if hold is None or call.body is None:
+            if hold is None:
                 raise
         if self._held >= hold.max_requests:
             raise Refusal(
@@ -98,17 +96,40 @@ class Pool:
                 while time.monotonic() < deadline:
                     await asyncio.sleep(HOLD_POLL_SECONDS)
                     try:
-                        return await self._send(call)
+                        return await attempt()
                     except Unreachable:
                         continue
         finally:
             self._held -= 1
         raise Refusal(503, "pool_not_ready", f"{self.name} did not start within {hold.timeout}.")
 
+    async def _send_rewritten(self, call: Call) -> Answer:
+        """A 400 that the front door's own choices may have caused is tried once more."""
+        if call.body is None:
+            return await self._send(call)
+        body = rewriting.rewritten(call, self._config, self.upstream)
+        hosted_chat = self.upstream.hosted and "messages" in body
+        if hosted_chat and self._length_field:
+            body = rewriting.with_length_as(self._length_field, body)
+        answer = await self._send(call.with_body(body))
+        capped = rewriting.cap_was_added(call.body, body)
+        if answer.status not in (400, 422) or not (capped or hosted_chat):
+            return answer
+
+        complaint, field = await _read_ahead(answer), None
+        mended = rewriting.without_the_cap(body, complaint) if capped else None
+        if not mended and hosted_chat and (field := rewriting.length_field_wanted(body, complaint)):
+            mended = rewriting.with_length_as(field, body)
+        if not mended:
+            return answer
+        answer.close()
+        answer = await self._send(call.with_body(mended))
+        if field and answer.status == 200:
+            self._length_field = field
+        return answer
+
     async def _send(self, call: Call) -> Answer:
         headers, target = call.headers.copy(), call.target
-        if call.body is not None:
-            call = call.with_body(rewritten(call.body, self._config, self.upstream))
         if self.upstream.hosted:
             headers = CIMultiDict(
                 (k, v) for k, v in headers.items() if k.lower() in _FOR_A_HOSTED_API
@@ -116,12 +137,12 @@ class Pool:
             # Read each time, because a mounted Secret can be rotated.
             headers["Authorization"] = f"Bearer {secret(self._secrets, 'hosted')}"
             target = target.partition("?")[0].removeprefix("/v1")
-        completion = call.body is not None
+        inference = call.kind is not Kind.OTHER
         opened, span = self._metrics.open.labels(self.name), ExitStack()
         # Entered by hand, as it lasts until the answer has been read.
         span.callback(self._tracing.start("model", headers, pool=self.name))
-        opened.inc(completion)
-        span.callback(opened.dec, completion)
+        opened.inc(inference)
+        span.callback(opened.dec, inference)
         try:
             answer = await send(
                 self.connections, self.upstream.url + target, call, headers, self.name
@@ -129,10 +150,21 @@ class Pool:
         except BaseException:
             span.close()
             raise
-        self._metrics.sent.labels(self.name).inc(completion)
+        self._metrics.sent.labels(self.name).inc(inference)
         span.callback(answer.close)
         answer.close, answer.pool = span.close, self.name
         return answer
+
+
+async def _read_ahead(answer: Answer) -> bytes:
+    """The start of an answer, which stays there for its next reader."""
+    try:
+        while sum(map(len, answer.ahead)) < _LARGEST_COMPLAINT and (chunk := await answer.read()):
+            answer.ahead.append(chunk)
+    except BaseException:
+        answer.close()
+        raise
+    return b"".join(answer.ahead)
 
 
 async def send(

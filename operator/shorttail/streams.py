@@ -1,0 +1,127 @@
+"""Reading a streamed answer, in any of the APIs that engines offer."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
+_FAILURES = ("error", "response.failed")
+_TEXT_FIELDS = ("text", "content", "token", "response", "text_output")
+"""Where SGLang, llama.cpp, TGI, Ollama and Triton put a token in their own APIs."""
+
+
+class Events:
+    """Takes the bytes of server-sent events or JSON lines as they come, and gives the events."""
+
+    def __init__(self) -> None:
+        self.done = False
+        """The stream's last event has come."""
+        self.ended = False
+        """It is done, or has had a finish reason: some engines send no [DONE]."""
+        self.failed = False
+        self.aborted = False
+        """The failure is that the engine gave up on the answer, as vLLM does when it is stopped."""
+        self.garbled = False
+        """Some of it was no JSON object, so the events are not the whole answer."""
+        self._line = bytearray()
+        self._data: list[bytes] = []
+        self._after_return = False
+
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        *lines, rest = _LINE_END.split(chunk)
+        for line in lines:
+            whole, self._line = bytes(self._line + line), bytearray()
+            if (event := self._read(whole)) is not None:
+                self.failed |= has_failed(event)
+                self.aborted |= was_aborted(event)
+                self.done |= event.get("type") in _LAST_EVENTS or event.get("done") is True
+                self.ended |= self.done or any(c.get("finish_reason") for c in choices(event))
+                yield event
+        self._line += rest
+
+    def _read(self, line: bytes) -> Json | None:
+        field, _, data = line.partition(b":")
+        if line.startswith(b"{"):
+            field, data = b"data", line
+        if field == b"error":
+            self.failed = True
+        elif field == b"data" and data.strip() == b"[DONE]":
+            self.done = self.ended = True
+        elif field == b"data":
+            # Nearly every event is one line, and some servers put no blank line after it.
+            if not self._data and (event := parsed(data)) is not None:
+                return event
+            self._data.append(data)
+        elif not line:
+            text, self._data = b"\n".join(self._data), []
+            event = parsed(text) if text.strip() else None
+            self.garbled |= event is None and bool(text.strip())
+            return event
+        elif field not in (b"", b"event", b"id", b"retry"):
+            self.garbled = True
+        return None
+
+
+def parsed(text: bytes) -> Json | None:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def choices(answer: Json) -> list[Json]:
+    found = answer.get("choices")
+    return (
+        [choice for choice in found if isinstance(choice, dict)] if isinstance(found, list) else []
+    )
+
+
+def message_of(choice: Json) -> Json:
+    part = choice.get("delta") or choice.get("message")
+    return part if isinstance(part, dict) else {}
+
+
+def has_failed(answer: Json) -> bool:
+    """Of an event or of a whole answer."""
+    return (
+        bool(answer.get("error"))
+        or answer.get("type") in _FAILURES
+        or any(choice.get("finish_reason") in ("abort", "error") for choice in choices(answer))
+    )
+
+
+def was_aborted(answer: Json) -> bool:
+    return any(choice.get("finish_reason") == "abort" for choice in choices(answer))
+
+
+def has_token(event: Json) -> bool:
+    """An event that only names the role, or opens the answer, is sent before any work is done."""
+    if "choices" not in event and isinstance(kind := event.get("type"), str):
+        return kind.endswith((".delta", "content_block_delta"))
+    return any(
+        any(part.get(field) for field in _TEXT_FIELDS)
+        or any(value for key, value in message_of(part).items() if key != "role")
+        for part in (choices(event) if "choices" in event else [event])
+    )
+
+
+def usage_of(answer: Json) -> dict[str, int]:
+    # The Responses and Messages APIs keep it one level down, in some of their events.
+    holders = (answer, answer.get("response"), answer.get("message"))
+    found = (holder.get("usage") for holder in holders if isinstance(holder, dict))
+    usage = next((usage for usage in found if isinstance(usage, dict)), {})
+    details = usage.get("prompt_tokens_details")
+    counts = {
+        "input": usage.get("prompt_tokens", usage.get("input_tokens")),
+        "output": usage.get("completion_tokens", usage.get("output_tokens")),
+        "cached": details.get("cached_tokens") if isinstance(details, dict) else None,
+    }
+    return {kind: count for kind, count in counts.items() if isinstance(count, int) and count >= 0}
