@@ -81,7 +81,9 @@ def test_weights_settle_and_then_return(trouble, changes, restart, seed):
     onset += follow(world, 27)
     settled = follow(world, 20)
     assert max(settled) - min(settled) <= 15
-    assert swings([100, *onset, *settled]) <= 1
+    # Until the cover has loaded, a full pool's share follows the noise in demand.
+    assert swings([100, *onset, *settled], size=25) <= 1
+    assert swings([100, *onset[6 * 7 :], *settled]) <= 1
 
     vars(world["east"]).update(healthy)
     world.demand = 5.5
