@@ -2347,6 +2347,11 @@ spec:
               reason:
                 type: string
                 description: What most needs attention or, when nothing does, what sets the replica count.
+              warnings:
+                items:
+                  type: string
+                type: array
+                description: What is wrong with the spec, though it is still carried out.
               holding:
                 type: string
                 description: Why nothing, or nothing more, was done.
@@ -2377,7 +2382,8 @@ spec:
                     description: The time that the verdict covers.
                   compliancePeriod:
                     type: string
-                    description: The time that compliance and the error budget cover.
+                    description: 'The time that compliance and the error budget cover: spec.sla.compliancePeriod,
+                      or less if Prometheus has less data.'
                   objectives:
                     description: Each objective, over all pools.
                     items:
@@ -2412,11 +2418,11 @@ spec:
                           description: Where the figure comes from, and so what it leaves out.
                         compliancePercent:
                           type: number
-                          description: The share of samples over the compliance period that provably met
-                            the target.
+                          description: The share of requests over the compliance period that provably
+                            met the target.
                         errorBudgetLeftPercent:
                           type: integer
-                          description: How much of the period's allowance is left after the samples that
+                          description: How much of the period's allowance is left after the requests that
                             provably missed.
                       required:
                       - name
@@ -2544,6 +2550,49 @@ spec:
               requestsPerSecond:
                 type: number
                 description: Requests arriving at all pools.
+              requests:
+                description: What became of the requests in the SLA window. Counts have two significant
+                  figures.
+                properties:
+                  source:
+                    enum:
+                    - FrontDoor
+                    - EngineHTTP
+                    - EngineScheduler
+                    type: string
+                    description: 'Where they are counted: the best of the front door, the engine''s HTTP
+                      server and its scheduler that has figures.'
+                  cannotSee:
+                    description: What that source leaves out.
+                    type: string
+                  arrived:
+                    description: Requests that arrived and have ended. A client's own mistakes are not
+                      counted.
+                    type: integer
+                  onTime:
+                    type: integer
+                    description: Those that provably met the first TimeToFirstToken or EndToEnd objective.
+                  late:
+                    type: integer
+                    description: Those that were served, and provably missed it.
+                  failed:
+                    description: Those that ended in an error instead.
+                    type: integer
+                  refused:
+                    description: Those that the engine or the front door had no room for.
+                    type: integer
+                  abandoned:
+                    description: Those whose client left first. It is a miss only if the client had waited
+                      for the target.
+                    type: integer
+                required:
+                - source
+                - cannotSee
+                - arrived
+                - failed
+                - refused
+                - abandoned
+                type: object
               capacity:
                 description: What one replica can serve within the SLA.
                 properties:
@@ -2641,7 +2690,7 @@ spec:
                     description: p95 over p50 for the first latency objective, estimated within the buckets.
                   cancelledPercent:
                     type: number
-                    description: The share of requests that clients gave up on, as the engine counts them.
+                    description: The share of requests whose client left, before or during the answer.
                   promptTokens:
                     type: integer
                     description: Mean prompt length.
@@ -2766,7 +2815,7 @@ spec:
                       items:
                         type: string
                       type: array
-                      description: Pods that hold requests and make no progress.
+                      description: Pods that were sent requests, and have made no progress since.
                     note:
                       type: string
                       description: What is unusual about the pool.

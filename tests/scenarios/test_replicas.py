@@ -31,17 +31,21 @@ def test_loading_replicas_count_as_ordered():
     assert world.most_replicas <= 6
 
 
-def test_the_queue_of_a_cold_start_is_worked_off_by_replicas_that_then_go():
+@pytest.mark.parametrize(("patience", "seconds_to_clear"), [(30, 30), (3600, 300)])
+def test_the_queue_of_a_cold_start_is_worked_off_by_replicas_that_then_go(
+    patience, seconds_to_clear
+):
     world = World(demand=3, model=KNOWN | {"replicas": {"max": 20}})
-    world["only"].capacity = 4
+    world["only"].capacity, world["only"].patience = 4, patience
     world.run(10)
     world.demand = 10.5
     world.run(1)
     assert world.ordered() > world.plan.sizing.for_demand
     assert f"queue {world.ordered()} (" in world.status.replicas.arithmetic
-    world.run_until(lambda: world.ready() == world.ordered(), 5)
-    assert world.ready() > world.plan.sizing.for_demand
-    assert world.run_until(lambda: not world["only"].queue, 10) <= 30
+    world.run_until(lambda: world.ready() == world.ordered(), 6)
+    # Clients that leave keep the queue short, and then it needs no replicas of its own.
+    assert (world.ready() > world.plan.sizing.for_demand) == (patience > world.cold_start)
+    assert world.run_until(lambda: not world["only"].queue, 10) <= seconds_to_clear
     world.run(10)
     assert world.ordered() <= 4
 

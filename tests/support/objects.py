@@ -4,24 +4,26 @@ import itertools
 
 from shorttail.api.settings import Settings
 from shorttail.api.times import stamp
+from shorttail.decide.histogram import Histogram
 from shorttail.kube import kinds
 from shorttail.observe import pools
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.cluster import Cluster, Key, View
 from shorttail.observe.coverage import no_target_hint
 from shorttail.observe.measure import Inquiry, measure
-from shorttail.observe.questions import Figure
+from shorttail.observe.questions import Buckets, Count, Figure
 from shorttail.runtime.intent import interpret
 from tests.support.specs import histogram, raw_spec
 
 NOW = 1_750_000_000
 SETTINGS = Settings(prometheus={"url": "http://prometheus"})
+WINDOW = 120
 KEY = Key(kinds.AI_DEPLOYMENT, "ns", "chat")
 HEALTHY = {
     Figure.UP: 1,
     Figure.AGE: 5,
     Figure.SCRAPES: 4,
-    Figure.REQUEST_RATE: 2,
+    Count.FINISHED: 2,
     Figure.PROGRESS: 3,
 }
 
@@ -63,18 +65,31 @@ def cluster_with(*pods, **changes):
 
 
 def observed(cluster, figures, without_samples=()):
-    """`figures` gives each pod's numbers. A pod that has an age has fast samples too."""
+    """`figures` gives each pod's numbers, counts as rates. A pod with an age has fast samples."""
     resource = cluster.get(KEY)
     intent = interpret(resource.spec, SETTINGS)
-    tables = {query: Table() for query in intent.questions.recent}
+    asked = intent.questions
+    tables = {query: Table() for query in asked.recent}
     for name, numbers in figures.items():
         for figure, value in numbers.items():
-            if value is not None and figure in intent.questions.figures:
-                tables[intent.questions.figures[figure]].numbers[name] = value
-        if numbers.get(Figure.AGE) is not None and name not in without_samples:
-            tables[intent.questions.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
+            spans = ((asked.figures, 1), (asked.rates, 1), (asked.counts, WINDOW))
+            for queries, times in spans if value is not None else ():
+                if figure in queries:
+                    _file(tables[queries[figure]], name, value, times)
+        timed = isinstance(asked.objectives[0], Buckets) and name not in without_samples
+        if timed and numbers.get(Figure.AGE) is not None:
+            tables[asked.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
     readings = Readings({query: {"ns": table} for query, table in tables.items()})
     hint = no_target_hint(intent.spec, with_pod_monitors=True)
     inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint)
     layout = pools.survey(resource, intent.spec, None, intent.policy, View(cluster, KEY))
     return measure(inquiry, layout.sites, layout.index, NOW)[0]
+
+
+def _file(table, pod, value, times):
+    if isinstance(value, Histogram):
+        table.histograms[pod] = value
+    elif isinstance(value, dict):
+        table.parts[pod] = {part: number * times for part, number in value.items()}
+    else:
+        table.numbers[pod] = value * times

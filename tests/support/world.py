@@ -1,17 +1,22 @@
-"""A seeded fleet in virtual time, around the real `decide` and the real status."""
+"""A seeded fleet in virtual time, around the real account of requests, `decide` and status.
+
+Its engines count as `tests/contract` shows vLLM to.
+"""
 
 import math
-from collections import deque
-from dataclasses import dataclass, field
+from collections import deque, namedtuple
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import islice
+from statistics import fmean
 
 import numpy as np
 
 from shorttail.api import overrides
 from shorttail.api.conditions import Problem, Reason
-from shorttail.api.status import AIDeploymentStatus
+from shorttail.api.status import AIDeploymentStatus, RequestSource
 from shorttail.decide import pins
-from shorttail.decide.histogram import Histogram, Samples
+from shorttail.decide.histogram import Histogram, Samples, Untimed
 from shorttail.decide.loop import decide
 from shorttail.decide.memory import Memory
 from shorttail.decide.outlets import peer_key
@@ -21,6 +26,8 @@ from shorttail.decide.splits import Splits
 from shorttail.explain import changes, status
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
+from shorttail.observe.counters import Counters, Responses
+from shorttail.observe.load import PodLoad, Sight, of_pool
 from tests.support.specs import spec
 
 STEP = 10
@@ -29,7 +36,8 @@ EDGES = (0.25, 0.75, 2.5, math.inf)
 DOWN = Problem(Reason.PROMETHEUS_UNREACHABLE, "Prometheus is down.")
 NO_GPUS = Problem(Reason.GPU_UNAVAILABLE, "No GPUs.")
 LOST = Problem(Reason.NODE_LOST, "Its nodes are gone.")
-PATIENCE_SECONDS = 30
+BATCH = 16
+Step = namedtuple("Step", "finished slow left refused failed running waiting")
 
 
 @dataclass
@@ -50,6 +58,11 @@ class Region:
     stalled: bool = False
     lost: bool = False
     failing_share: float = 0
+    patience: float = 30
+    """Seconds after which a client leaves the queue."""
+    queue_limit: float = math.inf
+    """For each replica. Requests beyond it are refused."""
+    http_counters: bool = True
     slow_retrieval: bool = False
     callers: float = 0
     """The share of all requests that name this region."""
@@ -118,7 +131,7 @@ class World:
         for region in self.regions.values():
             self._serve(region)
         pools = [self._observe(region) for region in self.regions.values()]
-        whole = DOWN if self.blind else Samples.of(h for p in pools for h in p.evidence[0].layouts)
+        whole = DOWN if self.blind else Samples.joined(p.evidence[0] for p in pools)
         primary, small = (tuple(p for p in pools if p.fallback == is_small) for is_small in (0, 1))
         peers = tuple(self._peer(region) for region in self.spec.regions or () if region.peer)
         below = Snapshot(small, (whole,)) if small else None
@@ -132,7 +145,12 @@ class World:
         outcome = self._act() if policy.acting else Outcome()
         self.most_replicas = max(self.most_replicas, self.ordered())
 
-        background = Background(vantages=(None,), past=(Samples(),), stages=(Samples(),))
+        background = Background(
+            vantages=(None,),
+            past=(Samples(),),
+            stages=(Samples(),),
+            source=RequestSource.ENGINE_HTTP,
+        )
         situation = Situation(
             self.spec,
             policy,
@@ -166,21 +184,29 @@ class World:
         share = self.share(region.name)
         spilled = sum(self.spilled_in.values()) * self.splits.local.get(region.name, 0) / 100
         arrived = self.chance.poisson((self.demand * share + spilled) * STEP)
-        rate = (
-            0 if region.stalled else self.ready(region.name) * region.capacity * 200 / self.tokens
-        )
-        finished = min(region.queue + arrived, round(rate * STEP))
-        left = region.queue + arrived - finished
-        region.queue = min(left, PATIENCE_SECONDS * max(rate, 1)) if self.ready(region.name) else 0
-        crowded = self.demand * share > region.slow_above * self.ready(region.name)
+        ready = self.ready(region.name)
+        rate = 0 if region.stalled else ready * region.capacity * 200 / self.tokens
+        failed = round(arrived * region.failing_share)
+        offered = region.queue + arrived - failed
+        finished = min(offered, round(rate * STEP))
+        excess = offered - finished
+        refused = max(0, excess - region.queue_limit * max(1, ready))
+        region.queue = min(excess - refused, region.patience * max(rate, 1)) if ready else 0
+        left = excess - refused - region.queue
+        crowded = self.demand * share > region.slow_above * ready
         slow = (
             finished
-            if left > rate or crowded
+            if excess - refused > rate or crowded
             else self.chance.binomial(finished, region.slow_share)
         )
-        region.steps.append((arrived, finished, slow, region.queue))
+        busy = min(1, finished / STEP / rate) if rate else 0
+        gauges = BATCH * ready * (1 if excess else busy), region.queue
+        if region.stalled and region.steps:
+            gauges = region.steps[-1][-2:]  # Only the engine's core updates them.
+        counted = Step(finished, slow, left, refused, failed, *gauges)
+        region.steps.append(counted if ready else Step(*[0] * 7))
         self.sent += arrived
-        self.slow += slow + left - region.queue
+        self.slow += slow + left + refused
 
     def _peer(self, region):
         """Its figure takes a scrape and a pass to arrive."""
@@ -191,27 +217,17 @@ class World:
         return Peer(region.name, region.priority, cap, 0, spare, problem)
 
     def _observe(self, region):
-        def last(seconds):
-            return np.array(list(region.steps)[-round(seconds / STEP) :])
-
-        span, ready = self.policy.load_window_seconds, self.ready(region.name)
-        arrived, finished, _, queue = last(span).T
-        _, count, slow, _ = last(self.policy.window_seconds).sum(0).tolist()
-        full = queue.min() > 0
-        blur = self.chance.lognormal(0, self.noise) if self.noise else 1
-        load = Load(
-            arriving=float(arrived.sum()) / span * blur if ready else 0,
-            latest=float(arrived[-2:].mean()) / STEP * blur if ready else 0,
-            finishing=float(finished.sum()) / span,
-            running=16.0 * ready if full else float(finished.sum()) / span * 16 / region.capacity,
-            waiting=float(queue[-1]),
-            queue_growth=float(queue[-1] - queue[0]) / span,
-            mean_waiting=float(queue.mean()),
-            batch_limit=16 if queue.max() >= 2 else None,
-            standing_queue=bool(full),
-            output_tokens=self.tokens,
-        )
-        seen = Samples((Histogram(EDGES, (count - slow, count - slow, count, count)),))
+        ready, span = self.ready(region.name), self.policy.load_window_seconds
+        load = self._load(region, ready)
+        window = _last(region, self.policy.window_seconds)
+        account = _counters(region, window, 1).account()
+        count, slow = sum(window.finished), sum(window.slow)
+        # Clients here wait far beyond any target, as the HTTP durations would show.
+        untimed = Untimed(account.failed, account.refused, account.abandoned)
+        seen = Samples((Histogram(EDGES, (count - slow, count - slow, count, count)),), untimed)
+        pods = tuple(f"pod-{number}" for number in range(ready))
+        resting = not any(_last(region, span).finished)
+        in_vain = load.running or load.standing_queue or load.leaving * span >= 3
         stuck = len(region.ready_at[region.gpus :])
         started = (at for at in region.ready_at[: region.gpus] if at <= self.now)
         loading = (at - self.cold_start for at in region.ready_at[: region.gpus] if at > self.now)
@@ -226,7 +242,7 @@ class World:
             unschedulable=stuck,
             loading_since=min(loading, default=None),
             obstacle=NO_GPUS if stuck else LOST if region.lost else None,
-            errors=Samples.outcomes(count, round(count * region.failing_share)),
+            account=None if self.blind else account,
             starts=tuple(Start(at, self.cold_start) for at in started),
             blind=DOWN if self.blind else None,
             load=Load() if self.blind else load,
@@ -234,8 +250,37 @@ class World:
             retrieval=Samples(
                 (Histogram((0.1, math.inf), (count * (not region.slow_retrieval), count)),)
             ),
-            stalled=("pod",) * ready if region.stalled and full and not self.blind else (),
+            stalled=pods if region.stalled and resting and in_vain and not self.blind else (),
+            resting=pods if resting or self.blind else (),
         )
+
+    def _load(self, region, ready):
+        # Noise is an error of measurement, so it touches what is counted and not what happened.
+        blur = self.chance.lognormal(0, self.noise) if self.noise else 1
+        if not ready:
+            return Load()
+        span = self.policy.load_window_seconds
+        steps, lately = _last(region, span), _last(region, 2 * STEP)
+
+        def growth(seconds):
+            waiting = _last(region, seconds + STEP).waiting
+            return (waiting[-1] - waiting[0]) / seconds
+
+        each = PodLoad(
+            counters=_counters(region, steps, 1 / span / ready),
+            latest=_counters(region, lately, 1 / (2 * STEP)).account().ended / ready
+            + growth(2 * STEP) / ready,
+            waiting_growth=growth(span) / ready,
+            output_tokens=self.tokens * sum(steps.finished) / span / ready,
+            running=fmean(steps.running) / ready,
+            most_running=BATCH,
+            waiting=steps.waiting[-1] / ready,
+            least_waiting=min(steps.waiting) / ready,
+            mean_waiting=fmean(steps.waiting) / ready,
+            most_waiting=max(steps.waiting) / ready,
+        )
+        load = of_pool([each] * ready, None, Sight(leavers=False))
+        return replace(load, arriving=load.arriving * blur, latest=load.latest * blur)
 
     def _act(self):
         scaled = set()
@@ -257,3 +302,19 @@ class World:
                 self[name].weight = weight
         self.splits = self.plan.splits or self.splits
         return Outcome(frozenset(scaled), rerouted)
+
+
+def _last(region, seconds):
+    steps = list(islice(reversed(region.steps), round(seconds / STEP)))[::-1]
+    return Step(*zip(*steps, strict=True))
+
+
+def _counters(region, steps, scale):
+    finished, _, left, refused, failed, *_ = (sum(column) * scale for column in steps)
+    responses = Responses(ok=finished + left, turned_away=refused + failed)
+    return Counters(
+        finished=finished,
+        first_tokens=finished,
+        refused=refused,
+        responses=responses if region.http_counters else None,
+    )

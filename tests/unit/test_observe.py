@@ -3,7 +3,7 @@ import pytest
 from shorttail.api.conditions import Reason
 from shorttail.kube import kinds
 from shorttail.observe.cluster import Cluster, Key, View
-from shorttail.observe.questions import Figure
+from shorttail.observe.questions import Count, Figure
 from shorttail.observe.records import Pod, Service
 from shorttail.runtime.aideployments import interpret
 from tests.support.objects import (
@@ -21,7 +21,7 @@ from tests.support.specs import raw_spec
 
 
 def test_demand_is_finishes_plus_growth_of_what_is_in_flight():
-    growing = HEALTHY | {Figure.RUNNING_GROWTH: 30, Figure.WAITING_GROWTH: 90}
+    growing = HEALTHY | {Count.RUNNING_GROWTH: 0.5, Figure.WAITING_GROWTH: 90}
     (pool,) = observed(cluster_with(pod("a"), pod("b")), {"a": growing, "b": HEALTHY}).pools
     assert (pool.load.finishing, pool.load.arriving, pool.blind) == (4, 6, None)
     assert pool.evidence[0].count == 100
@@ -121,9 +121,7 @@ def test_a_failure_counter_that_the_engine_lacks_is_not_zero_failures():
             {"metric": "ErrorRate", "maxErrorPercent": 1},
         ]
     }
-    _, errors = observed(
-        cluster_with(pod("a"), sla=sla), {"a": HEALTHY | {Figure.REQUESTS: 500}}
-    ).evidence
+    _, errors = observed(cluster_with(pod("a"), sla=sla), {"a": HEALTHY}).evidence
     assert errors.reason is Reason.METRIC_MISSING
     assert 'vllm:request_success_total{finished_reason="error"}' in errors.message
 

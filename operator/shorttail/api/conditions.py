@@ -50,6 +50,7 @@ class Reason(StrEnum):
     OVER_TARGET = "OverTarget"
     WITHIN_CHANCE = "WithinChance"
     TARGET_INSIDE_BUCKET = "TargetInsideBucket"
+    CLIENTS_LEFT = "ClientsLeft"
     TOO_FEW_SAMPLES = "TooFewSamples"
     NO_PROGRESS = "NoProgress"
     # Metrics

@@ -1,5 +1,7 @@
 """The AIDeployment status: an explanation for people, and what a restart must not forget."""
 
+from enum import StrEnum
+
 from pydantic import Field
 
 from shorttail.api.conditions import Condition, State
@@ -31,9 +33,9 @@ class ObjectiveStatus(Judgement):
     measured_at: str | None = None
     """Where the figure comes from, and so what it leaves out."""
     compliance_percent: float | None = None
-    """The share of samples over the compliance period that provably met the target."""
+    """The share of requests over the compliance period that provably met the target."""
     error_budget_left_percent: int | None = None
-    """How much of the period's allowance is left after the samples that provably missed."""
+    """How much of the period's allowance is left after the requests that provably missed."""
 
 
 class BudgetStatus(Model):
@@ -78,12 +80,41 @@ class SlaStatus(Model):
     window: str | None = None
     """The time that the verdict covers."""
     compliance_period: str | None = None
-    """The time that compliance and the error budget cover."""
+    """The time that compliance and the error budget cover: spec.sla.compliancePeriod, or less if
+    Prometheus has less data."""
     objectives: list[ObjectiveStatus] = []
     """Each objective, over all pools."""
     budget: BudgetStatus | None = None
     recent: list[LatencyChange] = []
     """The last changes in the first objective's reading."""
+
+
+class RequestSource(StrEnum):
+    FRONT_DOOR = "FrontDoor"
+    ENGINE_HTTP = "EngineHTTP"
+    ENGINE_SCHEDULER = "EngineScheduler"
+
+
+class RequestsStatus(Model):
+    """What became of the requests in the SLA window. Counts have two significant figures."""
+
+    source: RequestSource
+    """Where they are counted: the best of the front door, the engine's HTTP server and its
+    scheduler that has figures."""
+    cannot_see: str
+    """What that source leaves out."""
+    arrived: int
+    """Requests that arrived and have ended. A client's own mistakes are not counted."""
+    on_time: int | None = None
+    """Those that provably met the first TimeToFirstToken or EndToEnd objective."""
+    late: int | None = None
+    """Those that were served, and provably missed it."""
+    failed: int
+    """Those that ended in an error instead."""
+    refused: int
+    """Those that the engine or the front door had no room for."""
+    abandoned: int
+    """Those whose client left first. It is a miss only if the client had waited for the target."""
 
 
 class Signals(Model):
@@ -96,7 +127,7 @@ class Signals(Model):
     tail_ratio: float | None = None
     """p95 over p50 for the first latency objective, estimated within the buckets."""
     cancelled_percent: float | None = None
-    """The share of requests that clients gave up on, as the engine counts them."""
+    """The share of requests whose client left, before or during the answer."""
     prompt_tokens: int | None = None
     """Mean prompt length."""
     prompt_trend_percent: int | None = None
@@ -165,7 +196,7 @@ class PoolStatus(Model):
     callers_percent: int | None = None
     """The share of all traffic that is estimated to ask for this region by name."""
     stalled_pods: list[str] | None = None
-    """Pods that hold requests and make no progress."""
+    """Pods that were sent requests, and have made no progress since."""
     note: str | None = None
     """What is unusual about the pool."""
     over_capacity: bool | None = None
@@ -303,6 +334,8 @@ class AIDeploymentStatus(Model):
     """The situation in a sentence."""
     reason: str | None = None
     """What most needs attention or, when nothing does, what sets the replica count."""
+    warnings: list[str] | None = None
+    """What is wrong with the spec, though it is still carried out."""
     holding: str | None = None
     """Why nothing, or nothing more, was done."""
     next: str | None = None
@@ -313,6 +346,7 @@ class AIDeploymentStatus(Model):
     """Traffic that is served away from where it would normally go."""
     requests_per_second: float | None = None
     """Requests arriving at all pools."""
+    requests: RequestsStatus | None = None
     capacity: CapacityStatus | None = None
     forecast: ForecastStatus | None = None
     cold_start: ColdStartStatus | None = None

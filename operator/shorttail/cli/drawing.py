@@ -13,7 +13,13 @@ from rich.text import Text
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import State
 from shorttail.api.durations import seconds, spell
-from shorttail.api.status import AIDeploymentStatus, BudgetStatus, LatencyChange, SlaStatus
+from shorttail.api.status import (
+    AIDeploymentStatus,
+    BudgetStatus,
+    LatencyChange,
+    RequestsStatus,
+    SlaStatus,
+)
 from shorttail.api.times import moment
 from shorttail.decide.policy import resolve
 from shorttail.explain.wording import subject
@@ -65,9 +71,11 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
         (f"{name}{part}", query)
         for name, source in sources
         for part, query in zip(
-            ("", ": failures"), questions.queries(source, past=False), strict=False
+            ("", ", at the engine"), questions.queries(source, past=False), strict=False
         )
     ]
+    named += [(f"{count}, in the SLA window", query) for count, query in asked.counts.items()]
+    named += [(f"{count}, each second", query) for count, query in asked.rates.items()]
     history = [("history, for the forecast", asked.arrivals)] if asked.arrivals else []
     namespaces, matchers = [resource["metadata"]["namespace"]], promql.equalities(metrics.matchers)
     for purpose, query in (*named, *asked.figures.items(), *history):
@@ -168,6 +176,7 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
     unsettled = (State.UNCERTAIN, State.UNKNOWN)
     objectives = status.sla.objectives if status.sla else []
     warnings = [c.message for c in status.conditions if c.status == "False"]
+    warnings += status.warnings or []
     for message in dict.fromkeys(
         warnings + [o.message for o in objectives if o.state in unsettled]
     ):
@@ -175,6 +184,8 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
             yield "Warning", message
     signals = status.signals.to_json() if status.signals else {}
     notes = {
+        "Requests": status.requests and _requests(status.requests),
+        "Not seen": status.requests and status.requests.cannot_see,
         "Replicas": status.replicas and status.replicas.arithmetic,
         "Fallback": status.fallback
         and status.fallback.since
@@ -189,6 +200,11 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
         "Next": status.next,
     }
     yield from ((label, str(text)) for label, text in notes.items() if text)
+
+
+def _requests(requests: RequestsStatus) -> str:
+    counts = (f"{n} {name.replace('_', ' ')}" for name, n in requests if isinstance(n, int))
+    return f"{', '.join(counts)}, counted by {requests.source}"
 
 
 def _state(state: State) -> Text:

@@ -24,8 +24,8 @@ def replicas(
         return 0
     arriving = min(rate, sum(max(load.arriving or 0, load.latest) for load in loads))
     room = capacity * sum(pool.serving for pool in pools)
-    # Requests that clients give up on count as finished, and do not pile up.
-    growth = max(0.0, arriving - max(room, sum(load.finishing for load in loads)))
+    # Requests that are refused, or that clients give up on, do not pile up.
+    growth = max(0.0, arriving - max(room, sum(load.finishing + load.unserved for load in loads)))
     cold_start = coldstart.longest_seconds(seen.cold_starts)
     loading_for = max(now - (pool.loading_since or now) for pool in pools)
     queue = waiting + growth * max(0.0, cold_start - loading_for)

@@ -12,7 +12,6 @@ from shorttail.decide.stages import in_steps, planned
 from shorttail.decide.verdict import Verdict, judge, worst
 
 MODEL = "model"
-_JUDGED = (State.MET, State.BREACHED, State.UNCERTAIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +48,7 @@ def break_down(
     bounds = {
         name: verdict.samples.bounds(budget.percentile)
         for name, verdict in verdicts.items()
-        if verdict.state in _JUDGED
+        if verdict.has_figure
     }
     # A stage that has no figure is taken to need its target.
     path = [max(step, key=lambda n: bounds.get(n, (targets[n], targets[n]))) for step in steps]

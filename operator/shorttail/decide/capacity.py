@@ -20,7 +20,10 @@ STRETCH = 1.5
 """Until a limit is met, a replica is trusted with this multiple of the most that it has served."""
 
 _AS_FAST_AS_EVER = 0.8
+_USUAL_UTILISATION = 0.8
+"""Where no first-token objective says how long a request may wait."""
 _BUSY_BATCH = 8
+_IMPATIENT_SHARE = 0.1
 _REAL_WAIT_SECONDS = 0.1
 """Any request waits for the next step. A mean wait above this is a wait for a slot."""
 _SLOWER_FOR_GOOD_SECONDS = 3600
@@ -47,8 +50,9 @@ def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
         if has_slowed(pool, policy.capacity):
             return False
         room = policy.capacity * pool.serving
-        if pool.load.waiting:
-            return pool.load.arriving > _AS_FAST_AS_EVER * room
+        if pool.load.crowded:
+            # Traffic that was shifted here a moment ago is not yet in the window's mean.
+            return max(pool.load.arriving, pool.load.latest) > _AS_FAST_AS_EVER * room
         # With no queue to bear it out, a count that chance could give explains nothing.
         doubt = 0 if _has_queued(pool.load) else 2 * chance(room, policy.load_window_seconds)
         return pool.load.arriving > room + doubt
@@ -58,8 +62,8 @@ def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
 
 
 def has_slowed(pool: Pool, capacity: float) -> bool:
-    """With requests always waiting, a healthy replica serves its capacity and more."""
-    return pool.load.standing_queue and pool.load.finishing < 0.7 * capacity * pool.serving
+    """With more work on offer than it takes, a healthy replica serves its capacity and more."""
+    return pool.load.full and pool.load.finishing < 0.7 * capacity * pool.serving
 
 
 def _fullness(pool: Pool) -> float | None:
@@ -73,7 +77,7 @@ def _fullness(pool: Pool) -> float | None:
 
 
 def _has_queued(load: Load) -> bool:
-    return load.mean_waiting > _REAL_WAIT_SECONDS * load.finishing
+    return load.refusing > 0 or load.mean_waiting > _REAL_WAIT_SECONDS * load.finishing
 
 
 def _at_new_heights(policy: Policy, learned: Learned, pool: Pool) -> bool:
@@ -90,10 +94,17 @@ def weigh_requests(policy: Policy, learned: Learned, pools: Sequence[Pool], step
     if not finished or any(pool.blind for pool in pools):
         return learned
     seen = sum(pool.load.finishing * _work(pool.load) for pool in pools) / finished
+    weighed = learned.requests_weighed if learned.request_work else 0
+    if any(p.load.crowded and p.load.leaving > _IMPATIENT_SHARE * p.load.finishing for p in pools):
+        # Clients that have queued leave sooner into their answers, which makes those look short.
+        return learned if weighed else replace(learned, request_work=seen, requests_weighed=0)
     # By requests seen as well as by time: a few long answers say little.
-    pull = min(step / (2 * policy.load_window_seconds), finished * step / 100, 1)
-    before = learned.request_work or seen
-    return replace(learned, request_work=1 / (1 / before + pull * (1 / seen - 1 / before)))
+    new = finished * step
+    pull = min(step / (2 * policy.load_window_seconds), new / 100, 1)
+    # The first requests are averaged, so that the very first does not stand for them all.
+    pull = max(pull, new / (weighed + new)) if weighed else 1
+    work = seen if pull == 1 else 1 / ((1 - pull) / learned.request_work + pull / seen)
+    return replace(learned, request_work=work, requests_weighed=weighed + new)
 
 
 def learn(
@@ -108,14 +119,14 @@ def learn(
         return learned
     served, safe = _served(pool), learned.safe
     explained = load_explains(policy, learned, pool)
-    if pool.load.standing_queue and not explained:
+    if pool.load.full and not explained:
         # Not load, so far. But if it stays this slow, this is its speed.
         return replace(learned, best=learned.best * math.exp(-step / _SLOWER_FOR_GOOD_SECONDS))
     fullness, load = _fullness(pool), pool.load
-    if safe is not None and not load.standing_queue and load.waiting > 1.5 * load.mean_waiting > 0:
+    if safe is not None and not load.full and load.waiting > 1.5 * load.mean_waiting > 0:
         # A queue has just begun, and the window cannot yet tell load from a fault.
         return learned
-    if fullness and explained and (pool.load.standing_queue or health.suspect):
+    if fullness and explained and (load.full or health.suspect):
         within_sla = served / fullness * _safe_utilisation(policy, pool, fullness)
         pull = 1 if safe is None else min(1, step / policy.load_window_seconds)
         return replace(learned, safe=(safe or 0) + pull * (within_sla - (safe or 0)))
@@ -141,28 +152,41 @@ def _served(pool: Pool) -> float:
 
 
 def _safe_utilisation(policy: Policy, pool: Pool, fullness: float) -> float:
-    """How close to full a replica can run before too many requests wait too long for a slot.
+    """How close to full a replica can run before too many requests wait too long, or are refused.
 
     A pool that queues shows its batch limit and its speed, which is all that M/M/c needs.
     """
-    slots = round(pool.load.running / pool.serving / fullness)
-    goals = [g for g in policy.goals if g.enforced and g.metric is Metric.TIME_TO_FIRST_TOKEN]
-    if not slots or not goals:
-        return 0.8
-    full_rate = pool.load.finishing / pool.serving / fullness
+    load = pool.load
+    slots = round(load.running / pool.serving / fullness)
+    enforced = [goal for goal in policy.goals if goal.enforced]
+    first_token = [goal for goal in enforced if goal.metric is Metric.TIME_TO_FIRST_TOKEN]
+    if not slots:
+        return _USUAL_UTILISATION
+    full_rate = load.finishing / pool.serving / fullness
+    # Half of the allowance, as late requests need some of it too.
+    refusable = min((goal.allowed_share for goal in enforced), default=0.05) / 2
 
     def holds(utilisation: float) -> bool:
         waits, drain = _chance_of_waiting(slots, utilisation), full_rate * (1 - utilisation)
-        return all(
-            waits * math.exp(-drain * goal.threshold) <= goal.allowed_share for goal in goals
+        room = load.queue_limit
+        return (
+            (bool(first_token) or utilisation <= _USUAL_UTILISATION)
+            and (room is None or _chance_of_refusal(slots, utilisation, round(room)) <= refusable)
+            and all(waits * math.exp(-drain * g.threshold) <= g.allowed_share for g in first_token)
         )
 
     return next((percent / 100 for percent in range(95, 10, -1) if holds(percent / 100)), 0.1)
 
 
-def _chance_of_waiting(slots: int, utilisation: float) -> float:
-    """Erlang's C formula, by way of his B."""
+def _chance_of_refusal(slots: int, utilisation: float, queue_limit: int = 0) -> float:
+    """The Erlang B recurrence, carried on through the places in the queue."""
     offered, blocked = slots * utilisation, 1.0
-    for slot in range(1, slots + 1):
-        blocked = offered * blocked / (slot + offered * blocked)
+    for place in range(1, slots + queue_limit + 1):
+        blocked = offered * blocked / (min(place, slots) + offered * blocked)
+    return blocked
+
+
+def _chance_of_waiting(slots: int, utilisation: float) -> float:
+    """Erlang C, computed from Erlang B."""
+    blocked = _chance_of_refusal(slots, utilisation)
     return blocked / (1 - utilisation * (1 - blocked))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from shorttail.api.conditions import State
 from shorttail.api.durations import exact
 from shorttail.api.sla import Metric
+from shorttail.decide.histogram import Samples
 from shorttail.decide.memory import Cut
 from shorttail.decide.policy import Goal, Policy
 from shorttail.decide.snapshot import Pool
@@ -19,8 +20,6 @@ PROBATION_WINDOWS = 10
 MAX_RELAPSES = 4
 OVERLOADED_KEEPS = 0.7
 LEAST_PROBE = 0.01
-ERROR_GUARD = Goal(Metric.ERROR_RATE, 95, 0)
-"""Failures are fast, so a pool that fails its requests would meet any latency target."""
 
 _REAL_QUEUE = 4
 _BEYOND_CHANCE = 3
@@ -42,6 +41,15 @@ class Health:
     retrieval: Verdict | None = None
     errors: Verdict | None = None
     backed_up: bool = False
+    enforced: tuple[Verdict, ...] = ()
+    """The enforced goals, judged without failed requests: `errors` is what acts on those."""
+    own_failures: bool = False
+    """Too many requests fail, and another place does better."""
+
+    @property
+    def failures_unexplained(self) -> bool:
+        erring = self.errors and self.errors.goal.enforced and self.errors.significant
+        return bool(erring) and not self.own_failures
 
     @property
     def slow_retrieval(self) -> bool:
@@ -50,37 +58,41 @@ class Health:
     @property
     def plainly_bad(self) -> bool:
         """Most samples miss, so a few are enough to tell when that ends."""
-        return any(v.goal.enforced and v.significant and v.mostly_over for v in self.verdicts)
+        return any(v.significant and v.mostly_over for v in self.enforced)
 
     @property
     def mostly_on_time(self) -> bool:
-        enforced = (v for v in self.verdicts if v.goal.enforced)
         stuck = self.state is State.STALLED or self.failing_regardless_of_load
-        return self.measured and not stuck and not any(v.mostly_over for v in enforced)
+        return self.measured and not stuck and not any(v.mostly_over for v in self.enforced)
 
     @property
     def failing_regardless_of_load(self) -> bool:
-        erring = (
-            v for v in (*self.verdicts, self.errors) if v and v.goal.metric is Metric.ERROR_RATE
-        )
-        return self.slow_retrieval or any(v.goal.enforced and v.significant for v in erring)
+        return self.slow_retrieval or self.own_failures
 
 
-def assess(policy: Policy, pool: Pool, capacity: float | None = None) -> Health:
-    verdicts = tuple(
-        judge(goal, evidence, pool.requests)
-        for goal, evidence in zip(policy.goals, pool.evidence, strict=True)
-    )
-    enforced = [verdict for verdict in verdicts if verdict.goal.enforced]
+def assess(
+    policy: Policy, pool: Pool, capacity: float | None = None, elsewhere_better: bool = False
+) -> Health:
+    """`elsewhere_better` says that fewer requests would fail in some other place."""
+    verdicts, enforced = [], []
+    for goal, evidence in zip(policy.goals, pool.evidence, strict=True):
+        verdicts.append(verdict := judge(goal, evidence, pool.requests))
+        if isinstance(evidence, Samples) and evidence.untimed.failed:
+            verdict = judge(goal, evidence.without_failures(), pool.requests)
+        enforced += [verdict] * goal.enforced
     retrieval = None
     if policy.retrieval and pool.retrieval is not None:
         left = max(0.0, exact(policy.retrieval.threshold - pool.unseen_network))
         retrieval = judge(replace(policy.retrieval, threshold=left), pool.retrieval)
-    errors = None if pool.errors is None else judge(ERROR_GUARD, pool.errors)
-    guarded = [*enforced, *(v for v in (retrieval, errors) if v and v.goal.enforced)]
+    errors = None
+    if account := pool.account:
+        outcomes = Samples.outcomes(round(account.ended), round(account.errors))
+        errors = judge(_error_goal(policy), outcomes)
+    acted_on = (retrieval, errors if elsewhere_better else None)
+    guarded = [*enforced, *(v for v in acted_on if v and v.goal.enforced)]
     backed_up = _backed_up(policy, pool, capacity)
     return Health(
-        verdicts,
+        tuple(verdicts),
         state=State.STALLED if pool.stalled else worst(verdict.state for verdict in verdicts),
         failing=bool(pool.stalled) or backed_up or any(verdict.significant for verdict in guarded),
         suspect=pool.blind is not None or any(verdict.leans_over for verdict in guarded),
@@ -89,7 +101,17 @@ def assess(policy: Policy, pool: Pool, capacity: float | None = None) -> Health:
         retrieval=retrieval,
         errors=errors,
         backed_up=backed_up,
+        enforced=tuple(enforced),
+        own_failures=any(verdict is errors and verdict.significant for verdict in guarded),
     )
+
+
+def _error_goal(policy: Policy) -> Goal:
+    """Without an objective for errors, they may use up what the strictest other one allows."""
+    promised = [goal for goal in policy.goals if goal.metric is Metric.ERROR_RATE]
+    percentile = max([95, *(goal.percentile for goal in policy.goals if goal.enforced)])
+    usual = Goal(Metric.ERROR_RATE, percentile, 0)
+    return max(promised, key=lambda goal: (goal.enforced, goal.percentile), default=usual)
 
 
 def _backed_up(policy: Policy, pool: Pool, capacity: float | None) -> bool:
@@ -175,7 +197,7 @@ def with_more_replicas(cut: Cut | None, before: int, ready: int, now: float) -> 
 
 def _longest_wait(health: Health, window: float) -> float:
     """A request is counted when it is answered, which is this long after it was admitted."""
-    waits = (v.samples.bounds(99)[1] for v in health.verdicts if v.significant)
+    waits = (v.samples.bounds(99)[1] for v in health.enforced if v.significant)
     return min(2 * window, max(waits, default=0))
 
 

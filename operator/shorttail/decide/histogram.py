@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +22,41 @@ class Histogram:
 
 
 @dataclass(frozen=True, slots=True)
+class Untimed:
+    """Requests that count against a goal, and that its histogram has no sample of."""
+
+    failed: float = 0
+    refused: float = 0
+    abandoned: float = 0
+    """The client waited beyond the target, and then left."""
+    unknown: float = 0
+    """The client left, and the metrics cannot tell whether that was before the target or after."""
+
+    def __add__(self, other: "Untimed") -> "Untimed":
+        return Untimed(
+            self.failed + other.failed,
+            self.refused + other.refused,
+            self.abandoned + other.abandoned,
+            self.unknown + other.unknown,
+        )
+
+    def scaled(self, factor: float = 1) -> "Untimed":
+        """In whole requests."""
+        parts = (self.failed, self.refused, self.abandoned, self.unknown)
+        return Untimed(*(round(part * factor) for part in parts))
+
+    @property
+    def missed(self) -> float:
+        return self.failed + self.refused + self.abandoned
+
+
+@dataclass(frozen=True, slots=True)
 class Samples:
     """Samples from many pods. During a rollout their edges may differ, so layouts stay apart."""
 
     layouts: tuple[Histogram, ...] = ()
+    untimed: Untimed = Untimed()
+    """They are in no figure below until `with_misses` has put them in."""
 
     @classmethod
     def of(cls, histograms: Iterable[Histogram]) -> "Samples":
@@ -40,9 +71,30 @@ class Samples:
         )
 
     @classmethod
+    def joined(cls, parts: Iterable["Samples"]) -> "Samples":
+        parts = list(parts)
+        layouts = cls.of(layout for part in parts for layout in part.layouts).layouts
+        return cls(layouts, sum((part.untimed for part in parts), Untimed()))
+
+    @classmethod
+    def late(cls, count: float, target: float) -> "Samples":
+        """Samples of which nothing is known but that they are over the target."""
+        return cls((Histogram((target, math.inf), (0, count)),) if count > 0 else ())
+
+    @classmethod
     def outcomes(cls, total: float, failed: float) -> "Samples":
         """Successes as samples of 0, failures as more: an error rate is then a percentile."""
         return cls((Histogram((0, math.inf), (max(0, total - failed), max(total, failed))),))
+
+    def with_misses(self, target: float) -> "Samples":
+        return replace(self, layouts=self.layouts + self.late(self.untimed.missed, target).layouts)
+
+    def without_failures(self) -> "Samples":
+        return replace(self, untimed=replace(self.untimed, failed=0))
+
+    def over(self, bound: float) -> float:
+        """The samples that are provably above it."""
+        return self.count - self.possibly_within(bound)
 
     @property
     def count(self) -> float:
@@ -54,9 +106,9 @@ class Samples:
     def possibly_within(self, bound: float) -> float:
         return sum(layout.possibly_within(bound) for layout in self.layouts)
 
-    def rank(self, percentile: float) -> int:
-        """How many samples must be within a bound for the percentile to be within it."""
-        return max(1, math.ceil(round(self.count * percentile / 100, 9)))
+    def rank(self, percentile: float, more: float = 0) -> int:
+        """How many of these samples and `more` must be within a bound for the percentile to be."""
+        return max(1, math.ceil(round((self.count + more) * percentile / 100, 9)))
 
     def bounds(self, percentile: float) -> tuple[float, float]:
         """The percentile is above the first figure, and at or under the second."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from shorttail.api.conditions import State
-from shorttail.decide import capacity, outlets, placement, splits, tier
+from shorttail.decide import capacity, outlets, placement, splits, stalls, tier
 from shorttail.decide.demand import Demand, measure
 from shorttail.decide.memory import Memory
 from shorttail.decide.plan import Plan
@@ -14,7 +14,8 @@ from shorttail.decide.traffic import FALLBACK
 
 
 def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Plan:
-    primary = review(policy, snapshot.pools, memory, now)
+    snapshot = stalls.carried_over(snapshot, memory)
+    primary = review(policy, snapshot.pools, snapshot, memory, now)
     measured = measure(policy, snapshot, memory, now)
     demand = measured.rate
     peers = [outlets.of_peer(policy, peer, demand, memory, now) for peer in snapshot.peers]
@@ -26,6 +27,7 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
     small = review(
         policy.fallback,
         pools.pools,
+        snapshot,
         remembered,
         now,
         at_least=_as_fast(policy.fallback, remembered, primary),

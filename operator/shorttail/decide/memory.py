@@ -1,5 +1,6 @@
 """What one decision hands to the next. `explain.recall` rebuilds it from status after a restart."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -60,6 +61,7 @@ class PoolMemory:
     needed: tuple[Level, ...] = ()
     """The peaks within the release delay, the highest and oldest first."""
     failing: bool = False
+    stalled: tuple[str, ...] = ()
     swamped_at: float | None = None
     """When it was last sent more than its capacity."""
     ready: int = 0
@@ -82,6 +84,8 @@ class Learned:
     trusted: float = 0.0
     """What it is given until a limit is met."""
     safe: float | None = None
+    requests_weighed: float = math.inf
+    """How many requests `request_work` is the mean of."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,7 @@ class Policy:
     max_replicas: int
     window_seconds: float = 120
     load_window_seconds: float = 60
+    scrape_seconds: float = 15
     capacity: float | None = None
     schedule: Schedule = Schedule(datetime.UTC)
     shortfall: float | None = None
@@ -93,6 +94,7 @@ def resolve(
         max_replicas=model.replicas.max,
         window_seconds=max(seconds(spec.sla.window), SCRAPES_PER_WINDOW * scrape_seconds),
         load_window_seconds=load_window(scrape_seconds),
+        scrape_seconds=scrape_seconds,
         capacity=model.capacity.requests_per_second if model.capacity else None,
         schedule=Schedule(
             zone or ZoneInfo(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from shorttail.decide import capacity, coldstart, health
+from shorttail.decide import capacity, coldstart, failures, health
 from shorttail.decide.demand import chance, is_burst
 from shorttail.decide.health import Health
 from shorttail.decide.memory import ColdStarts, Cut, Learned, Memory
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.snapshot import Pool, Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +23,23 @@ class Review:
 
 
 def review(
-    policy: Policy, pools: tuple[Pool, ...], memory: Memory, now: float, at_least: float = 0
+    policy: Policy,
+    pools: tuple[Pool, ...],
+    whole: Snapshot,
+    memory: Memory,
+    now: float,
+    at_least: float = 0,
 ) -> Review:
+    """`pools` are those of one model, and `whole` has every place that traffic could go."""
     known = max(at_least, capacity.figure(policy, memory.learned) or 0) or None
-    healths = {pool.name: health.assess(policy, pool, known) for pool in pools}
+    # A peer that is failing withdraws its offer.
+    sound_peer = any(peer.spare is not None and not peer.problem for peer in whole.peers)
+    healths = {
+        pool.name: health.assess(
+            policy, pool, known, sound_peer or failures.another_does_better(pool, whole.all_pools)
+        )
+        for pool in pools
+    }
     learned = _learn(policy, pools, healths, memory, now)
     cold_starts = coldstart.record(memory.cold_starts, pools)
     steered = pools if policy.routed and (len(pools) > 1 or policy.has_outlets) else ()
@@ -59,7 +72,7 @@ def _swamped(
         beyond = (load.arriving or 0) > room + chance(room, span) or is_burst(
             load.latest, room / 1.25, span
         )
-        if load.waiting and (
+        if load.crowded and (
             beyond or (was is not None and load.standing_queue and load.queue_growth < 0)
         ):
             found[pool.name] = now
@@ -116,7 +129,7 @@ def _learn(
         was, state = memory.of(pool.name), healths[pool.name]
         steady_for = now - was.steady_since(pool.ready, now)
         answered = pool.ready == pool.replicas and steady_for >= policy.window_seconds
-        if steady_for >= policy.load_window_seconds and not state.slow_retrieval:
+        if steady_for >= policy.load_window_seconds and not state.failing_regardless_of_load:
             new_breach = state.failing and (answered or not was.failing)
             learned = capacity.learn(policy, learned, pool, state, new_breach, step)
     return learned

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shorttail.api.conditions import Problem
+from shorttail.api.status import RequestSource
+from shorttail.decide.account import Account
 from shorttail.decide.forecast import Floats
 from shorttail.decide.histogram import Samples
 
 Evidence = Samples | Problem
 """The samples for one goal, or why there are none to trust."""
+
+_REFUSING_SHARE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,10 +21,11 @@ class Load:
     """A pool's work over the load window. Rates are per second."""
 
     arriving: float | None = 0.0
-    """Finishes plus growth of the requests in flight. None if the engine counts no requests."""
+    """Requests that ended in any way, plus the growth of those in flight. None if not counted."""
     latest: float = 0.0
     """The same over the last two scrapes: noisy, but quick to show a burst."""
     finishing: float = 0.0
+    """Requests that ended after the engine had worked on them."""
     running: float = 0.0
     waiting: float = 0.0
     held: float = 0.0
@@ -33,6 +38,27 @@ class Load:
     """The most requests that a pod ran, if several had to wait at some point."""
     prompt_tokens: float | None = None
     output_tokens: float | None = None
+    unserved: float = 0.0
+    """Requests that ended with no work done: refused, failed, or abandoned in the queue."""
+    refusing: float = 0.0
+    leaving: float = 0.0
+    """Clients that left, at any point."""
+    queue_limit: float | None = None
+    """The most requests that waited at a pod, if it refused some."""
+    hides_leavers: bool = False
+    """No counter shows the clients that leave, so under a queue `arriving` is a lower bound."""
+
+    @property
+    def full(self) -> bool:
+        """More work was on offer than the engines took, all through the window."""
+        arriving = self.arriving or 0
+        steady = abs(self.latest - arriving) <= arriving / 2
+        return self.standing_queue or (steady and self.refusing > _REFUSING_SHARE * arriving)
+
+    @property
+    def crowded(self) -> bool:
+        """Some request has to wait now, or was lately turned away."""
+        return bool(self.waiting or self.refusing)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,11 +107,11 @@ class Pool:
     load: Load = Load()
     evidence: tuple[Evidence, ...] = ()
     """One entry for each goal."""
-    requests: float | None = None
-    """Requests finished in the SLA window."""
+    account: Account | None = None
+    """For the SLA window. None if nothing counts requests."""
     stalled: tuple[str, ...] = ()
-    errors: Evidence | None = None
-    """Where no objective covers them."""
+    resting: tuple[str, ...] = ()
+    """Ready pods that are not known to have made progress in the load window."""
     retrieval: Evidence | None = None
     """The region's searches."""
     unseen_network: float = 0.0
@@ -96,6 +122,10 @@ class Pool:
         if self.fallback and self.region:
             return f"fallback {self.region}"
         return self.region or self.name
+
+    @property
+    def requests(self) -> float | None:
+        return self.account.ended if self.account else None
 
     @property
     def serving(self) -> int:
@@ -145,6 +175,10 @@ class Snapshot:
     peers: tuple[Peer, ...] = ()
 
     @property
+    def all_pools(self) -> tuple[Pool, ...]:
+        return self.pools + (self.fallback.pools if self.fallback else ())
+
+    @property
     def arriving(self) -> float:
         return sum(pool.load.arriving or 0 for pool in self.pools)
 
@@ -155,7 +189,10 @@ class Snapshot:
     @property
     def undercounts(self) -> bool:
         """Demand may be higher than it reads. A stalled engine's counters stand still too."""
-        return any(pool.blind or pool.stalled for pool in self.pools)
+        return any(
+            pool.blind or pool.stalled or (pool.load.standing_queue and pool.load.hides_leavers)
+            for pool in self.pools
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +207,9 @@ class Background:
     past: tuple[Samples, ...] = ()
     """Each goal's samples over the compliance period."""
     past_end_to_end: Samples = Samples()
-    cancelled_share: float | None = None
+    past_seconds: float | None = None
+    """How much of the compliance period Prometheus has data for."""
+    source: RequestSource | None = None
+    """The least complete source of any pool's account."""
     usual_prompt_tokens: float | None = None
     usual_output_tokens: float | None = None

@@ -11,6 +11,7 @@ from shorttail.decide import (
     orders,
     outlets,
     placement,
+    probes,
     shortage,
     sizing,
     splits,
@@ -23,7 +24,7 @@ from shorttail.decide.orders import Need
 from shorttail.decide.plan import Plan, PoolPlan
 from shorttail.decide.policy import Policy
 from shorttail.decide.review import Review
-from shorttail.decide.snapshot import Pool, Snapshot
+from shorttail.decide.snapshot import Snapshot
 from shorttail.decide.traffic import FALLBACK, Outlet, Shares, Supply, Weights
 from shorttail.decide.verdict import Verdict, judge, worst
 
@@ -115,6 +116,7 @@ def plan(
             shortage=lasting.get(name),
             needed=order.needed,
             failing=health.failing,
+            stalled=pool.stalled,
             swamped_at=seen.swamped.get(name),
             ready=pool.ready,
             ready_since=was.steady_since(pool.ready, now),
@@ -196,19 +198,16 @@ def _weights(
     if any(pinned.values()):
         return traffic.in_proportion(pinned)
     revised = any(share != memory.of(name).callers for name, share in local.items())
-    if revised or any(cut.since == now for cut in seen.cuts.values()):
-        return new
-    old = {name: memory.outlets.get(name) or memory.of(name).weight or 0 for name in new}
-    windows = (now - memory.weights_since) / policy.load_window_seconds
-    at_home = all(weight == usual.get(name, 0) for name, weight in new.items())
-    return traffic.steady(supply, old, new, windows, at_home)
+    if not (revised or any(cut.since == now for cut in seen.cuts.values())):
+        old = {name: memory.outlets.get(name) or memory.of(name).weight or 0 for name in new}
+        windows = (now - memory.weights_since) / policy.load_window_seconds
+        at_home = all(weight == usual.get(name, 0) for name, weight in new.items())
+        new = traffic.steady(supply, old, new, windows, at_home)
+    return probes.added(new, supply, seen.healths)
 
 
 def _whole_verdicts(policy: Policy, snapshot: Snapshot) -> tuple[Verdict, ...]:
-    pools: tuple[Pool, ...] = snapshot.pools + (
-        snapshot.fallback.pools if snapshot.fallback else ()
-    )
-    counted = [pool.requests for pool in pools if pool.requests is not None]
+    counted = [pool.requests for pool in snapshot.all_pools if pool.requests is not None]
     requests = sum(counted) if counted else None
     return tuple(
         judge(goal, evidence, requests)

@@ -31,12 +31,17 @@ class Verdict:
     reason: Reason
     samples: Samples = _NO_SAMPLES
     over: float = 0
-    """Samples that provably missed the target."""
+    """Requests that provably missed the target: late, failed, refused or abandoned after it."""
     problem: Problem | None = None
 
     @property
     def significant(self) -> bool:
         return self.reason is Reason.OVER_TARGET
+
+    @property
+    def has_figure(self) -> bool:
+        """Where every client left, a verdict has no percentile to show."""
+        return self.state not in (State.IDLE, State.UNKNOWN) and self.samples.count > 0
 
     @property
     def leans_over(self) -> bool:
@@ -51,22 +56,24 @@ class Verdict:
 def judge(goal: Goal, evidence: Evidence, requests: float | None = None) -> Verdict:
     if isinstance(evidence, Problem):
         return Verdict(goal, State.UNKNOWN, evidence.reason, problem=evidence)
-    count, rank = evidence.count, evidence.rank(goal.percentile)
-    possibly_within = evidence.possibly_within(goal.threshold)
-    over = count - possibly_within
-    breached = count > 0 and possibly_within < rank
+    samples, unknown = evidence.with_misses(goal.threshold), evidence.untimed.unknown
+    count, rank = samples.count, samples.rank(goal.percentile)
+    over, within = samples.over(goal.threshold), samples.surely_within(goal.threshold)
+    breached = count > 0 and count - over < rank
 
     if breached and _beyond_chance(goal, over, count, requests):
         state, reason = State.BREACHED, Reason.OVER_TARGET
-    elif count < samples_needed(goal):
+    elif count + unknown < samples_needed(goal):
         state, reason = State.IDLE, Reason.TOO_FEW_SAMPLES
-    elif breached:
+    elif breached and count >= samples_needed(goal):
         state, reason = State.BREACHED, Reason.WITHIN_CHANCE
-    elif evidence.surely_within(goal.threshold) >= rank:
+    elif within >= samples.rank(goal.percentile, unknown):
         state, reason = State.MET, Reason.WITHIN_TARGET
+    elif unknown and (within >= rank or count < samples_needed(goal)):
+        state, reason = State.UNCERTAIN, Reason.CLIENTS_LEFT
     else:
         state, reason = State.UNCERTAIN, Reason.TARGET_INSIDE_BUCKET
-    return Verdict(goal, state, reason, evidence, over)
+    return Verdict(goal, state, reason, samples, over)
 
 
 def samples_needed(goal: Goal) -> int:

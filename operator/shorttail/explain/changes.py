@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from shorttail.api.conditions import Reason, State
 from shorttail.api.fields import Model
-from shorttail.api.status import AIDeploymentStatus, CapacityStatus
+from shorttail.api.status import AIDeploymentStatus, CapacityStatus, RequestsStatus
 
 FIGURES_SECONDS = 60
 """Figures alone are written at most this often."""
@@ -14,6 +14,7 @@ FIGURES_SECONDS = 60
 _NOISE = 0.2
 _CAPACITY_NOISE = 0.05
 """Less, because a restart takes learned capacity from status."""
+_ACCOUNT_NOISE = 0.05
 _MEASUREMENTS = {
     "samples": 0,
     "requests_per_second": 0,
@@ -59,6 +60,7 @@ def states(status: AIDeploymentStatus) -> object:
         status.capacity and status.capacity.source,
         [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
         [(p.over_capacity, p.shortage and p.shortage.fits) for p in status.pools],
+        status.warnings,
         status.fallback and status.fallback.serves_name,
         [(p.region, p.weight, p.note) for p in status.peers or ()],
         # A pool on a trickle of traffic passes in and out of Idle, which is no news.
@@ -73,6 +75,8 @@ def states(status: AIDeploymentStatus) -> object:
 def _differ(old: object, new: object, field: str = "", noise: float = _NOISE) -> bool:
     if old == new:
         return False
+    if isinstance(old, RequestsStatus) and isinstance(new, RequestsStatus):
+        return _accounts_differ(old, new)
     if isinstance(old, Model) and isinstance(new, Model):
         noise = _CAPACITY_NOISE if isinstance(old, CapacityStatus) else noise
         return any(_differ(was, getattr(new, name), name, noise) for name, was in old)
@@ -84,3 +88,13 @@ def _differ(old: object, new: object, field: str = "", noise: float = _NOISE) ->
         # A claim that loses may flicker for ever, on a rate near a whole number of replicas.
         return str(old).partition(" = ")[2] != str(new).partition(" = ")[2]
     return True
+
+
+def _accounts_differ(old: RequestsStatus, new: RequestsStatus) -> bool:
+    """A few late requests come and go, so each count is compared with the whole too."""
+    noise = _ACCOUNT_NOISE * max(old.arrived, new.arrived)
+    return old.cannot_see != new.cannot_see or any(
+        not math.isclose(was or 0, getattr(new, name) or 0, rel_tol=_NOISE, abs_tol=noise)
+        for name, was in old
+        if not isinstance(was, str)
+    )

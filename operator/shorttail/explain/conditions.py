@@ -139,7 +139,7 @@ def _sla_met(situation: Situation) -> Finding:
         return Finding(
             False,
             Reason.NO_PROGRESS,
-            f"Requests are stuck, with no progress, on {pods}. Delete it.",
+            f"Requests get no answer, and there is no progress, on {pods}. Delete it.",
         )
     deciding = [verdict for verdict in plan.verdicts if verdict.state is plan.state]
     verdict = max(deciding, key=lambda v: (v.significant, v.goal.enforced))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from shorttail.api import metrics
-from shorttail.api.conditions import Condition, State
+from shorttail.api.conditions import Condition
 from shorttail.api.metrics import Gauge
 from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
@@ -26,7 +26,7 @@ def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[
     ):
         goal, samples = verdict.goal, verdict.samples
         name = (f"{wording.subject(goal)} {wording.target(goal)}",)
-        judged = verdict.state not in (State.IDLE, State.UNKNOWN)
+        judged = verdict.has_figure
         if goal.metric is not Metric.ERROR_RATE:
             yield metrics.TARGET, name, goal.threshold
         if goal.metric is not Metric.ERROR_RATE and judged:

@@ -88,13 +88,15 @@ def holding(situation: Situation) -> str | None:
         )
     if any((cut := p.after.cut) and (p.weight or 0) > 100 * cut.limit + 1 for p in failing):
         return "No other pool has room for more traffic yet."
+    if not failing and any(p.health.failures_unexplained for p in plan.pools):
+        return "Requests fail, and no other pool is known to do better, so traffic stays."
     if not failing and plan.state is State.BREACHED:
         breached = [v for v in plan.verdicts if v.state is State.BREACHED]
         if not any(verdict.goal.enforced for verdict in breached):
             return "The objective that is missed has action: Report."
         return "No pool's breach is beyond chance, so nothing moves."
     if plan.state is State.UNCERTAIN:
-        return "The buckets cannot show a breach, so only load and queues are acted on."
+        return "The metrics cannot show a breach, so only load and queues are acted on."
     if plan.history_pending and any(p.replicas > p.target for p in plan.pools):
         return "Nothing shrinks until the forecast has loaded its history."
     if any(p.reason is Reason.HOLDING for p in plan.pools):

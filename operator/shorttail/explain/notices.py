@@ -88,9 +88,12 @@ def _why_moved(situation: Situation) -> tuple[Reason, str]:
             return Reason.TRAFFIC_CUT, f"{pool.label} has no ready endpoint."
         if plan.health.slow_retrieval and (searches := plan.health.retrieval):
             return Reason.SLOW_RETRIEVAL, f"In {pool.label}, {wording.sentence(searches)}"
-        for verdict in (*plan.health.verdicts, plan.health.errors):
-            if verdict and verdict.significant and verdict.goal.enforced:
+        errors = plan.health.errors if plan.health.own_failures else None
+        for verdict in (*plan.health.enforced, errors):
+            if verdict and verdict.significant:
                 return Reason.TRAFFIC_CUT, f"In {pool.label}, {wording.sentence(verdict)}"
+        if plan.health.failures_unexplained:
+            return Reason.REBALANCED, f"Requests fail in {pool.label}, so others are tried too."
         if plan.health.backed_up:
             return Reason.TRAFFIC_CUT, f"In {pool.label}, the queue grows and will miss the target."
         if not plan.eligible:
@@ -98,6 +101,8 @@ def _why_moved(situation: Situation) -> tuple[Reason, str]:
         if cut and cut.limit < 1:
             return Reason.REBALANCED, f"{pool.label} has not recovered yet."
     for plan in gaining:
+        if plan.pool.stalled:
+            return Reason.REBALANCED, f"{plan.pool.label} is tried, to see if it is still stalled."
         if plan.after.cut and plan.after.cut.rising:
             return Reason.TRAFFIC_RETURNING, f"{plan.pool.label} shows no breach."
     if any(w > before.get(name, 0) for name, w in situation.plan.memory.outlets.items()):

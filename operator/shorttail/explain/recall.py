@@ -80,5 +80,6 @@ def _pool(pool: PoolStatus, now: float) -> PoolMemory:
         cut=cut,
         callers=(pool.callers_percent or 0) / 100,
         shortage=shortage,
+        stalled=tuple(pool.stalled_pods or ()),
         swamped_at=now if pool.over_capacity else None,
     )

@@ -12,7 +12,7 @@ from shorttail.decide import budget
 from shorttail.decide.histogram import Samples
 from shorttail.decide.outlets import peer_key
 from shorttail.decide.verdict import Verdict, samples_needed
-from shorttail.explain import wording
+from shorttail.explain import requests, wording
 from shorttail.explain.situation import Situation
 
 REMEMBERED_CHANGES = 20
@@ -27,7 +27,7 @@ def sla_status(situation: Situation, previous: SlaStatus | None) -> SlaStatus:
         latency=wording.reading(first),
         target=wording.target(first.goal),
         window=spell(situation.policy.window_seconds),
-        compliance_period=situation.spec.sla.compliance_period,
+        compliance_period=_period_covered(situation),
         objectives=[
             _objective(situation, *parts)
             for parts in zip(plan.verdicts, background.past, background.vantages, strict=True)
@@ -54,12 +54,15 @@ def signals(situation: Situation) -> Signals | None:
     loads = [plan.pool.load for plan in situation.plan.pools]
     prompt = _weighted([(load.prompt_tokens, load.finishing) for load in loads])
     output = _weighted([(load.output_tokens, load.finishing) for load in loads])
-    cancelled = background.cancelled_share
+    account = requests.account(situation)
+    sees_leavers = account.ended and not all(load.hides_leavers for load in loads)
     return Signals(
         waiting=int(wording.rounded(sum(load.waiting for load in loads))),
         queue_growth_per_minute=int(wording.rounded(60 * sum(x.queue_growth for x in loads))),
         tail_ratio=_tail_ratio(situation),
-        cancelled_percent=None if cancelled is None else wording.rounded(100 * cancelled),
+        cancelled_percent=wording.rounded(100 * account.left / account.ended)
+        if sees_leavers
+        else None,
         prompt_tokens=int(wording.rounded(prompt)) if prompt else None,
         prompt_trend_percent=_trend(prompt, background.usual_prompt_tokens),
         output_tokens=int(wording.rounded(output)) if output else None,
@@ -68,14 +71,24 @@ def signals(situation: Situation) -> Signals | None:
     )
 
 
+def _period_covered(situation: Situation) -> str:
+    """Rounded down coarsely, so that it is seldom rewritten while it grows."""
+    wanted, covered = situation.spec.sla.compliance_period, situation.background.past_seconds
+    if covered is None or covered >= 0.98 * seconds(wanted):
+        return wanted
+    unit = next((unit for unit in "dhm" if covered >= seconds(f"1{unit}")), "m")
+    count = max(1, int(covered / seconds(f"1{unit}")))
+    return f"{count if count < 10 or unit == 'd' else count // 10 * 10}{unit}"
+
+
 def _objective(
     situation: Situation, verdict: Verdict, past: Samples, vantage: str | None
 ) -> ObjectiveStatus:
     goal = verdict.goal
     compliance = budget_left = None
-    if past.count >= samples_needed(goal):
-        met = past.surely_within(goal.threshold) / past.count
-        missed = 1 - past.possibly_within(goal.threshold) / past.count
+    past = past.with_misses(goal.threshold)
+    if (count := past.count + past.untimed.unknown) >= samples_needed(goal):
+        met, missed = past.surely_within(goal.threshold) / count, past.over(goal.threshold) / count
         # Rounded down, so that 100 means all of them.
         decimals = 10 if goal.allowed_share >= 0.01 else 1000
         compliance = math.floor(round(100 * met * decimals, 6)) / decimals
@@ -128,7 +141,7 @@ def _recent(changes: list[LatencyChange], situation: Situation) -> list[LatencyC
     """Only changes are kept, so that a steady reading writes nothing."""
     verdict = situation.plan.verdicts[0]
     goal, level = verdict.goal, None
-    if verdict.state not in (State.IDLE, State.UNKNOWN):
+    if verdict.has_figure:
         if goal.metric is Metric.ERROR_RATE:
             level = verdict.over / verdict.samples.count / goal.allowed_share
         else:

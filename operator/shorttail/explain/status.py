@@ -24,7 +24,7 @@ from shorttail.decide.plan import Plan, PoolPlan
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Peer
 from shorttail.decide.traffic import FALLBACK
-from shorttail.explain import conditions, forecast, narrative, notices, sla, wording
+from shorttail.explain import conditions, forecast, narrative, notices, requests, sla, wording
 from shorttail.explain.notices import Notice
 from shorttail.explain.situation import Situation
 
@@ -59,6 +59,7 @@ def describe(
         ),
         shifted=narrative.shifted(plan),
         requests_per_second=wording.rounded(memory.demand),
+        requests=requests.requests_status(situation),
         capacity=_capacity(situation.policy, plan),
         forecast=forecast.forecast_status(situation),
         cold_start=_cold_start(plan),

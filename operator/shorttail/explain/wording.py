@@ -59,7 +59,7 @@ def target(goal: Goal) -> str:
 
 def observed(verdict: Verdict) -> str | None:
     goal, samples = verdict.goal, verdict.samples
-    if verdict.state in (State.IDLE, State.UNKNOWN):
+    if not verdict.has_figure:
         return None
     if goal.metric is Metric.ERROR_RATE:
         return f"{rounded(100 * verdict.over / samples.count):g}%"
@@ -97,6 +97,11 @@ def sentence(verdict: Verdict, *, takes_edges: bool = False) -> str:
         return verdict.problem.message
     if verdict.state is State.IDLE:
         return f"Under {samples_needed(goal)} samples, too few to judge {subject(goal)}."
+    if verdict.reason is Reason.CLIENTS_LEFT:
+        return (
+            f"Too many clients left unanswered to judge {subject(goal)}. The metrics do not show"
+            f" whether they had waited {target(goal)}. A front door would settle it."
+        )
     stated = f"{subject(goal)} is {observed(verdict)}"
     if verdict.state is State.MET:
         return f"{stated}, which meets {target(goal)}."
@@ -108,4 +113,16 @@ def sentence(verdict: Verdict, *, takes_edges: bool = False) -> str:
             f" {spell(goal.threshold)} in {where} would settle it, as would a target on an edge."
         )
     by_chance = ", though by no more than chance" if verdict.reason is Reason.WITHIN_CHANCE else ""
-    return f"{stated}, which misses {target(goal)}{by_chance}."
+    return f"{stated}, which misses {target(goal)}{by_chance}{_unanswered(verdict)}."
+
+
+def _unanswered(verdict: Verdict) -> str:
+    """The kinds of miss that matter. Figures are left to `status.requests`, as they wander."""
+    untimed = verdict.samples.untimed
+    kinds = {
+        "are refused": untimed.refused,
+        "fail": untimed.failed * (verdict.goal.metric is not Metric.ERROR_RATE),
+        "are abandoned after the target": untimed.abandoned,
+    }
+    named = [kind for kind, count in kinds.items() if count > verdict.over / 4]
+    return f": requests {' or '.join(named)}" if named else ""

@@ -14,6 +14,7 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.names import workload_of_pod
 from shorttail.decide.forecast import Floats, Minutes
 from shorttail.decide.histogram import Histogram
+from shorttail.observe.promql import PART
 
 _NOT_ASKED = Problem(Reason.AWAITING_METRICS, "Prometheus has not been asked yet.")
 
@@ -24,18 +25,20 @@ class Table:
 
     numbers: dict[str, float] = field(default_factory=dict)
     histograms: dict[str, Histogram] = field(default_factory=dict)
+    parts: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For a counter that is split by a label: its number for each LABEL=VALUE."""
     _workloads: dict[str, list[str]] = field(default_factory=dict)
 
     def pods_of(self, workloads: Iterable[str]) -> list[str]:
         """Pods by name alone, for history that outlives them."""
         if not self._workloads:
-            for pod in (*self.numbers, *self.histograms):
+            for pod in (*self.numbers, *self.histograms, *self.parts):
                 self._workloads.setdefault(workload_of_pod(pod), []).append(pod)
         return [pod for workload in workloads for pod in self._workloads.get(workload, ())]
 
 
-Sample = tuple[str, str, str, float]
-"""Namespace, pod, bucket edge if any, and value."""
+Sample = tuple[str, str, str, str, float]
+"""Namespace, pod, bucket edge if any, part if any, and value."""
 Answer = Mapping[str, Table] | Problem
 ByMinute = dict[tuple[str, str], dict[int, float]]
 """A figure for each minute, by namespace and workload."""
@@ -58,15 +61,19 @@ def slim(decoded: dict[str, Any]) -> Sample | dict[str, Any]:
     if "value" not in decoded or not isinstance(labels := decoded.get("metric"), dict):
         return decoded
     namespace, pod = intern(labels.get("namespace", "")), intern(labels.get("pod", ""))
-    return namespace, pod, intern(labels.get("le", "")), float(decoded["value"][1])
+    le, part = intern(labels.get("le", "")), intern(labels.get(PART, ""))
+    return namespace, pod, le, part, float(decoded["value"][1])
 
 
 def parse(result: Iterable[Sample], namespaces: Iterable[str]) -> Answer:
     """NaN and infinity are left out, as if the series were absent: they are not figures."""
     tables = {namespace: Table() for namespace in namespaces}
     buckets: dict[tuple[str, str], dict[float, float]] = {}
-    for namespace, pod, le, value in result:
+    for namespace, pod, le, part, value in result:
         if namespace not in tables or not math.isfinite(value):
+            continue
+        if part:
+            tables[namespace].parts.setdefault(pod, {})[part] = value
             continue
         if not le:
             tables[namespace].numbers[pod] = value

@@ -34,7 +34,7 @@ class Coverage:
 
     def gap(self, pod: Pod, others_measured: bool) -> Problem | None:
         """Why the figures cannot be trusted without this ready pod, if so."""
-        if self.measured(pod) or (self.questions.preset.held and self.questions.heartbeat == "up"):
+        if self.measured(pod) or (self.questions.door and self.questions.heartbeat == "up"):
             return None
         if self.now - (pod.ready_at or self.now) < 2 * self.load_window_seconds:
             waiting = Problem(Reason.AWAITING_METRICS, "New pods have not been scraped twice yet.")

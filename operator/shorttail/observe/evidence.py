@@ -1,4 +1,4 @@
-"""Samples for an objective or a stage, from the answers to its queries."""
+"""A histogram's samples, from the answer to its query."""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
@@ -8,33 +8,22 @@ from shorttail.api.durations import exact
 from shorttail.decide.histogram import Histogram, Samples
 from shorttail.decide.snapshot import Evidence
 from shorttail.observe.answers import Readings, Table
-from shorttail.observe.questions import Buckets, Source, queries
+from shorttail.observe.questions import Buckets
 
 Choice = Callable[[Table], Iterable[str]]
 """Picks the pods to count."""
 
 
 def gather(
-    source: Source, readings: Readings, namespace: str, choose: Choice, *, past: bool = False
+    source: Buckets, readings: Readings, namespace: str, choose: Choice, *, past: bool = False
 ) -> Evidence | None:
     """None when none of the chosen pods exports the metric."""
-    if isinstance(source, Problem):
-        return source
-    tables = []
-    for query in queries(source, past=past):
-        table = readings.table(query, namespace)
-        if isinstance(table, Problem):
-            return table
-        tables.append(table)
-
-    if isinstance(source, Buckets):
-        found = [h for pod in choose(tables[0]) if (h := tables[0].histograms.get(pod))]
-        scaled = (Histogram(_in_seconds(h.edges, source.unit_seconds), h.counts) for h in found)
-        return Samples.of(scaled) if found else None
-    totals, failures = ([t.numbers[pod] for pod in choose(t) if pod in t.numbers] for t in tables)
-    total = sum(totals) + (sum(failures) if source.total_omits_failures else 0)
-    exported = totals and (failures or source.silent_until_failure)
-    return Samples.outcomes(total, sum(failures)) if exported else None
+    table = readings.table(source.past if past else source.recent, namespace)
+    if isinstance(table, Problem):
+        return table
+    found = [h for pod in choose(table) if (h := table.histograms.get(pod))]
+    scaled = (Histogram(_in_seconds(h.edges, source.unit_seconds), h.counts) for h in found)
+    return Samples.of(scaled) if found else None
 
 
 def these(pods: Collection[str]) -> Choice:

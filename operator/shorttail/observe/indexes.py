@@ -12,8 +12,8 @@ from shorttail.kube import kinds
 from shorttail.observe import promql, services, stores
 from shorttail.observe.answers import Readings
 from shorttail.observe.cluster import View
-from shorttail.observe.presets import named
 from shorttail.observe.records import Deployment, Pod, Resource, Service, reading, replica_pods
+from shorttail.observe.signals import named
 
 REPLICA_MAX_LAG = "30s"
 

@@ -6,14 +6,19 @@ from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.names import WORKLOAD_NAME_LENGTH
+from shorttail.api.sla import Metric
+from shorttail.api.status import RequestSource
 from shorttail.decide.histogram import Samples
-from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Background, Evidence, Load, Pool, Snapshot
-from shorttail.observe import coverage, evidence, promql, retrieval
+from shorttail.decide.policy import Goal, Policy
+from shorttail.decide.snapshot import Background, Evidence, Pool, Snapshot
+from shorttail.observe import coverage, evidence, load, promql, retrieval
+from shorttail.observe.activity import Activity
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.coverage import Coverage
+from shorttail.observe.ledger import Ledger
+from shorttail.observe.objectives import Objectives
 from shorttail.observe.pools import Site
-from shorttail.observe.questions import Buckets, Figure, Questions, Source
+from shorttail.observe.questions import Buckets, Count, Figure, Outcomes, Questions, Source
 
 Index = retrieval.Source | Problem | None
 
@@ -49,7 +54,7 @@ def with_fallback(snapshot: Snapshot, small: Snapshot, questions: Questions) -> 
         shared = isinstance(source, Buckets) and source.anywhere
         if shared or isinstance(ours, Problem) or isinstance(theirs, Problem):
             return ours
-        return Samples.of((*ours.layouts, *theirs.layouts))
+        return Samples.joined((ours, theirs))
 
     whole = tuple(map(joined, questions.objectives, snapshot.evidence, small.evidence))
     return replace(snapshot, evidence=whole, fallback=small)
@@ -58,8 +63,12 @@ def with_fallback(snapshot: Snapshot, small: Snapshot, questions: Questions) -> 
 class _Join:
     def __init__(self, inquiry: Inquiry, sites: Sequence[Site], index: Index, now: float) -> None:
         self._inquiry, self._questions, self._now = inquiry, inquiry.questions, now
-        self._span = inquiry.policy.load_window_seconds
-        self._failure: Problem | None = None
+        self._span, self._goals = inquiry.policy.load_window_seconds, inquiry.policy.goals
+        namespace, questions = inquiry.namespace, inquiry.questions
+        self._ledger = Ledger(questions.counts, inquiry.recent, namespace)
+        self._objectives = Objectives(questions, inquiry.recent, namespace, self._ledger)
+        rates = Ledger(questions.rates, inquiry.recent, namespace)
+        self._failure = self._ledger.failure or rates.failure
         self._figures: defaultdict[Figure, dict[str, float]] = defaultdict(dict)
         for figure, query in self._questions.figures.items():
             table = inquiry.recent.table(query, inquiry.namespace)
@@ -70,7 +79,9 @@ class _Join:
         self._coverage = Coverage(
             self._questions, self._figures, self._span, inquiry.no_target_hint, now
         )
+        self._activity = Activity(inquiry.policy, questions, self._figures, rates, self._ledger)
         self._index = index
+        self._sources: set[RequestSource | None] = set()
         self._pods = [pod for site in sites for pod in site.pods]
         self._fresh = [pod.name for pod in self._pods if self._coverage.fresh(pod)]
         self._fresh += [promql.as_pod(site.pool.name) for site in sites if site.entrance]
@@ -84,56 +95,64 @@ class _Join:
         door = [promql.as_pod(site.pool.name)] if site.entrance else []
         blind = self._failure or next(filter(None, gaps), None) or self._door_gap(site)
         fresh = [pod.name for pod in site.pods if self._coverage.fresh(pod)] + door
-        # A deleted pod's rates still count; its gauges, which linger in Prometheus, do not.
-        everyone = [pod.name for pod in site.pods] + door
-        alive = [pod.name for pod in site.pods if pod.gone_at is None and pod.name in fresh] + door
-        counts_requests = Figure.REQUESTS in self._questions.figures
-        requests = self._sum(Figure.REQUESTS, fresh) if counts_requests else None
-        settled = (pod.name for pod in ready if pod.name in self._settled)
+        settled = [pod.name for pod in ready if pod.name in self._settled]
         searches, at_index = self._searches(site.pool.region, fresh)
+        counts_requests = self._questions.door or Count.FINISHED in self._questions.counts
+        self._sources.add(self._ledger.source(fresh))
+        established = (p.name for p in ready if self._now - (p.ready_at or 0) >= self._span)
         return replace(
             site.pool,
-            errors=self._evidence(self._questions.errors, fresh, blind)
-            if self._questions.errors
-            else None,
             retrieval=searches,
             unseen_network=(site.pool.remote or 0.0) if at_index else 0.0,
             blind=blind,
-            load=self._load(everyone, alive),
+            load=self._activity.load(site.pods, fresh, next(iter(door), None)),
             evidence=tuple(
-                self._evidence(source, fresh, blind) for source in self._questions.objectives
+                self._evidence(goal, source, fresh, blind)
+                for goal, source in zip(self._goals, self._questions.objectives, strict=True)
             ),
-            requests=requests,
-            stalled=() if self._failure else tuple(filter(self._stalled, settled)),
+            account=self._ledger.account(fresh) if counts_requests and not blind else None,
+            stalled=() if self._failure else tuple(filter(self._activity.stalled, settled)),
+            resting=tuple(filter(self._activity.resting, established)),
         )
 
     def whole(self, source: Source, parts: list[Evidence]) -> Evidence:
         if isinstance(source, Buckets) and source.anywhere and not self._own(source):
             return self._anywhere(source)
         problems = (part for part in (source, *parts) if isinstance(part, Problem))
-        layouts = (h for part in parts if isinstance(part, Samples) for h in part.layouts)
-        return next(problems, None) or Samples.of(layouts)
+        return next(problems, None) or Samples.joined(p for p in parts if isinstance(p, Samples))
 
     def background(self, pools: tuple[Pool, ...]) -> Background:
-        questions = self._questions
+        inquiry, questions = self._inquiry, self._questions
         blind = next((pool.blind for pool in pools if pool.blind), None)
+        promised = (goal for goal in self._goals if goal.metric is Metric.TIME_TO_FIRST_TOKEN)
+        goal = next(promised, Goal(Metric.TIME_TO_FIRST_TOKEN, 95, 0))
         first_token = questions.first_token and self._evidence(
-            questions.first_token, self._fresh, blind
+            goal, questions.first_token, self._fresh, blind
         )
-        finished = self._sum(Figure.REQUEST_RATE, self._fresh)
-        cancelled = self._sum(Figure.CANCEL_RATE, self._fresh)
-        counts_cancelled = finished and Figure.CANCEL_RATE in questions.figures
-        past_requests = self._past_sum(Figure.PAST_REQUESTS)
+        if isinstance(first_token, Samples) and not goal.threshold:
+            first_token = Samples(first_token.layouts)  # With no target, no wait is a miss.
+        ledger = Ledger(questions.past_counts, inquiry.past, inquiry.namespace)
+        period = Objectives(questions, inquiry.past, inquiry.namespace, ledger, past=True)
+        past_requests = sum(self._past_figure(Figure.PAST_REQUESTS))
+        kept = (n * inquiry.policy.scrape_seconds for n in self._past_figure(Figure.SAMPLES_KEPT))
         return Background(
             scraped=sum(pod.ready and self._coverage.measured(pod) for pod in self._pods),
             vantages=tuple(map(self._vantage, questions.objectives)),
             stages=tuple(map(self._anywhere, questions.stages)),
             first_token=first_token or Samples(),
-            past=tuple(map(self._past, questions.objectives)),
-            past_end_to_end=self._past(questions.end_to_end),
-            cancelled_share=min(1.0, cancelled / finished) if counts_cancelled else None,
-            usual_prompt_tokens=_mean(self._past_sum(Figure.PAST_PROMPT), past_requests),
-            usual_output_tokens=_mean(self._past_sum(Figure.PAST_OUTPUT), past_requests),
+            past=tuple(
+                self._past(source, period, goal)
+                for goal, source in zip(self._goals, questions.objectives, strict=True)
+            ),
+            past_end_to_end=self._past(questions.end_to_end, period),
+            past_seconds=max([*self._past_figure(Figure.OLDEST_SAMPLE), *kept], default=None),
+            source=next((s for s in reversed(RequestSource) if s in self._sources), None),
+            usual_prompt_tokens=load.mean(
+                sum(self._past_figure(Figure.PAST_PROMPT)), past_requests
+            ),
+            usual_output_tokens=load.mean(
+                sum(self._past_figure(Figure.PAST_OUTPUT)), past_requests
+            ),
         )
 
     def _door_gap(self, site: Site) -> Problem | None:
@@ -158,62 +177,37 @@ class _Join:
         pods, at_index = index.searchers(table.histograms, region)
         return self._gather(source, evidence.these(pods)) or Samples(), at_index
 
-    def _sum(self, figure: Figure, pods: list[str]) -> float:
-        by_pod = self._figures[figure]
-        return sum(by_pod.get(pod, 0.0) for pod in pods)
-
-    def _load(self, pods: list[str], alive: list[str]) -> Load:
-        queue_growth = self._sum(Figure.WAITING_GROWTH, pods) / self._span
-        growth = queue_growth + self._sum(Figure.RUNNING_GROWTH, pods) / self._span
-        counted = self._sum(Figure.REQUEST_RATE, pods)
-        counted += self._sum(Figure.UNCOUNTED_ERROR_RATE, pods)
-        finishing = counted - growth if self._questions.preset.requests_are_arrivals else counted
-        has_counter = Figure.REQUEST_RATE in self._questions.figures
-        queued = [pod for pod in alive if self._sum(Figure.MOST_WAITING, [pod]) >= 2]
-        return Load(
-            arriving=max(0.0, finishing + growth) if has_counter else None,
-            latest=max(0.0, self._sum(Figure.LATEST_ARRIVALS, alive)),
-            finishing=max(0.0, finishing),
-            running=self._sum(Figure.RUNNING, alive),
-            waiting=self._sum(Figure.WAITING, alive),
-            held=self._sum(Figure.HELD, alive),
-            queue_growth=queue_growth,
-            standing_queue=self._sum(Figure.LEAST_WAITING, alive) > 0,
-            mean_waiting=self._sum(Figure.MEAN_WAITING, alive),
-            batch_limit=_mean(self._sum(Figure.MOST_RUNNING, queued), len(queued)),
-            prompt_tokens=_mean(self._sum(Figure.PROMPT_RATE, pods), counted),
-            output_tokens=_mean(self._sum(Figure.OUTPUT_RATE, pods), counted),
-        )
-
-    def _stalled(self, pod: str) -> bool:
-        held = self._sum(Figure.LEAST_RUNNING, [pod]) + self._sum(Figure.LEAST_WAITING, [pod])
-        return held > 0 and self._figures[Figure.PROGRESS].get(pod) == 0
-
-    def _gather(self, source: Source, choose: evidence.Choice) -> Evidence | None:
+    def _gather(self, source: Buckets, choose: evidence.Choice) -> Evidence | None:
         return evidence.gather(source, self._inquiry.recent, self._inquiry.namespace, choose)
 
     def _own(self, source: Buckets) -> bool:
         return self._gather(source, evidence.these(self._fresh)) is not None
 
-    def _evidence(self, source: Source, pods: list[str], blind: Problem | None) -> Evidence:
+    def _evidence(
+        self, goal: Goal, source: Source, pods: list[str], blind: Problem | None
+    ) -> Evidence:
         if isinstance(source, Problem):
             return source
-        found = blind or self._gather(source, evidence.these(pods))
-        elsewhere = self._questions.preset.held or (isinstance(source, Buckets) and source.anywhere)
-        if isinstance(found, Problem) or elsewhere:
-            return found or Samples()
-        silent = self._questions.preset.silent_until_used
+        if isinstance(source, Buckets) and source.anywhere:
+            return blind or self._gather(source, evidence.these(pods)) or Samples()
         # Queries are answered moments apart, so a pod that comes or goes is in only some answers.
-        settled = self._settled.intersection(pods)
-        owing = (pod for pod in settled if not silent or self._sum(Figure.REQUESTS, [pod]))
-        if any(self._gather(source, evidence.these([pod])) is None for pod in owing):
+        if not blind and any(self._lacks(source, pod) for pod in self._settled.intersection(pods)):
             return coverage.missing(self._questions, source.metric)
-        return found or Samples()
+        return blind or self._objectives.evidence(goal, source, pods)
+
+    def _lacks(self, source: Buckets | Outcomes, pod: str) -> bool:
+        ledger, silent = self._ledger, self._questions.preset.silent_until_used
+        if self._questions.door or (silent and not ledger.at_engines([pod]).served):
+            return False
+        if isinstance(source, Buckets):
+            return not source.streams_only and self._gather(source, evidence.these([pod])) is None
+        errors = (ledger.exports(count, pod) for count in (Count.ERRORS, Count.RESPONSES))
+        return not (silent or any(errors))
 
     def _anywhere(self, source: Source) -> Evidence:
         """A named histogram: from the pools' own pods if they export it, else from any pod here."""
-        if isinstance(source, Problem):
-            return source
+        if not isinstance(source, Buckets):
+            return source if isinstance(source, Problem) else Samples()
         return (
             self._gather(source, evidence.these(self._fresh))
             or self._gather(source, evidence.everyone)
@@ -228,28 +222,32 @@ class _Join:
         if isinstance(source, Problem):
             return None
         if not (isinstance(source, Buckets) and source.anywhere):
-            return f"{source.metric}, at {self._questions.preset.vantage}"
+            only = " of requests that stream" * (
+                isinstance(source, Buckets) and source.streams_only
+            )
+            return f"{source.metric}{only}, at {self._questions.preset.vantage}"
         if self._own(source):
             return f"{source.metric}, at the pools' pods"
         return f"{source.metric}, at other pods in this namespace, so no pool is judged by it"
 
-    def _past(self, source: Source) -> Samples:
+    def _past(self, source: Source, period: Objectives, goal: Goal | None = None) -> Samples:
+        """With no goal, only the histogram."""
+        inquiry, found = self._inquiry, None
+
         def choose(table: Table) -> list[str]:
             own = table.pods_of(self._workloads)
-            anywhere = isinstance(source, Buckets) and source.anywhere
             return own or (list(table.histograms) if anywhere else [])
 
-        inquiry = self._inquiry
-        found = evidence.gather(source, inquiry.past, inquiry.namespace, choose, past=True)
+        anywhere = isinstance(source, Buckets) and source.anywhere
+        if goal and not (anywhere or isinstance(source, Problem) or period.ledger.failure):
+            found = period.evidence(goal, source, period.pods_of(source, self._workloads))
+        elif isinstance(source, Buckets) and (anywhere or not goal):
+            found = evidence.gather(source, inquiry.past, inquiry.namespace, choose, past=True)
         return found if isinstance(found, Samples) else Samples()
 
-    def _past_sum(self, figure: Figure) -> float:
+    def _past_figure(self, figure: Figure) -> list[float]:
         query = self._questions.past_figures.get(figure, "")
         table = self._inquiry.past.table(query, self._inquiry.namespace)
         if isinstance(table, Problem):
-            return 0.0
-        return sum(table.numbers[pod] for pod in table.pods_of(self._workloads))
-
-
-def _mean(total: float, count: float) -> float | None:
-    return total / count if total and count else None
+            return []
+        return [table.numbers[pod] for pod in table.pods_of(self._workloads)]

@@ -1,65 +1,68 @@
 """What each engine exports. Supporting another engine, or a renamed metric, is an entry here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from shorttail.api.model import Engine, Metrics, ModelSpec, TimedSeries
-from shorttail.api.sla import Unit
-from shorttail.observe.promql import Matcher, Selector, equalities
+from shorttail.observe.promql import Matcher, Operator, Selector, equalities
+from shorttail.observe.signals import ENDPOINT_LABELS, Http, Preset, Signal, named
 
-UNIT_SECONDS: dict[Unit, float] = {"Seconds": 1, "Milliseconds": 1e-3, "Microseconds": 1e-6}
-
-
-@dataclass(frozen=True, slots=True)
-class Signal:
-    """One thing to measure, under each name that it has had. With no names, it is not exported."""
-
-    names: tuple[Selector, ...] = ()
-    unit_seconds: float = 1
-
-    def __bool__(self) -> bool:
-        return bool(self.names)
+_POOLING_PATHS = "(/v[12])?/(embed(dings)?|rerank|score|classify|pooling|encode)"
+_INFERENCE_PATHS = (
+    "/v1/((chat/)?completions(/batch)?|responses|messages|audio/.*)|/(cohere/v2|api)/chat"
+    f"|(/inference/v1|/api)?/generate|/invocations|{_POOLING_PATHS}"
+)
+_VLLM_RUNNING = Selector("vllm:num_requests_running")
 
 
-def named(*names: str, where: tuple[Matcher, ...] = (), unit: Unit = "Seconds") -> Signal:
-    return Signal(tuple(Selector(name, where) for name in names), UNIT_SECONDS[unit])
+def _vllm_http(paths: str, *where: Matcher, split: str | None = None) -> Signal:
+    matchers = (Matcher("handler", paths, "=~"), *where)
+    own = ("handler", "method", "status")
+    name = Selector("http_requests_total", matchers, witness=_VLLM_RUNNING, first_use_labels=own)
+    return Signal((replace(name, split=split),))
 
 
-@dataclass(frozen=True, slots=True)
-class Preset:
-    """The signals carry the names of `spec.model.metrics`, which can replace any of them."""
-
-    time_to_first_token: Signal = Signal()
-    inter_token_latency: Signal = Signal()
-    time_per_output_token: Signal = Signal()
-    end_to_end: Signal = Signal()
-    requests: Signal = Signal()
-    errors: Signal = Signal()
-    cancelled: Signal = Signal()
-    running: Signal = Signal()
-    waiting: Signal = Signal()
-    progress: Signal = Signal()
-    prompt_tokens: Signal = Signal()
-    output_tokens: Signal = Signal()
-
-    attempts: Signal = Signal()
-    """What errors are a share of, where that is not `requests`."""
-    held: Signal = Signal()
-    """Set where a front door times the requests."""
-    requests_are_arrivals: bool = False
-    requests_omit_errors: bool = False
-    silent_until_used: bool = True
-    """Its series appear with the first request, so a pod without them may just be idle."""
-    vantage: str = "the engine, which does not see retrieval or the network"
-    hint: str = ""
-    """What to check when the metrics are missing."""
+def _sglang(*names: str, where: tuple[Matcher, ...] = ()) -> Signal:
+    # Some versions of prometheus_client give Prometheus 2 an underscore for the colon.
+    return named(*(f"sglang{joint}{name}" for name in names for joint in ":_"), where=where)
 
 
-_SGLANG_INFERENCE = Matcher("endpoint", "/generate|/v1/(chat/)?completions|/v1/responses", "=~")
+def _sglang_gauge(name: str) -> Signal:
+    """Each priority is reported beside the total, and every rank of one model reports it all."""
+    spellings = _sglang(name, where=(Matcher("priority", ""),)).names
+    return Signal(tuple(replace(n, ranks=("tp_rank", "pp_rank", "moe_ep_rank")) for n in spellings))
 
 
-def _otel(name: str, suffix: str = "", *where: Matcher) -> Signal:
-    return named(f"gen_ai_{name}_seconds{suffix}", f"gen_ai_{name}{suffix}", where=where)
+def _sglang_http(*where: Matcher, split: str | None = None) -> Signal:
+    paths = (Matcher(label, _INFERENCE_PATHS, "=~") for label in ENDPOINT_LABELS)
+    found = (_sglang("http_responses_total", where=(path, *where)) for path in paths)
+    return Signal(tuple(replace(n, split=split, beside=True) for f in found for n in f.names))
+
+
+def _tgi_failures(kinds: str, operator: Operator = "=~") -> Signal:
+    return named("tgi_request_failure", where=(Matcher("err", kinds, operator),))
+
+
+def _triton_failures(reasons: str, operator: Operator = "=~") -> Signal:
+    return named("nv_inference_request_failure", where=(Matcher("reason", reasons, operator),))
+
+
+def _otel(name: str) -> Signal:
+    """Prometheus 3 can keep OpenTelemetry's dots, and leave out the unit."""
+    spellings = (f"gen_ai_server_{name}", f"gen_ai.server.{name.replace('request_', 'request.')}")
+    return named(*(spelling + unit for spelling in spellings for unit in ("_seconds", "")))
+
+
+def _otel_errors() -> Signal:
+    names = _otel("request_duration").count.names
+    return Signal(
+        tuple(
+            replace(name, having="error.type")
+            if "." in name.name
+            else replace(name, matchers=(Matcher("error_type", "", "!="),))
+            for name in names
+        )
+    )
 
 
 PRESETS = {
@@ -70,49 +73,61 @@ PRESETS = {
         ),
         time_per_output_token=named("vllm:request_time_per_output_token_seconds"),
         end_to_end=named("vllm:e2e_request_latency_seconds"),
-        # Despite its name, this counts every finished request.
+        # Despite its name, this counts errors too. It omits refusals, and clients that left.
         requests=named("vllm:request_success_total"),
         errors=named("vllm:request_success_total", where=(Matcher("finished_reason", "error"),)),
-        cancelled=named("vllm:request_success_total", where=(Matcher("finished_reason", "abort"),)),
+        refused=named("vllm:admission_rejections_total"),
+        http=Http(
+            responses=_vllm_http(_INFERENCE_PATHS, split="status"),
+            demand=_vllm_http(_INFERENCE_PATHS, Matcher("status", "[25].*", "=~")),
+            durations=Signal(
+                (Selector("http_request_duration_highr_seconds", witness=_VLLM_RUNNING),)
+            ),
+            pooling=_vllm_http(_POOLING_PATHS),
+        ),
         running=named("vllm:num_requests_running"),
         waiting=named("vllm:num_requests_waiting"),
         progress=named("vllm:generation_tokens_total", "vllm:prompt_tokens_total"),
         prompt_tokens=named("vllm:prompt_tokens_total"),
         output_tokens=named("vllm:generation_tokens_total"),
+        counts_tokens_as_made=True,
         silent_until_used=False,
         hint="vLLM exports none with --disable-log-stats.",
     ),
     Engine.SGLANG: Preset(
-        time_to_first_token=named("sglang:time_to_first_token_seconds"),
-        inter_token_latency=named(
-            "sglang:inter_token_latency_seconds", "sglang:time_per_output_token_seconds"
+        # A request that does not stream is first heard from at its fiftieth token.
+        time_to_first_token=replace(
+            _sglang("time_to_first_token_seconds", where=(Matcher("is_streaming", "false", "!="),)),
+            streams_only=True,
         ),
-        time_per_output_token=named("sglang:request_time_per_output_token_seconds"),
-        end_to_end=named("sglang:e2e_request_latency_seconds"),
-        requests=named("sglang:num_requests_total"),
-        attempts=named("sglang:http_responses_total", where=(_SGLANG_INFERENCE,)),
-        errors=named(
-            "sglang:http_responses_total",
-            where=(_SGLANG_INFERENCE, Matcher("status_code", "5..", "=~")),
+        first_tokens=_sglang("time_to_first_token_seconds").count,
+        inter_token_latency=_sglang("inter_token_latency_seconds", "time_per_output_token_seconds"),
+        time_per_output_token=_sglang("request_time_per_output_token_seconds"),
+        end_to_end=_sglang("e2e_request_latency_seconds"),
+        requests=_sglang("num_requests_total"),
+        cancelled=_sglang("num_aborted_requests_total"),
+        http=Http(
+            responses=_sglang_http(split="status_code"),
+            demand=_sglang_http(Matcher("status_code", "[25]..|429", "=~")),
         ),
-        cancelled=named("sglang:num_aborted_requests_total"),
-        running=named("sglang:num_running_reqs"),
-        waiting=named("sglang:num_queue_reqs"),
+        running=_sglang_gauge("num_running_reqs"),
+        waiting=_sglang_gauge("num_queue_reqs"),
+        stale_gauge_seconds=30,
         # Its token totals move only when a request ends, so a long answer would look stalled.
-        progress=named("sglang:realtime_tokens_total", "sglang:inter_token_latency_seconds_count"),
-        prompt_tokens=named("sglang:prompt_tokens_total"),
-        output_tokens=named("sglang:generation_tokens_total"),
+        progress=_sglang("realtime_tokens_total", "inter_token_latency_seconds_count"),
+        prompt_tokens=_sglang("prompt_tokens_total"),
+        output_tokens=_sglang("generation_tokens_total"),
         hint="SGLang needs --enable-metrics.",
     ),
     Engine.TGI: Preset(
         time_per_output_token=named("tgi_request_mean_time_per_token_duration"),
         end_to_end=named("tgi_request_duration"),
-        requests=named("tgi_request_count"),
-        requests_are_arrivals=True,
-        errors=named(
-            "tgi_request_failure", where=(Matcher("err", "dropped|template|validation", "!~"),)
-        ),
-        cancelled=named("tgi_request_failure", where=(Matcher("err", "dropped"),)),
+        # Not tgi_request_count, which counts a request on an OpenAI path twice.
+        requests=named("tgi_request_success")
+        + _tgi_failures("overloaded|template|validation", "!~"),
+        errors=_tgi_failures("dropped|overloaded|template|validation", "!~"),
+        refused=_tgi_failures("overloaded"),
+        cancelled=_tgi_failures("dropped"),
         running=named("tgi_batch_current_size"),
         waiting=named("tgi_queue_size"),
         progress=named("tgi_batch_inference_count"),
@@ -121,10 +136,10 @@ PRESETS = {
     ),
     Engine.TRITON: Preset(
         time_to_first_token=named("nv_inference_first_response_histogram_ms", unit="Milliseconds"),
-        requests=named("nv_inference_request_success"),
-        requests_omit_errors=True,
-        errors=named("nv_inference_request_failure", where=(Matcher("reason", "CANCELED", "!="),)),
-        cancelled=named("nv_inference_request_failure", where=(Matcher("reason", "CANCELED"),)),
+        requests=named("nv_inference_request_success") + _triton_failures("REJECTED", "!~"),
+        errors=_triton_failures("CANCELED|REJECTED", "!~"),
+        refused=_triton_failures("REJECTED"),
+        cancelled=_triton_failures("CANCELED"),
         waiting=named("nv_inference_pending_request_count"),
         progress=named(
             "nv_inference_request_success", "nv_inference_first_response_histogram_ms_count"
@@ -140,14 +155,14 @@ PRESETS = {
         prompt_tokens=named("llamacpp:prompt_tokens_total"),
         output_tokens=named("llamacpp:tokens_predicted_total"),
         silent_until_used=False,
-        hint="llama-server needs --metrics.",
+        hint="llama-server needs --metrics. With --api-key, Prometheus must send the key too."
+        " Old builds do not answer /metrics while they are busy.",
     ),
     Engine.OPEN_TELEMETRY: Preset(
-        time_to_first_token=_otel("server_time_to_first_token"),
-        time_per_output_token=_otel("server_time_per_output_token"),
-        end_to_end=_otel("server_request_duration"),
-        requests=_otel("server_request_duration", "_count"),
-        errors=_otel("server_request_duration", "_count", Matcher("error_type", "", "!=")),
+        time_to_first_token=_otel("time_to_first_token"),
+        time_per_output_token=_otel("time_per_output_token"),
+        end_to_end=_otel("request_duration"),
+        errors=_otel_errors(),
         vantage="the instrumented server, which does not see the network",
     ),
     Engine.CUSTOM: Preset(vantage="the pool's pods, which do not see the network"),
@@ -161,42 +176,16 @@ def preset_for(model: ModelSpec) -> Preset:
         if series is not None:
             unit = series.unit if isinstance(series, TimedSeries) else "Seconds"
             changes[field] = named(series.name, where=equalities(series.labels), unit=unit)
-    if "requests" in changes:
-        changes |= {"requests_are_arrivals": False, "requests_omit_errors": False}
-    if "errors" in changes:
-        changes["attempts"] = Signal()
-    preset = replace(PRESETS[model.engine], **changes)
-
+    preset = PRESETS[model.engine]
+    if changes.keys() & {"requests", "errors"}:
+        # The HTTP counters stand for both, and must not overrule what was asked for by name.
+        changes = {"http": Http(), **changes}
+    elif "end_to_end" in changes:
+        changes["http"] = replace(preset.http, durations=Signal())
+    preset = replace(preset, **changes)
     # Any histogram of whole requests counts them too.
-    timed = preset.end_to_end or preset.time_to_first_token
-    if not preset.requests and timed:
-        return replace(preset, requests=Signal(tuple(n.suffixed("_count") for n in timed.names)))
-    return preset
-
-
-def behind_front_door(engine: Preset) -> Preset:
-    """Latency and errors are the front door's. Load is the engine's, wherever it exports it."""
-
-    def door(name: str, *where: Matcher) -> Signal:
-        return Signal((Selector(name, (Matcher("pool", "", "!="), *where), by_pool=True),))
-
-    whole, tokens = "gen_ai_server_request_duration_seconds", "gen_ai_client_token_usage_sum"
     return replace(
-        engine,
-        time_to_first_token=door("gen_ai_server_time_to_first_token_seconds"),
-        inter_token_latency=door("gen_ai_client_operation_time_per_output_chunk_seconds"),
-        time_per_output_token=door("gen_ai_server_time_per_output_token_seconds"),
-        end_to_end=door(whole),
-        attempts=door(f"{whole}_count"),
-        errors=door(f"{whole}_count", Matcher("error_type", "", "!=")),
-        cancelled=door("shorttail_door_cancellations_total"),
-        held=door("shorttail_door_held_requests"),
-        requests=engine.requests or door("shorttail_door_upstream_requests_total"),
-        requests_are_arrivals=engine.requests_are_arrivals or not engine.requests,
-        requests_omit_errors=False,
-        running=engine.running
-        or (Signal() if engine.waiting else door("shorttail_door_open_requests")),
-        prompt_tokens=engine.prompt_tokens or door(tokens, Matcher("gen_ai_token_type", "input")),
-        output_tokens=engine.output_tokens or door(tokens, Matcher("gen_ai_token_type", "output")),
-        vantage="the front door, which does not see the network before it",
+        preset,
+        requests=preset.requests or (preset.end_to_end or preset.time_to_first_token).count,
+        first_tokens=preset.first_tokens or preset.time_to_first_token.count,
     )

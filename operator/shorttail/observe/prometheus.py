@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -22,6 +23,8 @@ from shorttail.observe.answers import Answer, ByMinute, Readings
 
 _CONCURRENT_QUERIES = 4
 _MINUTES_PER_QUERY = 2880
+_PARTIAL = re.compile(rb'"isPartial"\s*:\s*true')
+_NOTE = re.compile("PromQL (info|warning):")
 
 T = TypeVar("T")
 
@@ -36,7 +39,9 @@ class Prometheus:
         self._settings = settings
         self._timeout = seconds(settings.timeout)
         self._matchers = promql.equalities(settings.matchers)
-        self._params = {"timeout": f"{self._timeout:g}", **settings.params}
+        # Thanos can lose the warning that marks a partial answer, so it is asked to give none.
+        usual = {"timeout": f"{self._timeout:g}", "partial_response": "false"}
+        self._params = usual | settings.params
         self._threads = ThreadPoolExecutor(_CONCURRENT_QUERIES, "prometheus")
         self._slots = asyncio.Semaphore(_CONCURRENT_QUERIES)
         session = requests.Session()
@@ -118,7 +123,7 @@ class Prometheus:
 
 
 def _refuse_unusable(response: requests.Response, **_: Any) -> None:
-    """The library drops `warnings`, which is how Thanos and Mimir mark a partial answer."""
+    """The library drops the marks of a partial answer: `warnings`, and VictoriaMetrics' own."""
     status = response.status_code
     if status in (401, 403):
         raise _Unusable(
@@ -130,11 +135,12 @@ def _refuse_unusable(response: requests.Response, **_: Any) -> None:
     if status >= 400:
         problem = _unreachable(f"it answered {status} {response.reason}")
         raise _Unusable(problem.reason, problem.message)
-    if b'"warnings"' in response.content:
-        # Some versions file style notes, such as a counter's name, under warnings too.
-        warnings = response.json().get("warnings") or ()
-        for warning in (w for w in warnings if not w.startswith("PromQL info")):
-            raise _Unusable(Reason.PARTIAL_ANSWER, f"Prometheus's answer is partial: {warning}")
+    if b'"warnings"' in response.content or _PARTIAL.search(response.content):
+        answer = response.json()
+        # Notes on the query itself, such as on a counter's name, are filed under warnings too.
+        causes = [w for w in answer.get("warnings") or () if not _NOTE.search(w)]
+        for cause in causes or ["a storage node did not answer"] * bool(answer.get("isPartial")):
+            raise _Unusable(Reason.PARTIAL_ANSWER, f"Prometheus's answer is partial: {cause}")
 
 
 def _decode_slimly(response: requests.Response, **_: Any) -> None:

@@ -12,16 +12,27 @@ from shorttail.api.names import POD_SUFFIX, WORKLOAD_NAME_LENGTH
 _SCOPE = "\0"
 # Past this many, naming the namespaces makes a URL that proxies refuse.
 _MOST_NAMESPACES = 20
+# What tells apart two copies of one series: the job that scraped it, and which Prometheus did.
+_COPY = "job,instance,service,prometheus,prometheus_replica,receive_replica,replica,__replica__"
+_ISTIO = "15020"
+"""The port on which Istio's sidecar serves the pod's metrics a second time."""
+_STEPS_IN_A_PERIOD = 200
+
+PART = "part"
+"""The label under which an answer keeps apart the values of a selector's `split`."""
+
+Operator = Literal["=", "!=", "=~", "!~"]
 
 
 @dataclass(frozen=True, slots=True)
 class Matcher:
     label: str
     value: str
-    operator: Literal["=", "!=", "=~", "!~"] = "="
+    operator: Operator = "="
 
     def __str__(self) -> str:
-        return f"{self.label}{self.operator}{json.dumps(self.value, ensure_ascii=False)}"
+        label = json.dumps(self.label) if "." in self.label else self.label
+        return f"{label}{self.operator}{json.dumps(self.value, ensure_ascii=False)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +41,23 @@ class Selector:
     matchers: tuple[Matcher, ...] = ()
     by_pool: bool = False
     """A front door's series, which are about the pool that they are labelled with."""
+    beside: bool = False
+    """It is read together with the name before it, and not only where that one is missing."""
+    split: str | None = None
+    """A label whose values are kept apart in the answer."""
+    ranks: tuple[str, ...] = ()
+    """Labels of processes that each report the same requests."""
+    having: str | None = None
+    """A label that the series must have. Unlike a matcher's, it may be dotted on any server."""
+    witness: "Selector | None" = None
+    """A series that the same target must export, where an application may use the same name."""
+    first_use_labels: tuple[str, ...] = ()
+    """All its own labels, if a series of it appears only with its first event."""
 
     def __str__(self) -> str:
-        return f"{self.name}{{{','.join([_SCOPE, *map(str, self.matchers)])}}}"
+        # Prometheus 3 keeps dots in names. This spelling of one is valid for Prometheus 2 too.
+        name, more = ("", [Matcher("__name__", self.name)]) if "." in self.name else (self.name, [])
+        return f"{name}{{{','.join([_SCOPE, *map(str, (*more, *self.matchers))])}}}"
 
     @property
     def shown(self) -> str:
@@ -65,15 +90,20 @@ def scoped(query: str, namespaces: Collection[str], matchers: Sequence[Matcher])
 
 
 def current(names: Names) -> str:
-    return _per_pod(names, str)
+    return _per_pod(names, _any_of(names, str, 0))
 
 
 def highest(names: Names) -> str:
     return _either([_most(str(name)) for name in names])
 
 
+def zero_unless(gauge: Selector, excuse: Selector) -> str:
+    """The pods at which the gauge is zero, and the excuse is not."""
+    return f"{_most(str(gauge))} == 0 unless {_most(str(excuse))} == 0"
+
+
 def over(function: str, names: Names, seconds: float) -> str:
-    return _per_pod(names, lambda series: f"{function}({series}[{_range(seconds)}])")
+    return _per_pod(names, _applied(function, names, seconds))
 
 
 def age(names: Names) -> str:
@@ -95,28 +125,69 @@ def targets_up(seconds: float) -> str:
 
 
 def counted(names: Names, seconds: float) -> str:
-    return _per_pod(names, lambda series: _exact_increase(series, series, seconds))
+    return _per_pod(names, _any_of(names, lambda s: _exact_increase(s, s, seconds), seconds))
 
 
 def bucketed(names: Names, seconds: float) -> str:
-    return _per_pod(
-        names,
-        lambda s: _exact_increase(s.suffixed("_bucket"), s.suffixed("_count"), seconds),
-        ", le",
-    )
+    def increase(name: Selector) -> str:
+        return _exact_increase(name.suffixed("_bucket"), name.suffixed("_count"), seconds)
+
+    return _per_pod(names, _any_of(names, increase, seconds), ",le")
 
 
 def bucketed_history(names: Names, seconds: float) -> str:
     """Unlike `bucketed`, this counts pods that are gone, and is only approximate."""
-    return _per_pod(
-        names, lambda s: f"increase({s.suffixed('_bucket')}[{_range(seconds)}])", ", le"
+    buckets = [name.suffixed("_bucket") for name in names]
+    return _per_pod(names, _applied("increase", buckets, seconds), ",le")
+
+
+def outnumbering(more: Selector, fewer: Selector, or_has: Selector, seconds: float) -> str:
+    """The pods at which one counter rose by more than another, or that have a third series."""
+    ahead, behind, present = (
+        f"sum by (namespace, pod) (increase({counter}[{_range(seconds)}]))"
+        for counter in (more, fewer, or_has)
     )
+    return f"{ahead} > {behind} or {present}"
 
 
-def arrivals(requests: Names, in_flight: Sequence[Names], seconds: float) -> str:
-    finishes = f"({over('rate', requests, seconds)})"
-    growth = (f"({over('delta', gauge, seconds)}) / {round(seconds)}" for gauge in in_flight)
-    return f"{' + '.join([finishes, *growth])} or {finishes}" if in_flight else finishes
+def only_for(query: str, pods: str) -> str:
+    return sys.intern(f"{query} and on (namespace, pod) ({pods})")
+
+
+def oldest_sample_age(name: Selector, seconds: float) -> str:
+    """It is looked for in steps, so it can be up to a step too young, or be missed altogether."""
+    steps = f"[{_range(seconds)}:{_range(seconds / _STEPS_IN_A_PERIOD)}]"
+    return _highest_of(name, f"time() - min_over_time(timestamp({name}){steps})")
+
+
+def samples_kept(name: Selector, seconds: float) -> str:
+    return _highest_of(name, f"count_over_time({name}[{_range(seconds)}])")
+
+
+def engine_arrivals(
+    http: Names,
+    finished: Names,
+    in_flight: Sequence[Names],
+    batched: Selector | None,
+    seconds: float,
+) -> str:
+    """Requests that ended, by HTTP or else by the scheduler, plus the growth of those in flight.
+
+    At a pod that has the series `batched`, the gauges count inputs and not requests, so their
+    growth is left out.
+    """
+    ended = (f"({_applied('rate', names, seconds)})" for names in (http, finished) if names)
+    terms = [" or on (namespace, pod) ".join(ended)]
+    for number, gauge in enumerate(in_flight):
+        growth = f"({_applied('delta', gauge, seconds)}) / {round(seconds)}"
+        growth += f" unless on (namespace, pod) {batched}" if batched else ""
+        terms.append(_labelled(growth, "gauge", str(number)))
+    return _per_pod(finished, " or ".join(terms))
+
+
+def door_arrivals(arrived: Names, invalid: Names, seconds: float) -> str:
+    rates = (_applied("rate", names, seconds) for names in (arrived, invalid))
+    return _per_pod(arrived, "({}) or -({})".format(*rates))
 
 
 def arrivals_by_workload(per_pod: str) -> str:
@@ -126,8 +197,9 @@ def arrivals_by_workload(per_pod: str) -> str:
         ("pod", f"(.*){POD_SUFFIX}"),
         ("workload", f"(.{{{WORKLOAD_NAME_LENGTH}}}).*"),
     ):
-        per_pod = f'label_replace({per_pod}, "workload", "$1", "{source}", "{pattern}")'
-    return f"sum by (namespace, workload) ({per_pod})"
+        per_pod = _labelled(per_pod, "workload", "$1", source, pattern)
+    # A front door's figure has the label `pool`, and is of the same requests as the pods' figures.
+    return f"max by (namespace, workload) (sum by (namespace, workload, pool) ({per_pod}))"
 
 
 def by_peer(series: str, aggregate: str) -> str:
@@ -147,22 +219,61 @@ def _exact_increase(series: Selector, witness: Selector, seconds: float) -> str:
     # subtracts the window's first sample or, after a restart, takes everything since.
     span = _range(seconds)
     restarted = f"resets({witness}[{span}]) > 0"
-    return (
-        f"({series} and ignoring (le) {restarted}) or ({series} - min_over_time({series}[{span}]))"
-    )
+    terms = [f"({series} and ignoring (le) {restarted})"]
+    if own := ", ".join(series.first_use_labels):
+        # It was not there when the window began, though its target was up: all of it is new.
+        was_up = f"{Selector('up')} offset {span} == 1"
+        terms.append(f"({series} unless {series} offset {span} and ignoring ({own}) {was_up})")
+    return " or ".join([*terms, f"({series} - min_over_time({series}[{span}]))"])
 
 
-def _per_pod(names: Names, expression: Callable[[Selector], str], also: str = "") -> str:
-    def term(name: Selector) -> str:
-        by = f"namespace, pod{', pool' * name.by_pool}"
-        # The outer max counts a pod once when two jobs scrape it.
-        once = f"max by ({by}{also}) (sum by ({by}, job, instance{also}) ({expression(name)}))"
-        if not name.by_pool:
-            return once
-        summed = f"sum by (namespace, pool{also}) ({once})"
-        return f'label_replace({summed}, "pod", "{as_pod("${1}")}", "pool", "(.+)")'
+def _applied(function: str, names: Names, seconds: float) -> str:
+    return _any_of(names, lambda series: f"{function}({series}[{_range(seconds)}])", seconds)
 
-    return _either([term(name) for name in names])
+
+def _any_of(names: Names, expression: Callable[[Selector], str], seconds: float) -> str:
+    text = ""
+    for name in names:
+        term = expression(name)
+        if name.ranks:
+            term = f"max without ({', '.join(name.ranks)}) ({term})"
+        if name.having:
+            marked = _labelled(term, "has", "1", name.having, ".+")
+            term = f"{marked} and on (has) {_labelled('vector(1)', 'has', '1')}"
+        if name.witness:
+            seen = f"count_over_time({name.witness}[{_range(seconds)}])"
+            term = f"({term}) and on (namespace, pod, instance) {seen}"
+        if name.split:
+            term = _labelled(term, PART, f"{name.split}=$1", name.split, "(.*)")
+        joint = " or " if name.beside else " or on (namespace, pod) "
+        text = f"{text}{joint}({term})" if text else f"({term})"
+    return text
+
+
+def _per_pod(names: Names, series: str, also: str = "") -> str:
+    """Adds up a pod's series and ports. A port counts once, however many copies are stored."""
+    first = names[0]
+    also += f",{PART}" * bool(first.split) + ",pool" * first.by_pool
+    copies = f"sum by (namespace,pod,{_COPY}{also}) ({series})"
+    copies = _labelled(copies, "port", "$1", "instance", ".*:([0-9]+)")
+    ports = f"max by (namespace,pod,port{also}) ({_labelled(copies, 'port', '', 'port', _ISTIO)})"
+    # A target whose port is not known may be any of the others, so it is not added to them.
+    ports = _labelled(ports, "known", "1", "port", ".+")
+    pods = f"max by (namespace,pod{also}) (sum by (namespace,pod,known{also}) ({ports}))"
+    return sys.intern(_as_pods(f"sum by (namespace{also}) ({pods})") if first.by_pool else pods)
+
+
+def _highest_of(name: Selector, expression: str) -> str:
+    by_pool = _as_pods(f"max by (namespace, pool) ({expression})")
+    return sys.intern(by_pool if name.by_pool else _most(expression))
+
+
+def _as_pods(pools: str) -> str:
+    return _labelled(pools, "pod", as_pod("${1}"), "pool", "(.+)")
+
+
+def _labelled(series: str, label: str, value: str, source: str = "", pattern: str = "") -> str:
+    return f'label_replace({series},"{label}","{value}","{source}","{pattern}")'
 
 
 def _most(expression: str) -> str:

@@ -1,6 +1,7 @@
 """The queries that one resource needs. Resources that are alike ask the very same text."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from pydantic.alias_generators import to_camel
@@ -11,8 +12,9 @@ from shorttail.api.durations import seconds
 from shorttail.api.model import Engine
 from shorttail.api.sla import RETRIEVAL_STAGE, Metric, Objective, Stage
 from shorttail.decide.policy import Policy
-from shorttail.observe import promql
-from shorttail.observe.presets import Preset, Signal, behind_front_door, named, preset_for
+from shorttail.observe import door_metrics, promql
+from shorttail.observe.presets import preset_for
+from shorttail.observe.signals import Preset, Signal, named
 
 TREND_SECONDS = 3600
 
@@ -39,19 +41,35 @@ class Figure(StrEnum):
     MOST_RUNNING = "most requests running"
     MOST_WAITING = "most requests waiting"
     MEAN_WAITING = "mean requests waiting"
-    RUNNING_GROWTH = "growth of requests running"
     WAITING_GROWTH = "growth of requests waiting"
     PROGRESS = "progress"
-    REQUEST_RATE = "requests a second"
     LATEST_ARRIVALS = "arrivals a second, lately"
-    UNCOUNTED_ERROR_RATE = "errors a second"
-    CANCEL_RATE = "cancellations a second"
+    DOOR_ARRIVALS = "arrivals a second at the front door"
     PROMPT_RATE = "prompt tokens a second"
     OUTPUT_RATE = "output tokens a second"
-    REQUESTS = "requests in the SLA window"
     PAST_REQUESTS = "requests in the last hour"
     PAST_PROMPT = "prompt tokens in the last hour"
     PAST_OUTPUT = "output tokens in the last hour"
+    OLDEST_SAMPLE = "age of the oldest sample in the compliance period"
+    SAMPLES_KEPT = "samples in the compliance period"
+
+
+class Count(StrEnum):
+    """What the account of requests is made from. Each is asked for over several spans of time."""
+
+    FINISHED = "requests that the scheduler finished"
+    ERRORS = "errors"
+    REFUSED = "refusals"
+    CANCELLED = "cancellations"
+    FIRST_TOKENS = "first tokens"
+    RUNNING_GROWTH = "growth of requests running"
+    RESPONSES = "HTTP responses"
+    POOLING = "requests to embed or rerank"
+    HTTP_DURATIONS = "durations of HTTP requests, where clients left"
+    FINISHED_DURATIONS = "durations of finished requests, where clients left"
+    ENDINGS = "endings at the front door"
+    LEFT = "waits of clients that left the front door"
+    LEFT_WITH_NO_TOKEN = "waits of clients that left the front door with no token"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +82,16 @@ class Buckets:
     unit_seconds: float
     anywhere: bool = False
     """Pods outside the pools may export it."""
+    streams_only: bool = False
+    at_engine: "Buckets | None" = None
+    """Behind a front door: the engine's own histogram, for requests that the door cannot time."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outcomes:
-    """How to read an error rate. Each pair is the query for all requests, and for failures."""
+    """An error rate, which is read from the account of requests."""
 
     metric: str
-    recent: tuple[str, str]
-    past: tuple[str, str]
-    total_omits_failures: bool
-    silent_until_failure: bool
 
 
 Source = Buckets | Outcomes | Problem
@@ -83,16 +100,23 @@ Source = Buckets | Outcomes | Problem
 @dataclass(frozen=True, slots=True)
 class Questions:
     preset: Preset
+    door: bool
     heartbeat: str
     """The metric whose presence shows that a pod is scraped."""
     figures: dict[Figure, str]
     past_figures: dict[Figure, str]
+    rates: dict[Count, str]
+    """Over the load window, for each second."""
+    counts: dict[Count, str]
+    """Over the SLA window."""
+    past_counts: dict[Count, str]
+    """Over the compliance period."""
+    pooling_by_http: bool
+    """Whether to time embedding and reranking by whole HTTP requests, and not by their inputs."""
     objectives: tuple[Source, ...]
     stages: tuple[Source, ...]
     retrieval: Source | None
     """The stage that is also judged for each region."""
-    errors: Source | None
-    """For moving traffic off a failing pool, where no objective covers errors."""
     first_token: Source | None
     """For the budget's last stage."""
     end_to_end: Source
@@ -102,33 +126,35 @@ class Questions:
 
     @property
     def recent(self) -> set[str]:
-        sources = (*self.objectives, *self.stages, self.errors, self.first_token)
-        return {*self.figures.values(), *(q for s in sources for q in queries(s, past=False))}
+        sources = (*self.objectives, *self.stages, self.first_token)
+        numbers = (*self.figures.values(), *self.rates.values(), *self.counts.values())
+        return {*numbers, *(q for s in sources for q in queries(s, past=False))}
 
     @property
     def past(self) -> set[str]:
         sources = (*self.objectives, self.end_to_end)
-        return {*self.past_figures.values(), *(q for s in sources for q in queries(s, past=True))}
+        numbers = (*self.past_figures.values(), *self.past_counts.values())
+        return {*numbers, *(q for s in sources for q in queries(s, past=True))}
 
 
 def queries(source: Source | None, *, past: bool) -> tuple[str, ...]:
-    if isinstance(source, Buckets):
-        return (source.past if past else source.recent,)
-    if isinstance(source, Outcomes):
-        return source.past if past else source.recent
-    return ()
+    if not isinstance(source, Buckets):
+        return ()
+    return source.past if past else source.recent, *queries(source.at_engine, past=past)
 
 
 def ask(spec: AIDeploymentSpec, policy: Policy, searches: Signal | None = None) -> Questions:
     """`searches` is the search latency of the resource's index."""
-    preset, engine = preset_for(spec.model), spec.model.engine
-    preset = behind_front_door(preset) if spec.front_door else preset
-    window, period = policy.window_seconds, seconds(spec.sla.compliance_period)
+    engine, door = preset_for(spec.model), spec.front_door is not None
+    preset = door_metrics.in_front_of(engine) if door else engine
+    span, window = policy.load_window_seconds, policy.window_seconds
+    period = seconds(spec.sla.compliance_period)
 
     def buckets(signal: Signal, anywhere: bool = False) -> Buckets:
         recent = promql.bucketed(signal.names, window)
         past = promql.bucketed_history(signal.names, period)
-        return Buckets(signal.names[0].name, recent, past, signal.unit_seconds, anywhere)
+        name = signal.names[0].name
+        return Buckets(name, recent, past, signal.unit_seconds, anywhere, signal.streams_only)
 
     def own_histogram(holder: Objective | Stage) -> Source:
         if holder.histogram is None:
@@ -140,70 +166,112 @@ def ask(spec: AIDeploymentSpec, policy: Policy, searches: Signal | None = None) 
         return buckets(named(name, where=where, unit=holder.unit or "Seconds"), anywhere=True)
 
     def from_engine(metric: Metric) -> Source:
-        signal: Signal = getattr(preset, _SIGNALS[metric])
-        total = preset.attempts or preset.requests
-        if not signal or (metric is Metric.ERROR_RATE and not total):
-            return _not_measurable(engine, metric, "requests" if signal else _SIGNALS[metric])
-        if metric is not Metric.ERROR_RATE:
-            return buckets(signal)
-        return Outcomes(
-            signal.names[0].shown,
-            (promql.counted(total.names, window), promql.counted(signal.names, window)),
-            (
-                promql.over("increase", total.names, period),
-                promql.over("increase", signal.names, period),
-            ),
-            preset.requests_omit_errors,
-            preset.silent_until_used,
-        )
+        field = _SIGNALS[metric]
+        signal: Signal = getattr(preset, field)
+        if metric is Metric.ERROR_RATE:
+            if door:
+                return Outcomes(door_metrics.endings(engine).names[0].name)
+            signal = signal or preset.http.responses
+            if signal and preset.requests:
+                return Outcomes(signal.names[0].shown if preset.errors else signal.names[0].name)
+        elif signal:
+            own: Signal = getattr(engine, field)
+            return replace(buckets(signal), at_engine=buckets(own) if door and own else None)
+        return _not_measurable(spec.model.engine, metric, "requests" if signal else field)
 
-    heartbeat, arrivals = _heartbeat(preset), _arrivals(preset, max(60, policy.load_window_seconds))
-    promises_errors = any(o.metric is Metric.ERROR_RATE for o in spec.sla.objectives)
-    budget = spec.sla.budget
+    heartbeat, arrivals = _heartbeat(preset), _arrivals(engine, door, max(60, span))
+    budget, edges = spec.sla.budget, spec.model.bucket_edges
     stages = {stage.name: own_histogram(stage) for stage in (budget.stages if budget else ())}
-    past = {
-        Figure.PAST_REQUESTS: preset.requests,
-        Figure.PAST_PROMPT: preset.prompt_tokens,
-        Figure.PAST_OUTPUT: preset.output_tokens,
-    }
+    running = preset.running.names
+    growth = {Count.RUNNING_GROWTH: promql.over("delta", running, window)} if running else {}
+    rates = _counters(engine, door, lambda names: promql.over("rate", names, span))
+    if running:
+        rates[Count.RUNNING_GROWTH] = f"{promql.over('delta', running, span)} / {round(span)}"
     return Questions(
         preset=preset,
+        door=door,
         heartbeat=heartbeat[0].name,
-        figures=_figures(preset, heartbeat, policy),
-        past_figures={
-            figure: promql.over("increase", signal.names, TREND_SECONDS)
-            for figure, signal in past.items()
-            if signal
-        },
+        figures=_figures(preset, door, heartbeat, policy),
+        past_figures=_past_figures(preset, door, heartbeat[0], period),
+        rates=rates,
+        counts=_counters(engine, door, lambda names: promql.counted(names, window))
+        | _waits(engine, door, promql.bucketed, window)
+        | growth,
+        past_counts=_counters(engine, door, lambda names: promql.over("increase", names, period))
+        | _waits(engine, door, promql.bucketed_history, period),
+        pooling_by_http=bool(engine.http.durations) and not (edges and edges.end_to_end),
         objectives=tuple(
             own_histogram(o) if o.metric is Metric.HISTOGRAM else from_engine(o.metric)
             for o in spec.sla.objectives
         ),
         stages=tuple(stages.values()),
         retrieval=stages.get(RETRIEVAL_STAGE) if spec.retrieval else None,
-        errors=from_engine(Metric.ERROR_RATE) if policy.routed and not promises_errors else None,
         first_token=from_engine(Metric.TIME_TO_FIRST_TOKEN) if budget else None,
         end_to_end=from_engine(Metric.END_TO_END),
         arrivals=arrivals and promql.arrivals_by_workload(arrivals),
     )
 
 
-def _arrivals(preset: Preset, span: float) -> str | None:
-    gauges = () if preset.requests_are_arrivals else (preset.running, preset.waiting)
-    in_flight = [gauge.names for gauge in gauges if gauge]
-    names = preset.requests.names
-    return promql.arrivals(names, in_flight, span) if names else None
+def _counters(engine: Preset, door: bool, query: Callable[[promql.Names], str]) -> dict[Count, str]:
+    signals = {
+        Count.FINISHED: engine.requests,
+        Count.ERRORS: engine.errors,
+        Count.REFUSED: engine.refused,
+        Count.CANCELLED: engine.cancelled,
+        Count.FIRST_TOKENS: engine.first_tokens,
+        Count.RESPONSES: engine.http.responses,
+        Count.ENDINGS: door_metrics.endings(engine) if door else Signal(),
+    }
+    return {count: query(signal.names) for count, signal in signals.items() if signal}
+
+
+def _waits(
+    engine: Preset, door: bool, buckets: Callable[[promql.Names, float], str], span: float
+) -> dict[Count, str]:
+    """The histograms that tell when clients left."""
+    found, http = {}, engine.http
+    if door:
+        found[Count.LEFT] = buckets(door_metrics.LEFT.names, span)
+        found[Count.LEFT_WITH_NO_TOKEN] = buckets(door_metrics.LEFT_WITH_NO_TOKEN.names, span)
+    if http.durations:
+        # Buckets are the bulk of all answers, so they are fetched only for pods that need them.
+        counters = (http.durations.count, engine.end_to_end.count, http.pooling)
+        ended, finished, pooling = (signal.names[0] for signal in counters)
+        pods = promql.outnumbering(ended, finished, pooling, span)
+        found |= {
+            Count.HTTP_DURATIONS: promql.only_for(buckets(http.durations.names, span), pods),
+            Count.FINISHED_DURATIONS: promql.only_for(buckets(engine.end_to_end.names, span), pods),
+            Count.POOLING: promql.over("count_over_time", http.pooling.names, span),
+        }
+    return found
+
+
+def _arrivals(engine: Preset, door: bool, span: float) -> str | None:
+    """Requests a second at each pod and, filed as one more pod, at the front door."""
+    terms = []
+    if engine.requests:
+        demand, finished = engine.http.demand.names, (engine.requests + engine.refused).names
+        gauges = (engine.running, engine.waiting)
+        in_flight = [gauge.names for gauge in gauges if gauge and not gauge.names[0].by_pool]
+        batched = next(iter(engine.http.pooling.names), None)
+        terms.append(promql.engine_arrivals(demand, finished, in_flight, batched, span))
+    if door:
+        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.INVALID.names
+        terms.append(promql.door_arrivals(arrived, invalid, span))
+    return " or ".join(terms) or None
 
 
 def _heartbeat(preset: Preset) -> tuple[promql.Selector, ...]:
-    steady = (*preset.running.names, *preset.waiting.names)[:1] + preset.requests.names
+    steady = (preset.running or preset.waiting).names + preset.requests.names
     timed = preset.inter_token_latency or preset.time_per_output_token
-    choices = (steady, tuple(name.suffixed("_count") for name in timed.names))
+    choices = (steady, timed.count.names)
     own = (tuple(name for name in names if not name.by_pool) for names in choices)
     return next(filter(None, own), (promql.Selector("up"),))
 
 
-def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Figure, str]:
+def _figures(
+    preset: Preset, door: bool, heartbeat: promql.Names, policy: Policy
+) -> dict[Figure, str]:
     span = policy.load_window_seconds
     figures = {
         Figure.UP: promql.targets_up(span),
@@ -217,11 +285,7 @@ def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Fi
         (Figure.MOST_RUNNING, "max_over_time", preset.running),
         (Figure.MOST_WAITING, "max_over_time", preset.waiting),
         (Figure.MEAN_WAITING, "avg_over_time", preset.waiting),
-        (Figure.RUNNING_GROWTH, "delta", preset.running),
         (Figure.WAITING_GROWTH, "delta", preset.waiting),
-        (Figure.REQUEST_RATE, "rate", preset.requests),
-        (Figure.UNCOUNTED_ERROR_RATE, "rate", preset.requests_omit_errors and preset.errors),
-        (Figure.CANCEL_RATE, "rate", preset.cancelled),
         (Figure.PROMPT_RATE, "rate", preset.prompt_tokens),
         (Figure.OUTPUT_RATE, "rate", preset.output_tokens),
     ):
@@ -229,14 +293,35 @@ def _figures(preset: Preset, heartbeat: promql.Names, policy: Policy) -> dict[Fi
             figures[figure] = promql.over(function, signal.names, span)
     if preset.waiting:
         figures[Figure.WAITING] = promql.current(preset.waiting.names)
-    if preset.held:
-        figures[Figure.HELD] = promql.current(preset.held.names)
-    if latest := _arrivals(preset, span / 2):
+    if door:
+        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.INVALID.names
+        figures[Figure.DOOR_ARRIVALS] = promql.door_arrivals(arrived, invalid, span)
+        figures[Figure.HELD] = promql.current(door_metrics.HELD.names)
+    if latest := _arrivals(preset, door, span / 2):
         figures[Figure.LATEST_ARRIVALS] = latest
     if preset.progress:
-        figures[Figure.PROGRESS] = promql.changes(preset.progress.names, span)
-    if preset.requests:
-        figures[Figure.REQUESTS] = promql.counted(preset.requests.names, policy.window_seconds)
+        # Long enough that a gauge which is merely out of date has been corrected.
+        quiet_seconds = max(span, preset.stale_gauge_seconds + span / 2)
+        figures[Figure.PROGRESS] = promql.changes(preset.progress.names, quiet_seconds)
+    return figures
+
+
+def _past_figures(
+    preset: Preset, door: bool, heartbeat: promql.Selector, period: float
+) -> dict[Figure, str]:
+    scraped = door_metrics.HELD.names[0] if door else heartbeat
+    figures = {
+        Figure.OLDEST_SAMPLE: promql.oldest_sample_age(scraped, period),
+        Figure.SAMPLES_KEPT: promql.samples_kept(scraped, period),
+    }
+    requests = preset.requests or (door_metrics.ARRIVALS if door else Signal())
+    for figure, signal in (
+        (Figure.PAST_REQUESTS, preset.first_tokens if preset.counts_tokens_as_made else requests),
+        (Figure.PAST_PROMPT, preset.prompt_tokens),
+        (Figure.PAST_OUTPUT, preset.output_tokens),
+    ):
+        if signal:
+            figures[figure] = promql.over("increase", signal.names, TREND_SECONDS)
     return figures
 
 

@@ -15,8 +15,8 @@ from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe import indexes, services, stores
 from shorttail.observe.cluster import View
-from shorttail.observe.presets import Signal
 from shorttail.observe.records import Index, Service
+from shorttail.observe.signals import Signal
 
 _AFTER_EVERY_PRIORITY = 1000
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from shorttail.api.model import TimedSeries
 from shorttail.api.vectorindex import Store, VectorIndexSpec
-from shorttail.observe.presets import Signal, named
 from shorttail.observe.promql import Matcher, equalities
+from shorttail.observe.signals import Signal, named
 
 SIDECAR_LAG = "shorttail_index_lag_seconds"
 

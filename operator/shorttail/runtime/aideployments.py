@@ -10,7 +10,7 @@ from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
 from shorttail.api import overrides
 from shorttail.api.conditions import Problem
-from shorttail.api.names import WORKLOAD_NAME_LENGTH
+from shorttail.api.names import WORKLOAD_NAME_LENGTH, door_name
 from shorttail.api.overrides import Overrides
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide import pins
@@ -26,9 +26,9 @@ from shorttail.observe import coverage, peers, pools, retrieval, routes
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.measure import Inquiry, measure, with_fallback
 from shorttail.observe.pools import Layout, Site
-from shorttail.observe.presets import Signal
 from shorttail.observe.records import Resource, Route
 from shorttail.observe.retrieval import Source
+from shorttail.observe.signals import Signal
 from shorttail.runtime.intent import Intent, interpret
 from shorttail.runtime.naming import NameCheck
 from shorttail.runtime.publishing import Publisher
@@ -163,9 +163,11 @@ class AIDeploymentController:
             if intent.policy.chosen_fallback or not snapshot.fallback
             else snapshot.fallback.pools
         )
-        workloads = frozenset(
-            pool.name[:WORKLOAD_NAME_LENGTH] for pool in (*snapshot.pools, *small)
-        )
+        pools = (*snapshot.pools, *small)
+        workloads = frozenset(pool.name[:WORKLOAD_NAME_LENGTH] for pool in pools)
+        if intent.spec.front_door:
+            # History is fetched by the names of pods, and a front door's are not its pool's.
+            workloads |= {door_name(self._key.name, pool.region) for pool in pools}
         forecast = forecasts.follow(self._key, query, workloads, terms)
         if forecast is None:
             return replace(snapshot, history_pending=True)

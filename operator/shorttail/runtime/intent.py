@@ -13,8 +13,8 @@ from shorttail.api.settings import Settings
 from shorttail.decide.policy import Policy, resolve
 from shorttail.explain import conditions
 from shorttail.observe import peers, questions
-from shorttail.observe.presets import Signal
 from shorttail.observe.questions import Questions
+from shorttail.observe.signals import Signal
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,102 @@
+"""The evidence for one of the engine's objectives: its histogram, and the requests not in it."""
+
+from dataclasses import dataclass, replace
+
+from shorttail.api.conditions import Problem
+from shorttail.api.sla import Metric
+from shorttail.api.status import RequestSource
+from shorttail.decide.histogram import Histogram, Samples, Untimed
+from shorttail.decide.policy import Goal
+from shorttail.decide.snapshot import Evidence
+from shorttail.observe import evidence
+from shorttail.observe.answers import Readings
+from shorttail.observe.ledger import Ledger
+from shorttail.observe.questions import Buckets, Outcomes, Questions, queries
+
+_BEYOND_SKEW = 0.1
+"""Door and engine are scraped at different moments, so their counts differ by up to this share."""
+
+
+@dataclass(frozen=True, slots=True)
+class Objectives:
+    """Over the SLA window or, if `past`, the compliance period."""
+
+    questions: Questions
+    readings: Readings
+    namespace: str
+    ledger: Ledger
+    past: bool = False
+
+    def pods_of(self, source: Buckets | Outcomes, workloads: set[str]) -> list[str]:
+        tables = (self.readings.table(q, self.namespace) for q in queries(source, past=self.past))
+        timed = (pod for t in tables if not isinstance(t, Problem) for pod in t.pods_of(workloads))
+        return sorted({*timed, *self.ledger.pods_of(workloads)})
+
+    def evidence(self, goal: Goal, source: Buckets | Outcomes, pods: list[str]) -> Evidence:
+        if isinstance(source, Outcomes):
+            return self._outcomes(pods)
+        door = self.questions.door
+        timed = self._timed(goal, source, pods, at_door=door)
+        if isinstance(timed, Problem):
+            return timed
+        untimed = self.ledger.untimed(goal.metric, goal.threshold, pods)
+        if not door and self._pooling(goal, pods):
+            untimed = replace(untimed, abandoned=0, unknown=0)
+        found = self._weighed(goal, replace(timed, untimed=untimed), pods)
+        at_engine = source.at_engine and self._timed(goal, source.at_engine, pods)
+        if not isinstance(at_engine, Samples):
+            return found
+        return Samples.joined([found, self._unseen_by_door(goal, found, at_engine, pods)])
+
+    def _outcomes(self, pods: list[str]) -> Samples:
+        account = self.ledger.account(pods)
+        # A refusal is a miss and no error, so it counts here only if no other objective counts it.
+        counted = (s for s in self.questions.objectives if isinstance(s, Buckets))
+        refused = 0 if any(not s.anywhere for s in counted) else account.refused + account.shed
+        untimed = Untimed(failed=account.errors, refused=refused).scaled()
+        others = Samples.outcomes(max(0, round(account.ended) - untimed.missed), 0)
+        return replace(others, untimed=untimed)
+
+    def _timed(
+        self, goal: Goal, source: Buckets, pods: list[str], *, at_door: bool = False
+    ) -> Evidence:
+        whole = {} if at_door else self._pooling(goal, pods)
+        others = evidence.these([pod for pod in pods if pod not in whole])
+        found = evidence.gather(source, self.readings, self.namespace, others, past=self.past)
+        if isinstance(found, Problem):
+            return found
+        return Samples.of((*(found.layouts if found else ()), *whole.values()))
+
+    def _pooling(self, goal: Goal, pods: list[str]) -> dict[str, Histogram]:
+        if goal.metric is not Metric.END_TO_END or not self.questions.pooling_by_http:
+            return {}
+        return {pod: found for pod in pods if (found := self.ledger.whole_pooling_requests(pod))}
+
+    def _weighed(self, goal: Goal, found: Samples, pods: list[str]) -> Samples:
+        """Where a sample is a gap between tokens, a request stands for as many as others had."""
+        if goal.metric is not Metric.INTER_TOKEN_LATENCY or not found.untimed.missed:
+            return found
+        gaps = found.count / max(1, self.ledger.account(pods).served)
+        return replace(found, untimed=found.untimed.scaled(max(1, gaps)))
+
+    def _unseen_by_door(
+        self, goal: Goal, door: Samples, engine: Samples, pods: list[str]
+    ) -> Samples:
+        """A door times no token of a request that does not stream, or that goes round it."""
+        pooling, left = self._pooling(goal, pods), Untimed()
+        if not pooling and self.ledger.source(pods) is RequestSource.FRONT_DOOR:
+            at_engines = self.ledger.untimed_at_engines(goal.metric, goal.threshold, pods)
+            left = Untimed(abandoned=at_engines.abandoned, unknown=at_engines.unknown)
+        each = 1 if pooling else self.ledger.sequences_per_request(pods)
+        seen = door.count + (door.untimed.abandoned if left.abandoned else 0)
+        there = engine.count / each + left.abandoned
+        share = 1 - seen / there if there > (1 + _BEYOND_SKEW) * seen else 0
+        scaled = (
+            Histogram(h.edges, tuple(round(count * share / each) for count in h.counts))
+            for h in (engine.layouts if share else ())
+        )
+        unseen = Samples(tuple(scaled), left.scaled(share))
+        # However small their share, the late ones among them are not hidden.
+        late = engine.over(goal.threshold) / each - door.over(goal.threshold)
+        late = round(late - unseen.over(goal.threshold))
+        return Samples.joined([unseen, Samples.late(late, goal.threshold)])
