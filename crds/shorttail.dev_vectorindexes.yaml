@@ -215,7 +215,7 @@ spec:
                       name:
                         description: The metric's name; for a histogram, without _bucket.
                         maxLength: 200
-                        pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                        pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                         type: string
                       labels:
                         additionalProperties:
@@ -225,7 +225,7 @@ spec:
                         type: object
                         x-kubernetes-validations: &id002
                         - message: keys must be Prometheus label names
-                          rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                          rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                         description: Label values that its series must have.
                       unit:
                         default: Seconds
@@ -244,7 +244,7 @@ spec:
                       name:
                         description: The metric's name; for a histogram, without _bucket.
                         maxLength: 200
-                        pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                        pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                         type: string
                       labels:
                         additionalProperties:

@@ -29,7 +29,7 @@ prometheus:
   timeout: 10s
   # Sent with every query, such as {X-Scope-OrgID: team-a} for Mimir.
   headers: {}
-  # Added to every query's URL, such as {partial_response: "false"} for Thanos.
+  # Added to every query's URL, such as {latency_offset: 1s} for VictoriaMetrics.
   params: {}
   # Label values added to every selector, such as {cluster: prod-east} in a shared store.
   matchers: {}

@@ -7,6 +7,7 @@ the primary stood where the replica stands now.
 
 import math
 import signal
+import socket
 import sys
 import time
 from collections import deque
@@ -131,7 +132,9 @@ def main() -> None:
     lag, registry, said = Lag(), CollectorRegistry(), ""
     gauge = Gauge("shorttail_index_lag_seconds", "How far the replica is behind", registry=registry)
     gauge.set_function(lambda: lag.seconds(time.monotonic()))
-    start_http_server(int(metrics_port), registry=registry)
+    start_http_server(
+        int(metrics_port), "::" if socket.has_dualstack_ipv6() else "0.0.0.0", registry
+    )
     # As a container's first process, it would otherwise ignore SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:

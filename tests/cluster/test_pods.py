@@ -1,3 +1,4 @@
+import json
 import os
 import re
 from contextlib import ExitStack, contextmanager
@@ -5,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
+from shorttail.sandbox.node.inputs import expand
 from tests.support import tiny_model
 from tests.support.cluster import eventually, resource, run
 
@@ -102,3 +104,35 @@ def test_a_rollout_with_no_spare_gpu_is_reported_and_replace_first_ends_it(ns):
     ns.patch("chat", {"model": {"rollout": "ReplaceFirst"}})
     ns.kubectl("rollout", "status", "deployment/chat", "--timeout=90s")
     assert [pod["spec"]["containers"][0]["args"][0] for pod in ns.pods()] == ["org/other"]
+
+
+def test_any_text_reaches_a_pod_and_one_volume_is_mounted_twice(ns):
+    text = "Hi \N{WAVING HAND SIGN} \x7f\x85\u2028\ufffe\0 é $(HOME) \\u0041"
+    mounts = [{"name": "shm", "mountPath": path} for path in ("/a", "/b")]
+    template = {"spec": {"containers": [{"name": "engine", "volumeMounts": mounts}]}}
+    warm_up = {"requests": [{"prompt": text}]}
+    ns.apply(resource("chat", prewarm=warm_up, model={"podTemplate": template}))
+    ns.until_ready("chat")
+    (pod,) = ns.pods()
+    sent = json.loads(expand(pod["spec"]["initContainers"][0]["args"][-1], {"HOME": "/"}))
+    assert sent["messages"][0]["content"] == text
+    paths = [mount["mountPath"] for mount in pod["spec"]["containers"][0]["volumeMounts"]]
+    assert paths == ["/dev/shm", "/a", "/b"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("door", [{}, {"frontDoor": {"replicas": 1}}], ids=["direct", "door"])
+def test_a_new_port_fails_no_request(ns, door):
+    model = {"capacity": {"requestsPerSecond": 50}}
+    ns.apply(resource("chat", model=model, routing=ns.routing, **door))
+    eventually(lambda: list(ns.weights("chat")) == ["chat-door" if door else "chat"])
+    with ns.traffic(6) as load:
+        before = {pod["metadata"]["name"] for pod in ns.pods()}
+        ns.patch("chat", {"model": {"port": 9000}})
+        eventually(lambda: not before & {pod["metadata"]["name"] for pod in ns.get("pods")})
+        eventually(
+            lambda: [p["port"] for p in ns.read("services", "chat")["spec"]["ports"]] == [9000]
+        )
+        sent = len(load.results)
+        eventually(lambda: sum(result.complete for result in load.results[sent:]) >= 10)
+    assert not [result.error for result in load.results if result.error]

@@ -8,11 +8,12 @@ from tests.support.specs import existing
 
 pytestmark = pytest.mark.xdist_group("presets")
 
+# Failures are misses, and one request in ten fails, so p95 would always be over its target.
 OBJECTIVES = [
-    {"metric": "TimeToFirstToken", "target": "500ms"},
-    {"metric": "InterTokenLatency", "target": "50ms"},
-    {"metric": "OutputTokensPerSecond", "minTokensPerSecond": 20},
-    {"metric": "EndToEnd", "target": "2s"},
+    {"metric": "TimeToFirstToken", "target": "500ms", "percentile": 80},
+    {"metric": "InterTokenLatency", "target": "50ms", "percentile": 80},
+    {"metric": "OutputTokensPerSecond", "minTokensPerSecond": 20, "percentile": 80},
+    {"metric": "EndToEnd", "target": "2s", "percentile": 80},
     {"metric": "ErrorRate", "maxErrorPercent": 5},
 ]
 NO = "NotMeasurable"
@@ -46,26 +47,11 @@ def fleet(shared_ns):
     return shared_ns
 
 
-def measured(fleet, name, holds):
-    """Figures alone are written once a minute, so this has the status written again and again."""
-    windows = iter(range(11, 200))
-
-    def fresh(status):
-        if not holds(status):
-            fleet.patch(
-                name, {"sla": {"compliancePeriod": "24h", "window": f"10.{next(windows)}s"}}
-            )
-        return holds(status)
-
-    return fleet.until(name, fresh)
-
-
 @pytest.mark.parametrize("kind", EXPECTED)
 def test_the_preset_reads_its_engine(fleet, kind):
     name, (engine, expected) = kind.replace("_", "-"), EXPECTED[kind]
     rate = 0 if kind == "llama_cpp" else pytest.approx(10, rel=0.15)
-    status = measured(
-        fleet,
+    status = fleet.until_figures(
         name,
         lambda s: (
             readings(s.sla.objectives) == expected
@@ -80,8 +66,7 @@ def test_the_preset_reads_its_engine(fleet, kind):
 
 
 def test_early_signs_and_compliance(fleet):
-    status = measured(
-        fleet,
+    status = fleet.until_figures(
         "vllm",
         lambda s: s.signals and s.signals.suggested_timeout and s.signals.output_tokens,
     )
@@ -92,6 +77,7 @@ def test_early_signs_and_compliance(fleet):
     assert signs.suggested_timeout == "8s"
     first_token, *_, errors = status.sla.objectives
     assert (first_token.compliance_percent, first_token.error_budget_left_percent) == (100, 100)
+    assert status.sla.compliance_period in [f"{minutes}m" for minutes in (*range(1, 10), 10, 20)]
     assert errors.error_budget_left_percent == pytest.approx(-100, abs=25)
 
 
@@ -109,8 +95,8 @@ def test_a_custom_engine_names_its_metrics_and_text_stays_inside_its_matcher(fle
     respelled = {"metric": "Histogram", "histogram": "respelled_seconds", "target": "2s"}
     sla = {"objectives": [OBJECTIVES[0], respelled]}
     fleet.apply(watching("custom", "application", "Custom", sla, metrics=metrics))
-    status = measured(
-        fleet, "custom", lambda s: readings(s.sla.objectives) == ["250-500ms", "1-2s"]
+    status = fleet.until_figures(
+        "custom", lambda s: readings(s.sla.objectives) == ["250-500ms", "1-2s"]
     )
     assert (status.sla.state, status.signals.waiting) == ("Met", 0)
 
@@ -127,7 +113,7 @@ def test_the_budget_names_the_stage_to_blame(fleet):
     ]
     sla = {"objectives": OBJECTIVES[:1], "budget": {"target": "750ms", "stages": stages}}
     fleet.apply(watching("budget", "vllm", "vLLM", sla))
-    budget = measured(fleet, "budget", lambda s: s.sla.budget.estimate).sla.budget
+    budget = fleet.until_figures("budget", lambda s: s.sla.budget.estimate).sla.budget
     assert readings(budget.stages) == ["50-100ms", "500ms-1s", "250-500ms"]
     assert (budget.state, budget.blame, budget.critical_path) == (
         "Breached",
@@ -138,12 +124,12 @@ def test_the_budget_names_the_stage_to_blame(fleet):
 
 
 def test_a_resource_sees_only_its_own_namespace(fleet):
-    measured(fleet, "vllm", lambda s: s.sla.latency)
+    fleet.until_figures("vllm", lambda s: s.sla.latency)
     named = {"metric": "Histogram", "histogram": "guardrail_seconds", "target": "1s"}
     sla = {"objectives": [named, named | {"labels": {"namespace": fleet.name}}]}
     with namespace() as other:
         other.apply(*exporting("vllm"), watching("spy", "vllm", "vLLM", sla))
-        status = measured(other, "spy", lambda s: s.metrics.scraped == "1/1")
+        status = other.until_figures("spy", lambda s: s.metrics.scraped == "1/1")
     assert readings(status.sla.objectives) == ["MetricMissing"] * 2
 
 

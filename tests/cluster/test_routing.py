@@ -140,6 +140,24 @@ def test_a_pool_may_name_another_kind_of_backend(ns):
     ]
 
 
+def test_a_gateway_that_refuses_timeouts_gets_a_route_without_them(ns):
+    ns.apply(resource("chat", routing=ns.routing))
+    ns.until_condition("chat", "RouteAccepted", "True Accepted")
+    made = ns.get("httproute", "chat")
+    (parent,) = made["status"]["parents"]
+    refusal = {"status": "False", "reason": "UnsupportedValue", "message": "No timeouts."}
+    accepted = next(each for each in parent["conditions"] if each["type"] == "Accepted")
+    strict = parent | {"controllerName": "example.com/strict", "conditions": [accepted | refusal]}
+    patch = json.dumps([{"op": "add", "path": "/status/parents/-", "value": strict}])
+    ns.kubectl("patch", "httproute", "chat", "--subresource=status", "--type=json", "-p", patch)
+    status = ns.until_condition("chat", "RouteAccepted", "False RouteRefused")
+    assert any("spec.routing.omitTimeout" in each.message for each in status.conditions)
+
+    ns.patch("chat", {"routing": {"omitTimeout": True}})
+    ns.until_condition("chat", "RouteAccepted", "True Accepted")
+    assert not any("timeouts" in rule for rule in ns.get("httproute", "chat")["spec"]["rules"])
+
+
 def test_annotations_pause_and_pin(ns):
     ns.apply(resource("chat", regions=TWO_REGIONS, routing=ns.routing))
     ns.until_ready("chat", 2)

@@ -9,6 +9,9 @@ from tests.support.specs import FALLBACK, GATEWAY, existing
 POOL = {"deployment": "a", "service": "a", "port": 8000}
 HEADER = {"name": "x-task", "value": "easy"}
 PEER = {"name": "b", "peer": {"backendRef": {"name": "b", "port": 80}}}
+PICKER = {"backendRef": {"kind": "InferencePool", "name": "a"}}
+PREFILL_AND_DECODE = existing(*({"deployment": name} | PICKER for name in ("prefill", "decode")))
+SHARED_BACKEND = {"model": PREFILL_AND_DECODE, "routing": GATEWAY}
 
 
 def objective(**fields):
@@ -72,6 +75,19 @@ def apply(changes):
             "valkey.url",
             "match",
         ),
+        (SHARED_BACKEND, "model.existing", "one backend"),
+        (
+            {"model": existing(POOL, POOL | {"deployment": "b"}), "routing": GATEWAY},
+            "existing",
+            "one b",
+        ),
+        (
+            {"regions": [{"name": n, **PICKER} for n in "ab"], "routing": GATEWAY},
+            "regions",
+            "one b",
+        ),
+        ({"model": {"engine": "SGLang", "name": "qwen:7b"}}, "model.name", "a colon"),
+        ({"routing": GATEWAY | {"timeout": "1m", "omitTimeout": True}}, "omitTimeout", "not go"),
         (window(start="8am"), "windows[0].start", "24-hour time"),
         (window(replicas=9), "prewarm.windows", "above model.replicas.max"),
         (window(days=["Mon"], date="2030-01-01"), "windows[0].date", "not both"),
@@ -87,9 +103,14 @@ def test_a_bad_spec_is_refused(changes, field, complaint):
 
 @pytest.mark.parametrize(
     "changes",
-    [objective(percentile=99.9, target="1m30.5s"), window(start="8:00", end="24:00")],
+    [
+        objective(percentile=99.9, target="1m30.5s"),
+        window(start="8:00", end="24:00"),
+        objective(metric="Histogram", histogram="gen_ai.wait", labels={"error.type": ""}),
+        {"model": PREFILL_AND_DECODE},
+    ],
 )
-def test_fractions_and_short_hours_are_accepted(changes):
+def test_an_unusual_spec_is_accepted(changes):
     assert apply(changes).stderr == ""
 
 

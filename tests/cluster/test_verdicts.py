@@ -101,9 +101,10 @@ def test_errors_move_traffic_and_status_shows_it_all(ns):
         (ours,) = (
             i for i in json.loads(run(*as_json).stdout)["items"] if i["namespace"] == ns.name
         )
-        assert all(
-            query(promql) for name, promql in ours["promql"].items() if "history" not in name
-        )
+        # These are fetched only for the pods that need them.
+        rare = ("where clients left", "embed or rerank", "pile up")
+        empty = [name for name, promql in ours["promql"].items() if not query(promql)]
+        assert not [name for name in empty if not any(words in name for words in rare)]
     assert "NEXT" in ns.kubectl("get", "aid", "-o", "wide").stdout
     assert (
         "no AIDeployment chat in namespace default"

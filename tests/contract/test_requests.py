@@ -136,6 +136,17 @@ def test_a_core_that_froze_while_idle_looks_idle_and_healthy(engine):
     engine.counted({"2xx": 2})
 
 
+def test_each_request_that_hangs_holds_a_file_of_the_api_server_open(engine):
+    def open_files():
+        return next(s.value for s in engine.samples() if s.name == "process_open_fds")
+
+    engine.fault(stall="true")
+    with engine.stream():
+        before = min(open_files() for _ in range(5))
+        with engine.stream(), engine.stream():
+            eventually(lambda: open_files() == before + 2, 10)
+
+
 def test_a_core_that_froze_while_busy_keeps_its_gauges_after_the_clients_have_left(engine):
     with engine.busy(BATCH + 1):
         engine.fault(stall="true")

@@ -202,10 +202,25 @@ class Namespace:
     def until_condition(self, name, kind, wanted):
         return self.until(name, lambda status: condition(status, kind) == wanted)
 
-    def until_ready(self, name, replicas=1):
-        return self.until(
-            name, lambda s: condition(s, "Ready") == "True Serving" and s.replicas.ready == replicas
-        )
+    def until_ready(self, name, replicas=1, seconds=90):
+        def ready(status):
+            return (
+                condition(status, "Ready") == "True Serving" and status.replicas.ready == replicas
+            )
+
+        return self.until(name, ready, seconds)
+
+    def until_figures(self, name, holds):
+        """Figures alone are written once a minute, so this has the status written each second."""
+        edits = itertools.cycle(range(2, 700))
+
+        def fresh(status):
+            if not holds(status):
+                self.patch(name, {"prewarm": {"scaleDownDelay": f"{next(edits)}ms"}})
+                time.sleep(1)
+            return holds(status)
+
+        return self.until(name, fresh)
 
     def until_state(self, name, state):
         return self.until(name, lambda status: status.sla.state == state)
@@ -244,16 +259,21 @@ class Namespace:
         eventually(lambda: httpx.get(url, headers=headers).is_success)
 
     @contextmanager
-    def traffic(self, rate, *, output_tokens=8, url=None, most=3000):
+    def traffic(self, rate, *, output_tokens=8, url=None, most=3000, patience=None):
         """Poisson arrivals, through the gateway unless a URL is given, until the block ends."""
+        chance = random.Random(0)
+        offsets = itertools.accumulate(chance.expovariate(rate) for _ in range(most))
+        requests = (Request(offset, 100, output_tokens, patience) for offset in offsets)
+        with self.sending(requests, url) as load:
+            yield load
+
+    @contextmanager
+    def sending(self, requests, url=None, generator=LoadGenerator):
         if url is None:
             self.until_routed()
-        load = LoadGenerator(url or self.gateway, "test", {"Host": self.host})
-        chance, over = random.Random(0), threading.Event()
-        offsets = itertools.accumulate(chance.expovariate(rate) for _ in range(most))
+        load, over = generator(url or self.gateway, "test", {"Host": self.host}), threading.Event()
 
         async def send():
-            requests = (Request(offset, 100, output_tokens) for offset in offsets)
             sending = asyncio.create_task(load.send(requests))
             await asyncio.to_thread(over.wait)
             sending.cancel()

@@ -1,6 +1,7 @@
 """Serves each engine's exposition text, for ten requests a second since it started.
 
 Each takes 0.3 s to its first token, 0.03 s a token and 3 s in all. One in ten fails.
+Of vLLM's clients, two in ten leave in mid-answer.
 """
 
 import sys
@@ -25,11 +26,13 @@ def vllm(n, gap="vllm:inter_token_latency_seconds"):
             "vllm:time_to_first_token_seconds", (0.25, 0.5, "1.0"), FIRST, n // 2, labels
         )
     yield from histogram(gap, (0.025, 0.05), GAP, 90 * n)
-    yield from histogram("vllm:e2e_request_latency_seconds", (2.5, "5.0"), WHOLE, n)
+    yield from histogram("vllm:e2e_request_latency_seconds", (2.5, "5.0"), WHOLE, n * 8 // 10)
     if "inter" in gap:
         yield from histogram("vllm:request_time_per_output_token_seconds", (0.025, 0.05), GAP, n)
     yield f'vllm:request_success_total{{finished_reason="stop"}} {n * 7 // 10}'
-    yield f'vllm:request_success_total{{finished_reason="abort"}} {n * 2 // 10}'
+    yield f'http_requests_total{{handler="/v1/chat/completions",method="POST",status="2xx"}} {n}'
+    yield f'http_requests_total{{handler="/v1/chat/completions",method="POST",status="4xx"}} {n}'
+    yield f'http_requests_total{{handler="/v1/models",method="GET",status="2xx"}} {n}'
     yield f'vllm:request_success_total{{finished_reason="error"}} {n // 10}'
     yield from ("vllm:num_requests_running 30", "vllm:num_requests_waiting 0")
     yield from (f"vllm:generation_tokens_total {90 * n}", f"vllm:prompt_tokens_total {500 * n}")
@@ -40,7 +43,7 @@ def vllm_old(n):
 
 
 def sglang(n):
-    labels = 'model_name="m",is_streaming="true",'
+    labels, failed, n = 'model_name="m",is_streaming="true",', n // 10, n * 9 // 10
     yield from histogram("sglang:time_to_first_token_seconds", (0.2, 0.4, "1.0"), FIRST, n, labels)
     yield from histogram("sglang:inter_token_latency_seconds", (0.025, 0.03), GAP, 90 * n)
     yield from histogram(
@@ -49,8 +52,8 @@ def sglang(n):
     yield from histogram("sglang:e2e_request_latency_seconds", ("2.0", "4.0"), WHOLE, n, labels)
     yield f"sglang:num_requests_total{{{labels}}} {n}"
     for endpoint, code, count in (
-        ("/v1/chat/completions", 200, n * 9 // 10),
-        ("/generate", 500, n // 10),
+        ("/v1/chat/completions", 200, n),
+        ("/generate", 500, failed),
         ("/health", 503, n),
     ):
         yield f'sglang:http_responses_total{{endpoint="{endpoint}",status_code="{code}"}} {count}'
@@ -61,7 +64,11 @@ def tgi(n):
     edges = [0.0001 * 1.5**power for power in range(1, 36)]
     yield from histogram("tgi_request_duration", edges, WHOLE, n)
     yield from histogram("tgi_request_mean_time_per_token_duration", edges, GAP, n)
-    yield from (f"tgi_request_count {n}", f'tgi_request_failure{{err="generation"}} {n // 10}')
+    yield f"tgi_request_count {2 * n}"
+    yield from (
+        f"tgi_request_success {n * 9 // 10}",
+        f'tgi_request_failure{{err="generation"}} {n // 10}',
+    )
     yield f'tgi_request_failure{{err="validation"}} {n // 5}'
     yield from ("tgi_queue_size 0", "tgi_batch_current_size 30", f"tgi_batch_inference_count {n}")
 
@@ -97,6 +104,10 @@ def application(n):
     yield from histogram("respelled_seconds", ("1", "2"), 1.5, n, 'shard="a",')
     yield from histogram("respelled_seconds", ("1.0", "2.0"), 1.5, n, 'shard="b",')
     yield from (f"answers_total {n}", "queue_length NaN", "behind_ms 2500")
+
+
+def current(n):
+    yield "behind_ms 0"
 
 
 def qdrant(n):

@@ -53,12 +53,16 @@ def replace_with(batches):
         config.write_text("{}")
     try:
         for series in batches:
-            body = _snappy(b"".join(_field(1, _series(*each)) for each in series))
-            url = f"{os.environ['PROMETHEUS_URL']}/api/v1/write"
-            httpx.post(url, content=body, timeout=300).raise_for_status()
+            write(series)
     finally:
         with stopped("prometheus"):
             config.write_text(scraping)
+
+
+def write(series):
+    body = _snappy(b"".join(_field(1, _series(*each)) for each in series))
+    url = f"{os.environ['PROMETHEUS_URL']}/api/v1/write"
+    httpx.post(url, content=body, timeout=300).raise_for_status()
 
 
 def _series(labels, times, values):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
-from shorttail.sandbox.engine.metrics import EDGES
+from shorttail.sandbox.engine.metrics import EDGES, HTTP_EDGES
 from shorttail.sandbox.network import HOST
 from tests.support import exporter, secured
 
@@ -26,6 +26,12 @@ def exposition(namespace, pod, count, ever):
         yield from exporter.histogram(f"vllm:{name}_seconds", EDGES[edges], seconds, count, labels)
     for reason, share in (("stop", 1), ("length", 0), ("abort", 0), ("error", 0)):
         yield f'vllm:request_success_total{{{labels}finished_reason="{reason}"}} {ever * share}'
+    inference = f'{labels}handler="/v1/chat/completions",method="POST",status="2xx"'
+    yield f"http_requests_total{{{inference}}} {ever}"
+    yield from exporter.histogram(
+        "http_request_duration_highr_seconds", HTTP_EDGES, 3, count, labels
+    )
+    yield f'vllm:admission_rejections_total{{{labels}reason="max_num_queued_reqs"}} 0'
     for name, value in (
         ("num_requests_running", 6),
         ("num_requests_waiting", 0),

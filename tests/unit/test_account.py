@@ -163,6 +163,12 @@ def test_clients_that_wait_in_vain_at_a_pod_with_no_progress_are_a_stall(lost, w
     assert only_pool({"a": frozen(lost, waited)}).stalled == stalled
 
 
+@pytest.mark.parametrize(("progress", "stalled"), [(0, ("a",)), (3, ())])
+def test_connections_that_pile_up_at_a_pod_with_no_progress_are_a_stall(progress, stalled):
+    figures = HEALTHY | {Figure.PROGRESS: progress, Figure.PILING_UP: 9}
+    assert only_pool({"a": figures}).stalled == stalled
+
+
 def test_a_missing_rate_is_not_zero():
     assert only_pool({"a": HEALTHY}).load.latest == 2
 

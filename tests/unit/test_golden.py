@@ -11,24 +11,29 @@ from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.vectorindex import VectorIndexSpec
 from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
+from shorttail.kube import kinds
 from shorttail.observe.doors import Entrance
 from shorttail.observe.pools import Site
+from shorttail.observe.records import READERS
+from tests.support.objects import body
 
 GOLDEN = Path(__file__).with_name("golden")
 OWNER = manifests.Owner("ns", "chat", "uid")
 
 
-def rendered(case):
+def rendered(case, annotations):
+    """As it is rendered for a workload that exists, and has these annotations."""
+    live = READERS[kinds.DEPLOYMENT](body("chat", {"annotations": annotations}, spec={}))
     if "index" in case:
         spec, primary = VectorIndexSpec.model_validate(case["index"]), IndexCopy("db", 5432)
-        made = replicas.stateful_set(OWNER, spec, "west", 5432, primary, None, "helper:1")
+        made = replicas.stateful_set(OWNER, spec, "west", 5432, primary, live, "helper:2")
     elif "door" in case:
         spec = AIDeploymentSpec.model_validate(case["door"])
         way_in = Entrance("chat-door", 8000, None, None)
         site = Site(Pool("chat-east", "east"), "chat-east", 8000, (), True, entrance=way_in)
         config = doors.configuration(OWNER, spec, spec.front_door, "chat-door", [site])
         made = doors.deployment(
-            OWNER, "chat-door", "east", spec.front_door, config, None, "helper:1"
+            OWNER, "chat-door", "east", spec.front_door, config, live, "helper:2"
         )
     else:
         spec = AIDeploymentSpec.model_validate(case["spec"])
@@ -38,7 +43,7 @@ def rendered(case):
             else None
         )
         made = manifests.deployment(
-            OWNER, spec, Pool("chat-east", "east"), 1, None, "helper:1", link
+            OWNER, spec, Pool("chat-east", "east"), 1, live, "helper:2", link
         )
     # The annotations have the digest that keeps a pod's helper image as it is.
     return {"annotations": made["metadata"]["annotations"], "template": made["spec"]["template"]}
@@ -47,4 +52,8 @@ def rendered(case):
 @pytest.mark.parametrize("path", sorted(GOLDEN.iterdir()), ids=lambda path: path.stem)
 def test_the_same_spec_renders_the_same_pod(path):
     case = yaml.safe_load(path.read_bytes())
-    assert rendered(case) == case["rendered"]
+    released = case["rendered"]
+    first = rendered(case, released["annotations"])
+    assert first["template"] == released["template"]
+    assert first["annotations"].items() >= released["annotations"].items()
+    assert rendered(case, first["annotations"]) == first

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -68,6 +69,8 @@ def test_one_startup_timeout_sets_the_probe_and_a_longer_deadline():
         ({}, True, 5),
         ({"image": "vllm/vllm-openai:latest"}, True, 5),
         ({"image": "vllm/vllm-openai:v0.11.2"}, False, 305),
+        ({"image": "vllm/vllm-openai@sha256:0a", "gracefulShutdown": False}, False, 305),
+        ({"engine": "Custom", "source": None, "gracefulShutdown": True}, False, 5),
         ({"engine": "SGLang"}, False, 5),
         ({"engine": "llama.cpp"}, False, 305),
     ],
@@ -75,7 +78,7 @@ def test_one_startup_timeout_sets_the_probe_and_a_longer_deadline():
 def test_one_drain_setting_covers_the_engine_the_hook_and_the_grace_period(model, flag, pause):
     made = pod(model=model | {"drain": "5m"})
     container = made["containers"][0]
-    assert ("--shutdown-timeout=300" in container["args"]) == flag
+    assert ("--shutdown-timeout=300" in container.get("args", ())) == flag
     assert container["lifecycle"]["preStop"]["sleep"]["seconds"] == pause
     assert made["terminationGracePeriodSeconds"] > 305
 
@@ -185,3 +188,63 @@ def test_a_read_replica_claims_its_storage_from_the_class_that_is_named():
     index = VectorIndexSpec(engine="pgvector", primary={"service": "db"}, readReplicas=wanted)
     made = replicas.stateful_set(OWNER, index, "west", 5432, IndexCopy("db", 5432), None, "h")
     assert made["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] == "fast"
+
+
+@pytest.mark.parametrize(
+    ("argument", "added"),
+    [
+        *(
+            (a, False)
+            for a in ("-tp", "-dp=2", "--tp-size", "--data_parallel_size=2", "--pp-size=2")
+        ),
+        *(
+            (a, True)
+            for a in ("--expert-parallel-size=2", "--data-parallel-backend=ray", "--dp-attention")
+        ),
+    ],
+)
+def test_only_a_size_for_tensors_pipelines_or_data_replaces_tensor_parallelism(argument, added):
+    assert ("--tensor-parallel-size=2" in engine(gpus=2, args=[argument])["args"]) == added
+
+
+@pytest.mark.parametrize(
+    ("kind", "variable"),
+    [("vLLM", "VLLM_HTTP_TIMEOUT_KEEP_ALIVE"), ("SGLang", "SGLANG_TIMEOUT_KEEP_ALIVE")],
+)
+def test_an_engine_keeps_idle_connections_for_longer_than_a_gateway_unless_told(kind, variable):
+    assert engine(engine=kind)["env"] == [{"name": variable, "value": "3700"}]
+    own = [{"name": variable, "value": "60"}]
+    template = {"spec": {"containers": [{"name": "engine", "env": own}]}}
+    assert engine(engine=kind, podTemplate=template)["env"] == own
+
+
+def test_a_released_pool_gets_the_new_rules_only_with_its_next_change():
+    def has_them(live, **model):
+        made = deployment(live, model=model)
+        return "env" in made["spec"]["template"]["spec"]["containers"][0], stored(made)
+
+    _, live = has_them(None)
+    unchanged, live = has_them(replace(live, template=None))
+    assert (unchanged, has_them(live, replicas={"max": 3})[0]) == (False, False)
+    changed, live = has_them(live, source="org/other")
+    assert (changed, has_them(live, source="org/other")[0]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("field", "given", "merged"),
+    [
+        (
+            "volumeMounts",
+            [{"name": "a", "mountPath": "/a"}, {"name": "a", "mountPath": "/b"}],
+            [("shm", "/dev/shm"), ("a", "/a"), ("a", "/b")],
+        ),
+        ("volumeMounts", [{"name": "big", "mountPath": "/dev/shm"}], [("big", "/dev/shm")]),
+        ("volumeMounts", [{"name": "shm", "readOnly": True}], [("shm", "/dev/shm", True)]),
+        ("ports", [{"containerPort": 8000, "hostPort": 80}], [("http", 8000, 80)]),
+        ("ports", [{"name": "http", "containerPort": 81}], [("http", 81)]),
+        ("ports", [{"containerPort": 8000, "protocol": "UDP"}], [("http", 8000), (8000, "UDP")]),
+    ],
+)
+def test_lists_merge_by_kubernetes_own_keys(field, given, merged):
+    template = {"spec": {"containers": [{"name": "engine", field: given}]}}
+    assert [tuple(entry.values()) for entry in engine(podTemplate=template)[field]] == merged

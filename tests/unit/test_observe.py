@@ -4,7 +4,7 @@ from shorttail.api.conditions import Reason
 from shorttail.kube import kinds
 from shorttail.observe.cluster import Cluster, Key, View
 from shorttail.observe.questions import Count, Figure
-from shorttail.observe.records import Pod, Service
+from shorttail.observe.records import READERS, Pod, Service
 from shorttail.runtime.aideployments import interpret
 from tests.support.objects import (
     HEALTHY,
@@ -185,3 +185,20 @@ def test_only_readers_are_woken_and_an_old_event_does_not_undo_a_new_one():
         cluster.put(kinds.SERVICE, event)
     assert woken == [KEY]
     assert view.get(kinds.SERVICE, "mine", Service).ports == {2: 2}
+
+
+@pytest.mark.parametrize(
+    ("conditions", "usable"),
+    [
+        (None, True),
+        ({}, True),
+        ({"ready": True, "serving": True, "terminating": False}, True),
+        ({"ready": False}, False),
+        ({"ready": True, "serving": False}, False),
+        ({"ready": True, "serving": True, "terminating": True}, False),
+    ],
+)
+def test_an_endpoint_takes_traffic_unless_a_condition_says_otherwise(conditions, usable):
+    labels = {"labels": {"kubernetes.io/service-name": "store"}}
+    listed = body("a", labels, endpoints=[{"addresses": ["10.0.0.1"], "conditions": conditions}])
+    assert bool(READERS[kinds.ENDPOINT_SLICE](listed).ready) == usable

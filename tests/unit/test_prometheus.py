@@ -51,6 +51,7 @@ def test_path_prefix_tenant_header_parameters_and_matchers_are_sent():
     sent = parse_qs(address.query)
     assert (address.path, seen[0].headers["X-Scope-OrgID"]) == ("/prom/api/v1/query", "7")
     assert (sent["dedup"], sent["timeout"]) == (["true"], ["10"])
+    assert sent["partial_response"] == ["false"]
     assert 'queue{namespace=~"a",cluster="ea\\"st"}' in sent["query"][0]
     assert answer["a"].numbers == {"p": 3}
 
@@ -86,6 +87,7 @@ def test_a_private_ca_and_a_client_certificate_are_both_needed_and_enough(tmp_pa
     ("answer", "reason", "said"),
     [
         (reply(series(1), warnings=["store down"]), Reason.PARTIAL_ANSWER, "store down"),
+        (reply(series(1), isPartial=True), Reason.PARTIAL_ANSWER, "a storage node"),
         ((401, "no"), Reason.QUERY_REFUSED, "credentials"),
         ((422, "too many samples"), Reason.QUERY_REFUSED, "too many samples"),
         ((503, ""), Reason.PROMETHEUS_UNREACHABLE, "503"),
@@ -99,8 +101,10 @@ def test_an_answer_that_cannot_be_trusted_is_a_problem(answer, reason, said):
     assert said in problem.message
 
 
-def test_a_style_note_is_not_a_partial_answer():
-    with secured.server(lambda _: reply(warnings=["PromQL info: might not be a counter"])) as url:
+@pytest.mark.parametrize("origin", ["", "remote query warning (10.0.0.1:10901): "])
+def test_a_style_note_is_not_a_partial_answer(origin):
+    note = reply(warnings=[f"{origin}PromQL info: might not be a counter"], isPartial=False)
+    with secured.server(lambda _: note) as url:
         assert not isinstance(ask(url), Problem)
 
 

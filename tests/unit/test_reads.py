@@ -39,7 +39,7 @@ def test_a_new_replica_is_read_as_soon_as_it_is_known_to_be_fresh():
     assert follow({"ready": False}, {"lag": None}, {"lag": 9}, {}) == [REMOTE] * 3 + [LOCAL]
 
 
-@pytest.mark.parametrize("fault", [{"lag": 5.1}, {"ready": False}])
+@pytest.mark.parametrize("fault", [{"lag": 5.1}, {"ready": False}, {"cut_off": True}])
 def test_reads_leave_at_once_and_return_only_after_a_quiet_spell(fault):
     assert follow({}, fault, {}, fault, {}, {}, {}) == [LOCAL, *[REMOTE] * 5, LOCAL]
 

@@ -31,10 +31,10 @@
 - apiGroups: ['']
   resources: [pods]
   verbs: [list, watch]
-# See what can take traffic
+# See what can take traffic, and lead reads to one region of a Service
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
-  verbs: [list, watch]
+  verbs: [list, watch, create, patch, delete]
 # Move traffic
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes]
@@ -55,7 +55,7 @@
 - apiGroups: [keda.sh]
   resources: [scaledobjects]
   verbs: [list, watch]
-# Record decisions
+# Record decisions, and find why a replica has no pod
 - apiGroups: ['']
   resources: [events]
-  verbs: [create]
+  verbs: [create, list]

@@ -141,7 +141,7 @@ spec:
                           maximum: 100
                         histogram:
                           maxLength: 200
-                          pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                          pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                           type: string
                           description: 'For Histogram: a Prometheus histogram in this namespace, without
                             its _bucket suffix.'
@@ -153,7 +153,7 @@ spec:
                           type: object
                           x-kubernetes-validations:
                           - message: keys must be Prometheus label names
-                            rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                            rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                           description: Label values that the named histogram's series must have.
                         unit:
                           enum:
@@ -250,7 +250,7 @@ spec:
                                 rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                             histogram:
                               maxLength: 200
-                              pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                              pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                               type: string
                               description: The histogram in this namespace that times the stage, without
                                 its _bucket suffix. A stage named retrieval defaults to the search latency
@@ -263,7 +263,7 @@ spec:
                               type: object
                               x-kubernetes-validations:
                               - message: keys must be Prometheus label names
-                                rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                                rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                               description: Label values that the histogram's series must have.
                             unit:
                               default: Seconds
@@ -400,6 +400,11 @@ spec:
                     - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                     description: How long a leaving pod may take to finish its streams. 2m when left out.
+                  gracefulShutdown:
+                    type: boolean
+                    description: Whether the engine finishes its streams on SIGTERM. If false, it gets
+                      the signal only when drain is over, and vLLM gets no --shutdown-timeout. When left
+                      out, it is true for SGLang, and for vLLM unless the image's tag is before v0.18.
                   rollout:
                     enum:
                     - Surge
@@ -567,7 +572,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -577,7 +582,7 @@ spec:
                             type: object
                             x-kubernetes-validations: &id001
                             - message: keys must be Prometheus label names
-                              rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                              rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
@@ -596,7 +601,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -619,7 +624,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -642,7 +647,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -666,7 +671,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -676,7 +681,7 @@ spec:
                             type: object
                             x-kubernetes-validations: &id004
                             - message: keys must be Prometheus label names
-                              rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_]*$') && !k.startsWith('__'))
+                              rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                             description: Label values that its series must have.
                         required: &id005
                         - name
@@ -687,7 +692,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -705,7 +710,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -723,7 +728,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -741,7 +746,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -760,7 +765,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -778,7 +783,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -796,7 +801,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -882,6 +887,9 @@ spec:
                 - fieldPath: .drain
                   message: has no effect with existing
                   rule: '!(has(self.existing) && has(self.drain))'
+                - fieldPath: .gracefulShutdown
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.gracefulShutdown))'
                 - fieldPath: .rollout
                   message: has no effect with existing
                   rule: '!(has(self.existing) && has(self.rollout))'
@@ -906,6 +914,16 @@ spec:
                   message: a region has one Deployment
                   rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
                     has(b.region) && b.region == a.region))'
+                - fieldPath: .name
+                  message: SGLang does not start with a colon in the name that it serves
+                  optionalOldSelf: true
+                  rule: 'oldSelf.hasValue() || (self.engine != ''SGLang'' || !has(self.source) || !(has(self.name)
+                    ? self.name : self.source).contains('':''))'
+                - fieldPath: .name
+                  message: SGLang does not start with a colon in the name that it serves
+                  rule: '(self.engine != ''SGLang'' || !has(self.source) || !(has(self.name) ? self.name
+                    : self.source).contains('':'')) || !(oldSelf.engine != ''SGLang'' || !has(oldSelf.source)
+                    || !(has(oldSelf.name) ? oldSelf.name : oldSelf.source).contains('':''))'
               fallback:
                 description: A smaller model, for what the primary has no room for. It must serve the
                   primary's name.
@@ -983,6 +1001,11 @@ spec:
                     - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                     description: How long a leaving pod may take to finish its streams. 2m when left out.
+                  gracefulShutdown:
+                    type: boolean
+                    description: Whether the engine finishes its streams on SIGTERM. If false, it gets
+                      the signal only when drain is over, and vLLM gets no --shutdown-timeout. When left
+                      out, it is true for SGLang, and for vLLM unless the image's tag is before v0.18.
                   rollout:
                     enum:
                     - Surge
@@ -1130,7 +1153,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1153,7 +1176,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1176,7 +1199,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1199,7 +1222,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1223,7 +1246,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1241,7 +1264,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1259,7 +1282,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1277,7 +1300,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1295,7 +1318,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1314,7 +1337,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1332,7 +1355,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1350,7 +1373,7 @@ spec:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
                             maxLength: 200
-                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                            pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                             type: string
                           labels:
                             additionalProperties:
@@ -1436,6 +1459,9 @@ spec:
                 - fieldPath: .drain
                   message: has no effect with existing
                   rule: '!(has(self.existing) && has(self.drain))'
+                - fieldPath: .gracefulShutdown
+                  message: has no effect with existing
+                  rule: '!(has(self.existing) && has(self.gracefulShutdown))'
                 - fieldPath: .rollout
                   message: has no effect with existing
                   rule: '!(has(self.existing) && has(self.rollout))'
@@ -1460,6 +1486,16 @@ spec:
                   message: a region has one Deployment
                   rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
                     has(b.region) && b.region == a.region))'
+                - fieldPath: .name
+                  message: SGLang does not start with a colon in the name that it serves
+                  optionalOldSelf: true
+                  rule: 'oldSelf.hasValue() || (self.engine != ''SGLang'' || !has(self.source) || !(has(self.name)
+                    ? self.name : self.source).contains('':''))'
+                - fieldPath: .name
+                  message: SGLang does not start with a colon in the name that it serves
+                  rule: '(self.engine != ''SGLang'' || !has(self.source) || !(has(self.name) ? self.name
+                    : self.source).contains('':'')) || !(oldSelf.engine != ''SGLang'' || !has(oldSelf.source)
+                    || !(has(oldSelf.name) ? oldSelf.name : oldSelf.source).contains('':''))'
               regions:
                 items:
                   description: A region in which a pool may run.
@@ -1835,6 +1871,10 @@ spec:
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                     description: The longest that a whole response may take, a stream included. 1h when
                       left out.
+                  omitTimeout:
+                    type: boolean
+                    description: Leaves timeouts out of the route, for a gateway that refuses them, as
+                      GKE's does. The gateway's own timeout then applies.
                   primaryHeaders:
                     items:
                       properties:
@@ -1901,12 +1941,18 @@ spec:
                 - fieldPath: .timeout
                   message: belongs in the existing route
                   rule: '!(has(self.existing) && has(self.timeout))'
+                - fieldPath: .omitTimeout
+                  message: belongs in the existing route
+                  rule: '!(has(self.existing) && has(self.omitTimeout))'
                 - fieldPath: .primaryHeaders
                   message: belongs in the existing route
                   rule: '!(has(self.existing) && has(self.primaryHeaders))'
                 - fieldPath: .fallbackHeaders
                   message: belongs in the existing route
                   rule: '!(has(self.existing) && has(self.fallbackHeaders))'
+                - fieldPath: .omitTimeout
+                  message: does not go with timeout
+                  rule: '!has(self.timeout) || !has(self.omitTimeout) || !self.omitTimeout'
                 - fieldPath: .hostnames
                   message: belongs in the existing route
                   rule: '!has(self.existing) || size(self.hostnames) == 0'
@@ -2223,6 +2269,36 @@ spec:
               message: a front door reaches pools by their Services, and not by a backendRef
               rule: '!has(self.frontDoor) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(e,
                 !has(e.backendRef))'
+            - fieldPath: .model.existing
+              message: two entries have one backend, so a route cannot split traffic between them. For
+                prefill and decode pools, leave out spec.routing
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (!has(self.routing) || !has(self.model) || !has(self.model.existing)
+                || self.model.existing.all(a, self.model.existing.exists_one(b, has(a.backendRef) ? has(b.backendRef)
+                && a.backendRef.name == b.backendRef.name && a.backendRef.kind == b.backendRef.kind &&
+                a.backendRef.group == b.backendRef.group && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__)
+                && a.backendRef.__namespace__ == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__))
+                && (has(a.backendRef.port) ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port
+                : !has(b.backendRef.port)) : !has(b.backendRef) && a.service == b.service && a.port ==
+                b.port)))'
+            - fieldPath: .model.existing
+              message: two entries have one backend, so a route cannot split traffic between them. For
+                prefill and decode pools, leave out spec.routing
+              rule: '(!has(self.routing) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(a,
+                self.model.existing.exists_one(b, has(a.backendRef) ? has(b.backendRef) && a.backendRef.name
+                == b.backendRef.name && a.backendRef.kind == b.backendRef.kind && a.backendRef.group ==
+                b.backendRef.group && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__)
+                && a.backendRef.__namespace__ == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__))
+                && (has(a.backendRef.port) ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port
+                : !has(b.backendRef.port)) : !has(b.backendRef) && a.service == b.service && a.port ==
+                b.port))) || !(!has(oldSelf.routing) || !has(oldSelf.model) || !has(oldSelf.model.existing)
+                || oldSelf.model.existing.all(a, oldSelf.model.existing.exists_one(b, has(a.backendRef)
+                ? has(b.backendRef) && a.backendRef.name == b.backendRef.name && a.backendRef.kind ==
+                b.backendRef.kind && a.backendRef.group == b.backendRef.group && (has(a.backendRef.__namespace__)
+                ? has(b.backendRef.__namespace__) && a.backendRef.__namespace__ == b.backendRef.__namespace__
+                : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port) ? has(b.backendRef.port)
+                && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)) : !has(b.backendRef)
+                && a.service == b.service && a.port == b.port)))'
             - fieldPath: .fallback.existing
               message: each entry must have a region from spec.regions
               rule: '!has(self.regions) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
@@ -2239,12 +2315,66 @@ spec:
               message: a front door reaches pools by their Services, and not by a backendRef
               rule: '!has(self.frontDoor) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
                 !has(e.backendRef))'
+            - fieldPath: .fallback.existing
+              message: two entries have one backend, so a route cannot split traffic between them. For
+                prefill and decode pools, leave out spec.routing
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (!has(self.routing) || !has(self.fallback) || !has(self.fallback.existing)
+                || self.fallback.existing.all(a, self.fallback.existing.exists_one(b, has(a.backendRef)
+                ? has(b.backendRef) && a.backendRef.name == b.backendRef.name && a.backendRef.kind ==
+                b.backendRef.kind && a.backendRef.group == b.backendRef.group && (has(a.backendRef.__namespace__)
+                ? has(b.backendRef.__namespace__) && a.backendRef.__namespace__ == b.backendRef.__namespace__
+                : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port) ? has(b.backendRef.port)
+                && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)) : !has(b.backendRef)
+                && a.service == b.service && a.port == b.port)))'
+            - fieldPath: .fallback.existing
+              message: two entries have one backend, so a route cannot split traffic between them. For
+                prefill and decode pools, leave out spec.routing
+              rule: '(!has(self.routing) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(a,
+                self.fallback.existing.exists_one(b, has(a.backendRef) ? has(b.backendRef) && a.backendRef.name
+                == b.backendRef.name && a.backendRef.kind == b.backendRef.kind && a.backendRef.group ==
+                b.backendRef.group && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__)
+                && a.backendRef.__namespace__ == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__))
+                && (has(a.backendRef.port) ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port
+                : !has(b.backendRef.port)) : !has(b.backendRef) && a.service == b.service && a.port ==
+                b.port))) || !(!has(oldSelf.routing) || !has(oldSelf.fallback) || !has(oldSelf.fallback.existing)
+                || oldSelf.fallback.existing.all(a, oldSelf.fallback.existing.exists_one(b, has(a.backendRef)
+                ? has(b.backendRef) && a.backendRef.name == b.backendRef.name && a.backendRef.kind ==
+                b.backendRef.kind && a.backendRef.group == b.backendRef.group && (has(a.backendRef.__namespace__)
+                ? has(b.backendRef.__namespace__) && a.backendRef.__namespace__ == b.backendRef.__namespace__
+                : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port) ? has(b.backendRef.port)
+                && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)) : !has(b.backendRef)
+                && a.service == b.service && a.port == b.port)))'
             - fieldPath: .regions
               message: at least one must be in this cluster
               rule: '!has(self.regions) || self.regions.exists(r, !has(r.peer))'
             - fieldPath: .regions
               message: a peer needs routing.parentRefs, as only an owned route can stop requests looping
               rule: '!has(self.regions) || self.regions.all(r, !has(r.peer)) || has(self.routing) && has(self.routing.parentRefs)'
+            - fieldPath: .regions
+              message: two regions have one backendRef, so a route cannot split traffic between them
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (!has(self.routing) || !has(self.regions) || self.regions.all(a,
+                !has(a.backendRef) || self.regions.exists_one(b, has(b.backendRef) && a.backendRef.name
+                == b.backendRef.name && a.backendRef.kind == b.backendRef.kind && a.backendRef.group ==
+                b.backendRef.group && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__)
+                && a.backendRef.__namespace__ == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__))
+                && (has(a.backendRef.port) ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port
+                : !has(b.backendRef.port)))))'
+            - fieldPath: .regions
+              message: two regions have one backendRef, so a route cannot split traffic between them
+              rule: '(!has(self.routing) || !has(self.regions) || self.regions.all(a, !has(a.backendRef)
+                || self.regions.exists_one(b, has(b.backendRef) && a.backendRef.name == b.backendRef.name
+                && a.backendRef.kind == b.backendRef.kind && a.backendRef.group == b.backendRef.group
+                && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__) && a.backendRef.__namespace__
+                == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port)
+                ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)))))
+                || !(!has(oldSelf.routing) || !has(oldSelf.regions) || oldSelf.regions.all(a, !has(a.backendRef)
+                || oldSelf.regions.exists_one(b, has(b.backendRef) && a.backendRef.name == b.backendRef.name
+                && a.backendRef.kind == b.backendRef.kind && a.backendRef.group == b.backendRef.group
+                && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__) && a.backendRef.__namespace__
+                == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port)
+                ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)))))'
             - fieldPath: .frontDoor
               message: does not go with routing.existing, or with a region's backendRef
               rule: '!has(self.frontDoor) || !(has(self.routing) && has(self.routing.existing)) && (!has(self.regions)

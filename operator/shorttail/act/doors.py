@@ -4,13 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from shorttail.act import manifests, pods
+from shorttail.act import pods, renderings
 from shorttail.act.manifests import Owner
+from shorttail.act.renderings import Rules
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import Behaviour, DoorConfig, FrontDoor, Upstream
-from shorttail.api.model import SecretKey
+from shorttail.api.model import Engine, SecretKey
 from shorttail.api.sla import Metric
 from shorttail.decide.policy import goal
 from shorttail.kube.kinds import Body
@@ -33,6 +34,7 @@ def configuration(
             for each, other in ways_in
             if door.hedging and each is not site and not (each.pool.fallback or pool.fallback)
         }
+        short = model.engine in (Engine.VLLM, Engine.SGLANG) or (hosted and pool.fallback)
         upstream = Upstream(
             pool=pool.name,
             port=way_in.port,
@@ -43,6 +45,7 @@ def configuration(
             fallback=pool.fallback,
             hosted=bool(hosted and pool.fallback),
             source=model.source if door.cache else None,
+            short_completions=bool(door.max_output_tokens and short) or None,
             hedge_to=others,
         )
         upstreams += [upstream] if way_in.door == name else []
@@ -81,13 +84,12 @@ def deployment(
     helper_image: str,
 ) -> Body:
     labels = owner.pool_labels(name)
-    template, annotations = manifests.with_helper(
-        lambda image: pods.finished(
-            _template(config, door.image or image), door.pod_template, labels, region, {}
-        ),
-        live,
-        helper_image,
-    )
+
+    def render(rules: Rules, image: str) -> Body:
+        generated = _template(config, door.image or image, rules)
+        return pods.finished(generated, door.pod_template, labels, region, {}, rules)
+
+    template, annotations = renderings.kept(render, live, helper_image)
     return {
         "metadata": owner.metadata(name, labels)
         | {"annotations": annotations | {names.TIER_ANNOTATION: "door"}},
@@ -103,7 +105,7 @@ def deployment(
     }
 
 
-def _template(config: DoorConfig, image: str) -> Body:
+def _template(config: DoorConfig, image: str, rules: Rules) -> Body:
     cache = config.cache
     keys = {
         "hosted": config.hosted_fallback and config.hosted_fallback.api_key,
@@ -117,7 +119,8 @@ def _template(config: DoorConfig, image: str) -> Body:
     ]
     embeds = bool((cache and cache.semantic) or (config.easy and config.easy.examples))
     mebibytes = 128 + 256 * embeds + (cache.memory_mebibytes if cache else 0)
-    text = config.model_dump_json(by_alias=True, exclude_none=True)
+    later = {"upstreams": {"__all__": {"short_completions"}}} if rules is Rules.FIRST else None
+    text = config.model_dump_json(by_alias=True, exclude_none=True, exclude=later)
     container = {
         "name": "door",
         "image": image,

@@ -1,13 +1,13 @@
 """The objects that a resource owns. None of its own labels or annotations is copied to them."""
 
 import contextlib
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import ValidationError
 
-from shorttail.act import pods
+from shorttail.act import pods, renderings
 from shorttail.api import API_VERSION, names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import seconds
@@ -52,17 +52,6 @@ class Owner:
         }
 
 
-def with_helper(
-    render: Callable[[str], Body], live: Deployment | None, helper_image: str
-) -> tuple[Body, dict[str, str]]:
-    """A pod template and its annotations. A new operator's image must not restart every pod."""
-    digest = names.digest(json.dumps(render("")))
-    if live and live.template == digest and live.helper_image:
-        helper_image = live.helper_image
-    annotations = {names.TEMPLATE_ANNOTATION: digest, names.HELPER_ANNOTATION: helper_image}
-    return render(helper_image), annotations
-
-
 def index_link(
     spec: AIDeploymentSpec, region: str | None, source: Source | None, live: Deployment | None
 ) -> pods.IndexLink | None:
@@ -93,10 +82,12 @@ def deployment(
         annotations[names.TIER_ANNOTATION] = "fallback"
     if link:
         annotations[names.INDEX_ANNOTATION] = link.model_dump_json()
-    template, helper = with_helper(
-        lambda image: pods.template(spec, labels, pool.region, image, link), live, helper_image
+    template, rendering = renderings.kept(
+        partial(pods.template, spec, labels, pool.region, link), live, helper_image
     )
-    annotations |= helper if spec.prewarm.requests else {}
+    annotations |= rendering
+    if not spec.prewarm.requests:
+        del annotations[names.HELPER_ANNOTATION]
     # With a surge, an old pod goes only when its successor is ready, so a bad edit serves on.
     surge = int(spec.model.rollout != "ReplaceFirst")
     return {
@@ -124,11 +115,13 @@ def disruption_budget(owner: Owner, pool: str) -> Body:
     }
 
 
-def service(owner: Owner, spec: AIDeploymentSpec, pool: str) -> Body:
-    labels = owner.pool_labels(pool)
-    application = spec.retrieval and spec.retrieval.port
-    port = {"name": "http", "port": pods.port(spec.model), "targetPort": application or "http"}
-    return {"metadata": owner.metadata(pool, labels), "spec": {"selector": labels, "ports": [port]}}
+def service(owner: Owner, spec: AIDeploymentSpec, pool: str, former: Iterable[int] = ()) -> Body:
+    """`former` has ports that a route or a front door may still use. They lead to the same pods."""
+    labels, number = owner.pool_labels(pool), pods.port(spec.model)
+    target = (spec.retrieval and spec.retrieval.port) or "http"
+    named = {"http": number} | {f"http-{old}": old for old in sorted(former) if old != number}
+    ports = [{"name": name, "port": port, "targetPort": target} for name, port in named.items()]
+    return {"metadata": owner.metadata(pool, labels), "spec": {"selector": labels, "ports": ports}}
 
 
 def pod_monitor(

@@ -6,10 +6,11 @@ any change to it restarts every replica.
 
 import json
 import math
-from typing import Any
 
 from shorttail import warmup
-from shorttail.act.engines import LAUNCHES
+from shorttail.act.engines import LAUNCHES, drains_itself
+from shorttail.act.merging import overlay
+from shorttail.act.renderings import Rules
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec, WarmUpRequest
 from shorttail.api.durations import seconds
@@ -59,12 +60,13 @@ def template(
     spec: AIDeploymentSpec,
     labels: dict[str, str],
     region: str | None,
+    link: IndexLink | None,
+    rules: Rules,
     helper_image: str,
-    link: IndexLink | None = None,
 ) -> Body:
     model = spec.model
     drain_seconds = math.ceil(seconds(model.drain or "2m"))
-    engine = _engine(model, drain_seconds)
+    engine = _engine(model, drain_seconds, rules)
     pod: Body = {
         "containers": [engine],
         # Service links include VLLM_PORT, which vLLM takes for a setting of its own.
@@ -102,7 +104,7 @@ def template(
     told = {}
     if link and region:
         told = {"REGION": region, "INDEX_HOST": link.host, "INDEX_PORT": str(link.port)}
-    return finished(generated, model.pod_template, labels, region, told)
+    return finished(generated, model.pod_template, labels, region, told, rules)
 
 
 def finished(
@@ -111,43 +113,30 @@ def finished(
     labels: dict[str, str],
     region: str | None,
     variables: dict[str, str],
+    rules: Rules,
 ) -> Body:
     """The selector's labels and the region go on after a podTemplate, which cannot undo them."""
     binding: Body = {"metadata": {"labels": labels}}
     if region:
         binding["spec"] = {"nodeSelector": {names.NODE_REGION_LABEL: region}}
-    merged: Body = overlay(overlay(generated, changes or {}), binding)
+    merged: Body = overlay(overlay(generated, changes or {}, rules), binding, rules)
     env = [{"name": f"SHORTTAIL_{name}", "value": value} for name, value in variables.items()]
     for field in ("initContainers", "containers"):
         # Whatever is not a list of containers is left for the API server to refuse.
         if env and isinstance(containers := merged["spec"].get(field), list):
-            merged["spec"][field] = [overlay({"env": env}, each) for each in containers]
+            merged["spec"][field] = [overlay({"env": env}, each, rules) for each in containers]
     return merged
-
-
-def overlay(base: Any, changes: Any) -> Any:
-    """Mappings merge by key. Lists of them merge by name, or else are joined."""
-    if isinstance(base, dict) and isinstance(changes, dict):
-        return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
-    if not (isinstance(base, list) and isinstance(changes, list)):
-        return changes
-    entries = [*base, *changes]
-    if not all(isinstance(entry, dict) for entry in entries):
-        return changes
-    if not all(isinstance(entry.get("name"), str) for entry in entries):
-        return entries
-    return list(overlay(*({e["name"]: e for e in each} for each in (base, changes))).values())
 
 
 def _health_path(model: ModelSpec) -> str:
     return model.health_path or LAUNCHES[model.engine].health_path
 
 
-def _engine(model: ModelSpec, drain_seconds: int) -> Body:
-    launch = LAUNCHES[model.engine]
-    draining = launch.drain_arguments(model, drain_seconds)
+def _engine(model: ModelSpec, drain_seconds: int, rules: Rules) -> Body:
+    launch, graceful = LAUNCHES[model.engine], drains_itself(model)
+    draining = launch.drain_arguments(drain_seconds) if graceful else []
     # An engine that drops its streams on SIGTERM is given the whole drain before it gets one.
-    pause = ENDPOINT_REMOVAL_SECONDS + (drain_seconds if draining is None else 0)
+    pause = ENDPOINT_REMOVAL_SECONDS + (0 if graceful else drain_seconds)
     probe = {
         "httpGet": {"path": _health_path(model), "port": "http"},
         "periodSeconds": _PROBE_SECONDS,
@@ -164,9 +153,12 @@ def _engine(model: ModelSpec, drain_seconds: int) -> Body:
         "lifecycle": {"preStop": {"sleep": {"seconds": pause}}},
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
         "command": model.command or list(launch.command),
-        "args": [*launch.arguments(model, port(model)), *(draining or ()), *(model.args or ())],
+        "args": [*launch.arguments(model, port(model), rules), *draining, *(model.args or ())],
         "env": [],
     }
+    if launch.keep_alive_variable and rules >= Rules.SECOND:
+        seconds_kept = str(names.KEEP_ALIVE_SECONDS)
+        container["env"].append({"name": launch.keep_alive_variable, "value": seconds_kept})
     if launch.metrics_port:
         container["ports"].append({"name": "metrics", "containerPort": launch.metrics_port})
     if model.gpus:

@@ -4,10 +4,12 @@ A replica is a StatefulSet, whose volume claim outlives it. The operator has no 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib import resources
 
-from shorttail.act import manifests, pods, writes
+from shorttail.act import addresses, pods, renderings, writes
 from shorttail.act.manifests import Owner
+from shorttail.act.renderings import Rules
 from shorttail.act.writes import Apply, Write
 from shorttail.api import names
 from shorttail.api.settings import Settings
@@ -39,18 +41,22 @@ def needed(
     primary, found = copies[0], (view.get(kinds.SERVICE, copy.service, Service) for copy in copies)
     # Changing a Service's type frees its address, which clients' DNS caches would still hold.
     by_name = any(service and not service.selector for service in found)
+    slices, first = set(), view.get(kinds.SERVICE, primary.service, Service)
     for region, target in targets.items():
         live = view.get(kinds.SERVICE, target.service, Service)
-        if live and primary.port and target.port:
-            leads_to = (
-                _alias(live, owner, settings.cluster_domain)
-                if by_name
-                else _selecting(live, target.port, primary.port)
-            )
-            name = names.read_service(owner.name, region)
-            yield Apply(
-                kinds.SERVICE, name, {"metadata": owner.metadata(name, {}), "spec": leads_to}
-            )
+        if not (live and primary.port and target.port):
+            continue
+        name = names.read_service(owner.name, region)
+        copy = addresses.End(live, target.port)
+        ends = addresses.End(first, primary.port) if first else _alone(live, primary.port), copy
+        if by_name:
+            yield addresses.alias(owner, name, live, settings.cluster_domain)
+        elif only := indexes.region_read(target, region, spec, view):
+            due = list(addresses.one_region(owner, name, *ends, only, view))
+            slices |= {write.name for write in due}
+            yield from due
+        else:
+            yield addresses.whole(owner, name, *ends)
 
     port = indexes.replica_port(spec, view)
     for region in regions:
@@ -66,20 +72,13 @@ def needed(
 
     monitor, ports = names.pool_name(owner.name, "replicas"), ["metrics"] if sets else []
     yield from writes.monitoring(owner, monitor, names.REPLICA_LABEL, ports, settings, view)
-    yield from writes.leftovers(
-        owner, {kinds.STATEFUL_SET: sets, kinds.SERVICE: services | sets}, view
-    )
+    kept = {kinds.STATEFUL_SET: sets, kinds.SERVICE: services | sets, kinds.ENDPOINT_SLICE: slices}
+    yield from writes.leftovers(owner, kept, view)
 
 
-def _alias(copy: Service, owner: Owner, domain: str) -> Body:
-    name = copy.external_name or f"{copy.name}.{owner.namespace}.svc.{domain}"
-    return {"type": "ExternalName", "externalName": name}
-
-
-def _selecting(copy: Service, copy_port: int, port: int) -> Body:
-    """With the copy's own selector, Kubernetes keeps the endpoints current without the operator."""
-    ports = [{"name": "index", "port": port, "targetPort": copy.ports.get(copy_port, copy_port)}]
-    return {"type": "ClusterIP", "selector": copy.selector, "ports": ports}
+def _alone(copy: Service, port: int) -> addresses.End:
+    """Stands for a primary whose Service has been deleted."""
+    return addresses.End(replace(copy, ports={}, port_names={}), port)
 
 
 def stateful_set(
@@ -96,15 +95,15 @@ def stateful_set(
     labels = owner.labels | {names.REPLICA_LABEL: name}
     told = {"REGION": region, "PRIMARY_HOST": primary.service, "PRIMARY_PORT": str(primary.port)}
 
-    def render(image: str) -> Body:
+    def render(rules: Rules, image: str) -> Body:
         if spec.engine is Store.PGVECTOR:
             return pods.finished(
-                _standby(wanted, port, image), wanted.pod_template, labels, region, told
+                _standby(wanted, port, image), wanted.pod_template, labels, region, told, rules
             )
-        template = pods.finished({}, wanted.pod_template, labels, region, told)
+        template = pods.finished({}, wanted.pod_template, labels, region, told, rules)
         return _with_readiness(template, stores.STORES[spec.engine], port)
 
-    template, annotations = manifests.with_helper(render, live, helper_image)
+    template, annotations = renderings.kept(render, live, helper_image)
     annotations[names.REGION_ANNOTATION] = region
     return {
         "metadata": owner.metadata(name, labels) | {"annotations": annotations},

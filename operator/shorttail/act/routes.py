@@ -74,7 +74,7 @@ def owned(
         backends = {**pools, **peers} if crossing else {k: pools[k] for k in weights if k in pools}
         made: Body = {
             "matches": [_match(header) for header in headers],
-            "timeouts": {"request": timeout},
+            **({} if routing.omit_timeout else {"timeouts": {"request": timeout}}),
             "backendRefs": [ref | {"weight": weights.get(k, 0)} for k, ref in backends.items()],
         }
         if filters := marks.filters(

@@ -17,8 +17,8 @@ from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cluster import View
 from shorttail.observe.peers import unreachable
-from shorttail.observe.pools import Layout
-from shorttail.observe.records import Deployment, Record
+from shorttail.observe.pools import Layout, Site
+from shorttail.observe.records import Deployment, Pod, Record, Route, Service
 from shorttail.observe.retrieval import Source
 from shorttail.observe.routes import rule_of
 
@@ -88,7 +88,8 @@ def needed(
             body = manifests.deployment(
                 owner, tier, pool.pool, replicas, live, settings.helper_image, link
             )
-            yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name))
+            former = _ports_in_use(owner, spec, site, settings, layout, view)
+            yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name, former))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if free(owner, kinds.DISRUPTION_BUDGET, name, view):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
@@ -132,6 +133,31 @@ def _door(
         )
         if free(owner, kinds.DISRUPTION_BUDGET, name, view):
             yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
+
+
+def _ports_in_use(
+    owner: Owner, spec: AIDeploymentSpec, site: Site, settings: Settings, layout: Layout, view: View
+) -> list[int]:
+    """After an edit of `model.port`, the old one stays until nothing is sent to it."""
+    service = view.get(kinds.SERVICE, site.pool.name, Service)
+    if service is None or (len(service.ports) == 1 and site.port == _wanted_port(spec, site)):
+        return []
+    theirs = spec.routing.existing if spec.routing else None
+    route = view.get(kinds.HTTP_ROUTE, theirs.name if theirs else owner.name, Route)
+    listed = (ref for rule in (route.rules if route else ()) for ref in rule["backendRefs"])
+    routed = {ref.get("port") for ref in listed if ref.get("name") == service.name}
+    settled = route is None or route.answered
+    if site.entrance and (door := view.get(kinds.DEPLOYMENT, site.entrance.door, Deployment)):
+        wanted = _door(owner, spec, door.name, site.pool.region, settings, layout, view)
+        bodies = (w.body for w in wanted if isinstance(w, Apply) and w.kind is kinds.DEPLOYMENT)
+        digests = [body["metadata"]["annotations"][names.TEMPLATE_ANNOTATION] for body in bodies]
+        leaving = (p.leaving and not p.gone_at for p in view.group(kinds.POD, door.name, Pod))
+        settled &= digests == [door.template] and door.rolled_out and not any(leaving)
+    return [port for port in service.ports if port in routed or not settled]
+
+
+def _wanted_port(spec: AIDeploymentSpec, site: Site) -> int:
+    return pods.port(spec.fallback if spec.fallback and site.pool.fallback else spec.model)
 
 
 def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:

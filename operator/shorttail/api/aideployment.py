@@ -18,6 +18,7 @@ from shorttail.api.fields import (
     TimeOfDay,
     checked,
     keyed_by,
+    later_rules,
     rule,
 )
 from shorttail.api.frontdoor import FrontDoor
@@ -140,6 +141,24 @@ class Prewarm(Model):
     """Keeps spare replicas this long, for GPUs that are hard to get back."""
 
 
+# Field by field, because the API server prices a comparison of whole objects beyond its budget.
+_SAME_REF = " && ".join(
+    [
+        "has(b.backendRef)",
+        *(f"a.backendRef.{f} == b.backendRef.{f}" for f in ("name", "kind", "group")),
+        *(
+            f"(has(a.backendRef.{f}) ? has(b.backendRef.{f})"
+            f" && a.backendRef.{f} == b.backendRef.{f} : !has(b.backendRef.{f}))"
+            for f in ("__namespace__", "port")
+        ),
+    ]
+)
+_ONE_BACKEND = (
+    "two entries have one backend, so a route cannot split traffic between them. For prefill and"
+    " decode pools, leave out spec.routing"
+)
+
+
 def _tier_rules(tier: str) -> tuple[dict[str, str], ...]:
     existing = f"self.{tier}.existing"
     return (
@@ -165,6 +184,14 @@ def _tier_rules(tier: str) -> tuple[dict[str, str], ...]:
             f"!has(self.frontDoor) || !has(self.{tier}) || !has({existing})"
             f" || {existing}.all(e, !has(e.backendRef))",
             "a front door reaches pools by their Services, and not by a backendRef",
+            f"{tier}.existing",
+        ),
+        *later_rules(
+            f"!has(self.routing) || !has(self.{tier}) || !has({existing})"
+            f" || {existing}.all(a, {existing}.exists_one(b, has(a.backendRef)"
+            f" ? {_SAME_REF}"
+            " : !has(b.backendRef) && a.service == b.service && a.port == b.port))",
+            _ONE_BACKEND,
             f"{tier}.existing",
         ),
     )
@@ -225,6 +252,12 @@ class AIDeploymentSpec(Model):
             "!has(self.regions) || self.regions.all(r, !has(r.peer))"
             " || has(self.routing) && has(self.routing.parentRefs)",
             "a peer needs routing.parentRefs, as only an owned route can stop requests looping",
+            "regions",
+        ),
+        *later_rules(
+            "!has(self.routing) || !has(self.regions) || self.regions.all(a, !has(a.backendRef)"
+            f" || self.regions.exists_one(b, {_SAME_REF}))",
+            "two regions have one backendRef, so a route cannot split traffic between them",
             "regions",
         ),
         *_DOOR_RULES,

@@ -33,6 +33,7 @@ class Reason(StrEnum):
     SCALED_TO_ZERO = "ScaledToZero"
     STARTING = "Starting"
     INVALID_SPEC = "InvalidSpec"
+    SPEC_WARNING = "SpecWarning"
     UNKNOWN_TIME_ZONE = "UnknownTimeZone"
     DEPLOYMENT_NOT_FOUND = "DeploymentNotFound"
     SERVICE_NOT_FOUND = "ServiceNotFound"

@@ -34,11 +34,20 @@ def rule(expression: str, message: str, field: str | None = None) -> dict[str, s
     return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
 
 
-def rules(*checks: dict[str, str]) -> dict[str, Any]:
+def later_rules(expression: str, message: str, field: str) -> tuple[dict[str, Any], ...]:
+    """A rule added after the first release. A stored spec that breaks it can still be edited."""
+    on_create = rule(f"oldSelf.hasValue() || ({expression})", message, field)
+    on_update = rule(
+        f"({expression}) || !({expression.replace('self', 'oldSelf')})", message, field
+    )
+    return on_create | {"optionalOldSelf": True}, on_update
+
+
+def rules(*checks: dict[str, Any]) -> dict[str, Any]:
     return {"x-kubernetes-validations": list(checks)}
 
 
-def checked(*checks: dict[str, str]) -> ConfigDict:
+def checked(*checks: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra=rules(*checks))
 
 
@@ -67,7 +76,7 @@ def _small_enough(content: dict[str, Any]) -> dict[str, Any]:
 
 _DURATION = r"([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+"
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-LABEL_NAME = "[a-zA-Z_][a-zA-Z0-9_]*"
+LABEL_NAME = "[a-zA-Z_][a-zA-Z0-9_.]*"
 
 Duration = Annotated[
     str,
@@ -96,7 +105,7 @@ RegionName = Annotated[
     str, Field(max_length=63, pattern="^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$")
 ]
 Hostname = Annotated[str, Field(max_length=253, pattern=rf"^(\*\.)?{_DNS_LABEL}(\.{_DNS_LABEL})*$")]
-MetricName = Annotated[str, Field(max_length=200, pattern="^[a-zA-Z_:][a-zA-Z0-9_:]*$")]
+MetricName = Annotated[str, Field(max_length=200, pattern="^[a-zA-Z_:][a-zA-Z0-9_:.]*$")]
 Labels = Annotated[
     dict[str, Annotated[str, Field(max_length=256)]],
     Field(

@@ -21,6 +21,7 @@ from shorttail.api.fields import (
     Text,
     checked,
     keyed_by,
+    later_rules,
     rule,
 )
 from shorttail.api.routing import BackendRef, Percent
@@ -154,7 +155,7 @@ class SecretKey(Model):
 
 _MANAGED_ONLY = (
     *("source", "command", "args", "port", "healthPath", "gpus", "bucketEdges", "startupTimeout"),
-    *("drain", "rollout", "cache", "huggingFaceToken", "podTemplate"),
+    *("drain", "gracefulShutdown", "rollout", "cache", "huggingFaceToken", "podTemplate"),
 )
 
 
@@ -188,6 +189,12 @@ class ModelSpec(Model):
             "a region has one Deployment",
             "existing",
         ),
+        *later_rules(
+            "self.engine != 'SGLang' || !has(self.source)"
+            " || !(has(self.name) ? self.name : self.source).contains(':')",
+            "SGLang does not start with a colon in the name that it serves",
+            "name",
+        ),
     )
 
     engine: Engine
@@ -214,6 +221,10 @@ class ModelSpec(Model):
     """How long a pod may take to load and warm up before it is restarted. 30m when left out."""
     drain: Duration | None = None
     """How long a leaving pod may take to finish its streams. 2m when left out."""
+    graceful_shutdown: bool | None = None
+    """Whether the engine finishes its streams on SIGTERM. If false, it gets the signal only when
+    drain is over, and vLLM gets no --shutdown-timeout. When left out, it is true for SGLang, and
+    for vLLM unless the image's tag is before v0.18."""
     rollout: Literal["Surge", "ReplaceFirst"] | None = None
     """Surge, the default, starts a new pod before an old one goes, and needs spare GPUs.
     ReplaceFirst needs none, and is downtime for a pool of one."""

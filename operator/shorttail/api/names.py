@@ -23,6 +23,9 @@ HEDGE_POOLS_HEADER = "x-shorttail-hedge-pools"
 EASY_HEADER = "x-shorttail-easy-percent"
 LOCAL_ONLY_HEADER = "x-shorttail-local-only"
 
+KEEP_ALIVE_SECONDS = 3700
+"""Longer than a gateway keeps an idle connection, so that it never sends on one that is closing."""
+
 # Kubernetes cuts a pod's name after 58 characters, and adds 12 to its Deployment's. Names up to
 # this length stay whole, which lets history be attributed to pods that no longer exist.
 WORKLOAD_NAME_LENGTH = 46

@@ -30,7 +30,12 @@ RIGHTS = (
     Right("policy", ("poddisruptionbudgets",), _OWN, "Have node drains take one pod at a time"),
     Right("", ("pods",), _READ, "Join metrics to pools, and time cold starts"),
     Right("", ("nodes",), _READ, "Read region labels", "Cluster"),
-    Right("discovery.k8s.io", ("endpointslices",), _READ, "See what can take traffic"),
+    Right(
+        "discovery.k8s.io",
+        ("endpointslices",),
+        _OWN,
+        "See what can take traffic, and lead reads to one region of a Service",
+    ),
     Right("gateway.networking.k8s.io", ("httproutes",), _OWN, "Move traffic"),
     Right("gateway.networking.k8s.io", ("gateways",), _READ, "Check that a Gateway exists"),
     Right("monitoring.coreos.com", ("podmonitors",), _OWN, "Have the pools scraped"),
@@ -39,7 +44,9 @@ RIGHTS = (
     Right(
         "coordination.k8s.io", ("leases",), ("get", "create", "update"), "Have one writer", "Own"
     ),
-    Right("", ("events",), ("create",), "Record decisions"),
+    Right(
+        "", ("events",), ("create", "list"), "Record decisions, and find why a replica has no pod"
+    ),
     Right(
         "apiextensions.k8s.io",
         ("customresourcedefinitions",),

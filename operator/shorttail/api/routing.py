@@ -82,7 +82,12 @@ class Routing(Model):
         ),
         *(
             rule(f"!(has(self.existing) && has(self.{f}))", "belongs in the existing route", f)
-            for f in ("timeout", "primaryHeaders", "fallbackHeaders")
+            for f in ("timeout", "omitTimeout", "primaryHeaders", "fallbackHeaders")
+        ),
+        rule(
+            "!has(self.timeout) || !has(self.omitTimeout) || !self.omitTimeout",
+            "does not go with timeout",
+            "omitTimeout",
         ),
         rule(
             "!has(self.existing) || size(self.hostnames) == 0",
@@ -104,6 +109,9 @@ class Routing(Model):
     """The host names that the route answers to. All of the Gateway's when left out."""
     timeout: Duration | None = None
     """The longest that a whole response may take, a stream included. 1h when left out."""
+    omit_timeout: bool | None = None
+    """Leaves timeouts out of the route, for a gateway that refuses them, as GKE's does. The
+    gateway's own timeout then applies."""
     primary_headers: Headers | None = None
     """A request with any of these stays on this cluster's primary model."""
     fallback_headers: Headers | None = None

@@ -21,14 +21,22 @@ class IndexCopy:
     lag_metric: str = ""
     blind: bool = False
     """Its lag is unknown because Prometheus cannot be read."""
+    cut_off: bool = False
+    """It gets nothing from the primary, so its own figure for lag means nothing."""
+    part: str | None = None
+    """Of a Service that spans regions, each region's pods are a copy. This is the region."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.service}/{self.part}" if self.part else self.service
 
     @property
     def behind(self) -> bool:
-        return self.max_lag is not None and self.lag is not None and self.lag > self.max_lag
+        return self.max_lag is not None and (self.cut_off or (self.lag or 0) > self.max_lag)
 
     @property
     def unproven(self) -> bool:
-        return self.max_lag is not None and self.lag is None
+        return self.max_lag is not None and self.lag is None and not self.cut_off
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +100,7 @@ def target(
     primary = copies[0]
     ready = [copy for copy in copies if copy.ready]
     local = [copy for copy in ready if region in copy.regions]
-    fresh = [copy for copy in ready if standings[copy.service].fresh]
+    fresh = [copy for copy in ready if standings[copy.key].fresh]
     choices = (
         *(copy for copy in local if copy in fresh),
         *([primary] if primary.ready else ()),
@@ -108,6 +116,6 @@ def usable_regions(copies: Sequence[IndexCopy], standings: Mapping[str, Standing
     usable = (
         copy
         for copy in copies
-        if copy.ready and (copy is primary or not primary.ready or standings[copy.service].usable)
+        if copy.ready and (copy is primary or not primary.ready or standings[copy.key].usable)
     )
     return sorted({region for copy in usable for region in copy.regions})

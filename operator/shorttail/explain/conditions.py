@@ -240,7 +240,11 @@ def _route_accepted(situation: Situation, previous: Condition | None) -> Finding
     if route is None:
         return Finding(None, Reason.STARTING, "The route is created once a replica is ready.")
     if route.refusal:
-        return Finding(False, Reason.ROUTE_REFUSED, f"The gateway says {route.refusal}")
+        unsupported = any(word in route.refusal.lower() for word in ("timeout", "unsupported"))
+        advice = " If it takes no timeouts, set spec.routing.omitTimeout." * (
+            route.has_timeouts and unsupported
+        )
+        return Finding(False, Reason.ROUTE_REFUSED, f"The gateway says {route.refusal}{advice}")
     advice = (
         " Scale up the rule's weights, as the pools' are too small to split well." * route.coarse
     )

@@ -68,7 +68,7 @@ def of_index(situation: IndexSituation, status: VectorIndexStatus) -> Iterator[F
     yield from of_conditions("VectorIndex", status.conditions)
     for copy in situation.copies[1:]:
         if copy.lag is not None:
-            yield metrics.COPY_LAG, (copy.service,), copy.lag
+            yield metrics.COPY_LAG, (copy.key,), copy.lag
 
 
 def of_conditions(kind: str, conditions: Sequence[Condition]) -> Iterator[Figure]:

@@ -94,8 +94,14 @@ def states(status: VectorIndexStatus) -> object:
 
 
 def recall(status: VectorIndexStatus, now: float) -> dict[str, Standing]:
+    services = [copy.service for copy in status.copies]
+
+    def key(copy: CopyStatus) -> str:
+        part = "".join(copy.regions) if services.count(copy.service) > 1 else None
+        return IndexCopy(copy.service, part=part).key
+
     return {
-        copy.service: Standing(
+        key(copy): Standing(
             fresh=bool(copy.fresh),
             usable=not set(copy.regions).isdisjoint(status.regions),
             doubted_at=None if copy.fresh or copy.lag is None else now,
@@ -109,7 +115,7 @@ def recall(status: VectorIndexStatus, now: float) -> dict[str, Standing]:
 def _copies_fresh(situation: IndexSituation) -> Finding:
     for copy in situation.copies[1:]:
         if problem := _shortcoming(copy, situation):
-            return Finding(False, problem.reason, f"{copy.service}: {problem.message}")
+            return Finding(False, problem.reason, f"{copy.key}: {problem.message}")
     if refused := ", ".join(sorted(situation.refused_regions)):
         return Finding(
             False,
@@ -121,7 +127,7 @@ def _copies_fresh(situation: IndexSituation) -> Finding:
 
 
 def _shortcoming(copy: IndexCopy, situation: IndexSituation) -> Problem | None:
-    if copy.problem or situation.standings[copy.service].fresh:
+    if copy.problem or situation.standings[copy.key].fresh:
         return copy.problem
     if copy.blind and copy.unproven:
         return Problem(Reason.LAG_UNKNOWN, "Its lag is unknown while Prometheus cannot be read.")
@@ -131,6 +137,8 @@ def _shortcoming(copy: IndexCopy, situation: IndexSituation) -> Problem | None:
             f"Prometheus has no recent {copy.lag_metric} from its pods. Unless they are new,"
             " check that they are scraped and read their logs, or set spec.metrics.lag.",
         )
+    if copy.cut_off:
+        return Problem(Reason.COPY_STALE, "It is not receiving the primary's log.")
     if copy.behind:
         limit = spell(copy.max_lag or 0)
         return Problem(Reason.COPY_STALE, f"It is more than {limit} behind the primary.")
@@ -138,7 +146,7 @@ def _shortcoming(copy: IndexCopy, situation: IndexSituation) -> Problem | None:
 
 
 def _copy(copy: IndexCopy, situation: IndexSituation) -> CopyStatus:
-    standing, primary = situation.standings[copy.service], copy is situation.copies[0]
+    standing, primary = situation.standings[copy.key], copy is situation.copies[0]
     problem = copy.problem if primary else _shortcoming(copy, situation)
     return CopyStatus(
         service=copy.service,

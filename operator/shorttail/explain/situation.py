@@ -28,6 +28,7 @@ class RouteVerdict:
     refusal: str | None = None
     coarse: bool = False
     """In a team's own rule, the pools have too little weight between them to share it finely."""
+    has_timeouts: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,7 @@ class Situation:
     """What the index's own status complains of."""
     overrides: Overrides = Overrides()
     route: RouteVerdict | None = None
+    warnings: tuple[str, ...] = ()
     scrape_interval: str = "15s"
     matchers: dict[str, str] = field(default_factory=dict)
 

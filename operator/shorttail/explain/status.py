@@ -47,6 +47,7 @@ def describe(
         conditions=current,
         summary=_summary(situation, current),
         reason=_headline(situation, current),
+        warnings=list(situation.warnings) or None,
         holding=narrative.holding(situation),
         next=narrative.upcoming(situation),
         sla=sla.sla_status(situation, previous.sla),
@@ -74,7 +75,9 @@ def describe(
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
-    return status, [*decided, *notices.transitions(previous.conditions, current)]
+    fresh = (text for text in situation.warnings if text not in (previous.warnings or ()))
+    warned = (Notice(Reason.SPEC_WARNING, text, warning=True) for text in fresh)
+    return status, [*decided, *warned, *notices.transitions(previous.conditions, current)]
 
 
 def _headline(situation: Situation, current: Sequence[Condition]) -> str:

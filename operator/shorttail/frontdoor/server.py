@@ -12,6 +12,7 @@ from multidict import CIMultiDict
 from prometheus_client import generate_latest
 
 from shorttail.api.frontdoor import DoorConfig, Warm
+from shorttail.api.names import KEEP_ALIVE_SECONDS
 from shorttail.frontdoor import tracing
 from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import COMPLETIONS, Call
@@ -21,9 +22,6 @@ from shorttail.frontdoor.metrics import Metrics
 from shorttail.frontdoor.pools import Pool, secret
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
-
-_KEEP_ALIVE_SECONDS = 3700
-"""Longer than a gateway keeps an idle connection, so that it is never the one to be surprised."""
 
 
 @contextlib.asynccontextmanager
@@ -72,7 +70,7 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
                 handler,
                 handler_cancellation=True,
                 access_log=None,
-                keepalive_timeout=_KEEP_ALIVE_SECONDS,
+                keepalive_timeout=KEEP_ALIVE_SECONDS,
             )
             runners.append(
                 runner := web.ServerRunner(server, shutdown_timeout=config.drain_seconds)

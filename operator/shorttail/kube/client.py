@@ -7,6 +7,7 @@ as the JSON takes to parse.
 import json
 import math
 import os
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +22,7 @@ from shorttail.kube.kinds import Body, Kind
 
 TIMEOUT_SECONDS = 15
 _PAGE_SIZE = 100
+_NOT_PLAIN = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class ApiError(Exception):
@@ -109,9 +111,10 @@ class Client:
         return await self.request(
             "PATCH",
             kind.path(metadata.get("namespace"), metadata["name"], *subresource),
-            {"apiVersion": kind.api_version, "kind": kind.name} | body,
+            _as_yaml({"apiVersion": kind.api_version, "kind": kind.name} | body),
             query={"fieldManager": FIELD_MANAGER, "force": "true"},
-            content_type="application/apply-patch+yaml",
+            # With the charset named, the library sends these bytes and does not encode them again.
+            content_type="application/apply-patch+yaml; charset=utf-8",
         )
 
     async def merge(self, path: str, patch: Body) -> Body:
@@ -150,6 +153,12 @@ class Client:
             auth_settings=["BearerToken"],
         )
         return await self._api.call_api(*request, _request_timeout=timeout)
+
+
+def _as_yaml(body: Body) -> bytes:
+    """JSON that is valid YAML too, which has no surrogate pairs and forbids some raw characters."""
+    text = json.dumps(body, ensure_ascii=False)
+    return _NOT_PLAIN.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode(errors="replace")
 
 
 async def configure(context: str | None = None, kubeconfig: str | None = None) -> tuple[Any, str]:

@@ -10,11 +10,9 @@ from shorttail.decide.snapshot import Load
 from shorttail.observe.coverage import Figures
 from shorttail.observe.ledger import Ledger
 from shorttail.observe.load import DoorLoad, PodLoad, Sight, of_pool
-from shorttail.observe.questions import Figure, Questions
+from shorttail.observe.questions import LOST_REQUESTS, Figure, Questions
 from shorttail.observe.records import Pod
 
-_LOST_REQUESTS = 3
-"""This many clients that wait and get nothing, from a pod that makes no progress, are a stall."""
 _LONGEST_WAIT_SECONDS = 0.5
 """A client has waited once it has spent half its target, or this."""
 
@@ -54,12 +52,15 @@ class Activity:
         if self._number(Figure.LEAST_RUNNING, pod) + self._number(Figure.LEAST_WAITING, pod):
             return True
         # Only vLLM's core updates its gauges, so one that froze while idle seems to hold nothing.
+        # Its clients show as connections while they wait, and as ended requests once they leave.
+        if pod in self.figures[Figure.PILING_UP]:
+            return True
         waits = (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END)
         halves = (goal.threshold / 2 for goal in self.policy.goals if goal.metric in waits)
         wait = min([_LONGEST_WAIT_SECONDS, *halves])
         waited = self.counts.untimed_at_engines(Metric.TIME_TO_FIRST_TOKEN, wait, [pod])
         lately = self.rates.at_engines([pod]).abandoned * self.policy.load_window_seconds
-        return min(round(lately), waited.abandoned + waited.unknown) >= _LOST_REQUESTS
+        return min(round(lately), waited.abandoned + waited.unknown) >= LOST_REQUESTS
 
     def resting(self, pod: str) -> bool:
         return not self._number(Figure.PROGRESS, pod)

@@ -9,7 +9,7 @@ from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe import services
 from shorttail.observe.cluster import View
-from shorttail.observe.records import Pod
+from shorttail.observe.records import Deployment, Pod
 
 _FIRST_PORT, _FIRST_FALLBACK_PORT = 8000, 8100
 
@@ -37,5 +37,9 @@ def entrance(owner: str, pool: Pool, tier: Sequence[Pool], view: View) -> Entran
             door, port, min((p.ready_at for p in pods if p.ready_at), default=None), None
         )
     obstacle = next((pod.obstacle.message for pod in pods if pod.obstacle), None)
+    deployment = view.get(kinds.DEPLOYMENT, door, Deployment)
+    obstacle = obstacle or (
+        deployment.failure.message if deployment and deployment.failure else None
+    )
     problem = Problem(Reason.FRONT_DOOR_DOWN, f"{door} has no ready pod. {obstacle}")
     return Entrance(door, port, None, problem if obstacle else None)

@@ -25,6 +25,12 @@ class LagQuestions:
     age: str
     unit_seconds: float
     oldest_sample_seconds: float
+    cut_off: str | None = None
+    """Has the pods that get nothing from the primary."""
+
+    @property
+    def queries(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.value, self.age, self.cut_off)))
 
 
 def lag_questions(spec: VectorIndexSpec, span: float, *, of_replicas: bool) -> LagQuestions | None:
@@ -35,14 +41,52 @@ def lag_questions(spec: VectorIndexSpec, span: float, *, of_replicas: bool) -> L
         return None
     value, age = promql.highest(lag.names), promql.age(lag.names)
     metric = " or ".join(name.name for name in lag.names)
-    return LagQuestions(metric, value, age, lag.unit_seconds, 0.75 * span)
+    postgres = spec.engine is Store.PGVECTOR and not of_replicas
+    cut_off = promql.zero_unless(*stores.RECEIVING_UNLESS_PRIMARY) if postgres else None
+    return LagQuestions(metric, value, age, lag.unit_seconds, 0.75 * span, cut_off)
 
 
 def yours(spec: VectorIndexSpec, view: View) -> list[IndexCopy]:
     """The copies that the spec names, the primary first."""
     max_lag = seconds(spec.max_lag) if spec.max_lag else None
     primary = _locate(spec.primary, spec, view)
-    return [primary, *(replace(_locate(c, spec, view), max_lag=max_lag) for c in spec.copies)]
+    others = (part for copy in spec.copies for part in _by_region(copy, spec, view))
+    return [primary, *(replace(copy, max_lag=max_lag) for copy in others)]
+
+
+def _by_region(copy: Copy, spec: VectorIndexSpec, view: View) -> list[IndexCopy]:
+    """A store's stock Service may span regions, and one region's lag says nothing of another's."""
+    whole, regions = _locate(copy, spec, view), services.regions_spanned(view, copy.service)
+    if copy.region or len(regions) < 2 or not whole.ready:
+        return [whole]
+    parts = []
+    for region in regions:
+        ready = bool(services.ready_in(view, copy.service, region))
+        reporting = services.ready_in(view, copy.metrics_service or copy.service, region)
+        pods = tuple(endpoint.pod for endpoint in reporting if endpoint.pod) or whole.pods
+        none = Problem(Reason.NO_ENDPOINTS, f"Service {copy.service} has no ready pod in {region}.")
+        part = replace(whole, regions=(region,), part=region, ready=ready)
+        parts.append(replace(part, pods=pods) if ready else replace(part, pods=(), problem=none))
+    return parts
+
+
+def region_read(copy: IndexCopy, reader: str, spec: VectorIndexSpec, view: View) -> str | None:
+    """The one region of the copy's Service that a read address must lead to, if it has several."""
+    declared = any(c.region for c in (spec.primary, *spec.copies) if c.service == copy.service)
+    at_home = reader in copy.regions and len(services.regions_spanned(view, copy.service)) > 1
+    return copy.part or (reader if at_home and copy.ready and not declared else None)
+
+
+def pods_read(copy: IndexCopy, reader: str, view: View) -> list[str]:
+    local = {endpoint.pod for endpoint in services.ready_in(view, copy.service, reader)}
+    return [pod for pod in copy.pods if pod in local] or list(copy.pods)
+
+
+def without_a_pod(copy: IndexCopy, view: View) -> str | None:
+    """The uid of a replica's StatefulSet, if that has no pod."""
+    running = view.get(kinds.STATEFUL_SET, copy.service, Deployment)
+    pods = view.group(kinds.POD, replica_pods(copy.service), Pod)
+    return running.uid if running and all(pod.gone_at for pod in pods) else None
 
 
 def replica(index: str, region: str, spec: VectorIndexSpec, view: View) -> IndexCopy:
@@ -55,7 +99,13 @@ def replica(index: str, region: str, spec: VectorIndexSpec, view: View) -> Index
             Reason.SEEDING,
             f"It is starting, being seeded, or no copy of the primary. See the logs of {name}-0.",
         )
-        copy = replace(copy, problem=next((p.obstacle for p in pods if p.obstacle), starting))
+        problem = next((p.obstacle for p in pods if p.obstacle), starting)
+        running = view.get(kinds.STATEFUL_SET, name, Deployment)
+        if running and not running.rolled_out:
+            # Early releases of Kubernetes 1.35 wait for a broken pod instead of replacing it.
+            outdated = f" Its template has changed. If {name}-0 is not replaced, delete that pod."
+            problem = replace(problem, message=problem.message + outdated)
+        copy = replace(copy, problem=problem)
     max_lag = spec.max_lag or (REPLICA_MAX_LAG if spec.engine is Store.PGVECTOR else None)
     return replace(copy, max_lag=seconds(max_lag) if max_lag else None)
 
@@ -65,12 +115,16 @@ def port_of(copy: Copy, spec: VectorIndexSpec, view: View) -> int | None:
     first = next(iter(service.ports), None) if service else None
     # A primary that is read over gRPC, say, has copies that are too.
     like_primary = spec.primary.port if service and spec.primary.port in service.ports else None
-    return copy.port or like_primary or stores.STORES[spec.engine].port or first
+    usual = stores.STORES[spec.engine].port
+    if usual and service and usual not in service.ports:
+        usual = services.port_leading_to(view, service, usual) or usual
+    return copy.port or like_primary or usual or first
 
 
 def replica_port(spec: VectorIndexSpec, view: View) -> int | None:
-    chosen = spec.read_replicas and spec.read_replicas.port
-    return chosen or port_of(spec.primary, spec, view)
+    """A replica listens where its engine does, whatever port the primary's Service has for it."""
+    chosen = (spec.read_replicas and spec.read_replicas.port) or spec.primary.port
+    return chosen or stores.STORES[spec.engine].port or port_of(spec.primary, spec, view)
 
 
 def demand(index: Resource, view: View) -> Demand:
@@ -98,6 +152,11 @@ def with_lag(
     values, ages = (readings.table(query, namespace) for query in (questions.value, questions.age))
     if isinstance(values, Problem) or isinstance(ages, Problem):
         return replace(copy, blind=True)
+    if questions.cut_off:
+        if isinstance(apart := readings.table(questions.cut_off, namespace), Problem):
+            return replace(copy, blind=True)
+        if any(pod in apart.numbers for pod in copy.pods):
+            return replace(copy, cut_off=True)
     recent = (
         pod in values.numbers and ages.numbers.get(pod, 1e9) <= questions.oldest_sample_seconds
         for pod in copy.pods

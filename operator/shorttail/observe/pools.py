@@ -177,7 +177,8 @@ def _site(
         endpoints = 0 if missing else len(services.ready_endpoints(view, service_name))
     if pool.managed:
         service = view.get(kinds.SERVICE, pool.name, Service)
-        port, missing = next(iter(service.ports), None) if service else None, None
+        named = service.port_names.items() if service else ()
+        port, missing = next((port for port, name in named if name == "http"), None), None
     elif deployment is None:
         missing = Problem(
             Reason.DEPLOYMENT_NOT_FOUND,

@@ -90,6 +90,7 @@ PRESETS = {
         progress=named("vllm:generation_tokens_total", "vllm:prompt_tokens_total"),
         prompt_tokens=named("vllm:prompt_tokens_total"),
         output_tokens=named("vllm:generation_tokens_total"),
+        open_files=Signal((Selector("process_open_fds", witness=_VLLM_RUNNING),)),
         counts_tokens_as_made=True,
         silent_until_used=False,
         hint="vLLM exports none with --disable-log-stats.",

@@ -124,6 +124,16 @@ def targets_up(seconds: float) -> str:
     return f"min by (namespace, pod) (last_over_time({Selector('up')}[{_range(seconds)}]))"
 
 
+def piling_up(gauge: Names, least: int, seconds: float) -> str:
+    """The pods at which the gauge rose by at least so much in each half of the time."""
+
+    def rose(name: Selector) -> str:
+        middle, start = (f"{name} offset {_range(ago)}" for ago in (seconds / 2, seconds))
+        return f"{name} - {middle} >= {least} and {middle} - {start} >= {least}"
+
+    return sys.intern(_most(_any_of(gauge, rose, seconds)))
+
+
 def counted(names: Names, seconds: float) -> str:
     return _per_pod(names, _any_of(names, lambda s: _exact_increase(s, s, seconds), seconds))
 

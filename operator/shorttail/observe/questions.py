@@ -17,6 +17,8 @@ from shorttail.observe.presets import preset_for
 from shorttail.observe.signals import Preset, Signal, named
 
 TREND_SECONDS = 3600
+LOST_REQUESTS = 3
+"""This many clients that wait and get nothing, from a pod that makes no progress, are a stall."""
 
 _SIGNALS = {
     Metric.TIME_TO_FIRST_TOKEN: "time_to_first_token",
@@ -43,6 +45,7 @@ class Figure(StrEnum):
     MEAN_WAITING = "mean requests waiting"
     WAITING_GROWTH = "growth of requests waiting"
     PROGRESS = "progress"
+    PILING_UP = "connections that pile up"
     LATEST_ARRIVALS = "arrivals a second, lately"
     DOOR_ARRIVALS = "arrivals a second at the front door"
     PROMPT_RATE = "prompt tokens a second"
@@ -299,6 +302,8 @@ def _figures(
         figures[Figure.HELD] = promql.current(door_metrics.HELD.names)
     if latest := _arrivals(preset, door, span / 2):
         figures[Figure.LATEST_ARRIVALS] = latest
+    if preset.open_files:
+        figures[Figure.PILING_UP] = promql.piling_up(preset.open_files.names, LOST_REQUESTS, span)
     if preset.progress:
         # Long enough that a gauge which is merely out of date has been corrected.
         quiet_seconds = max(span, preset.stale_gauge_seconds + span / 2)

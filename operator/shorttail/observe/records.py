@@ -86,6 +86,8 @@ class Deployment(Record):
     other_writer: str | None
     claims: list[Body]
     """A StatefulSet's volume claim templates, which cannot be changed."""
+    rolled_out: bool = True
+    """Every pod that it counts has the latest template."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +137,7 @@ class Pod(Record):
 class Endpoint(NamedTuple):
     pod: str | None
     node: str | None
+    address: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,10 +146,13 @@ class Endpoints(Record):
     ready: tuple[Endpoint, ...]
     ports: dict[str, int]
     """The pods' port, by the name of the Service's."""
+    nodes: frozenset[str] = frozenset()
+    """Of every endpoint, ready or not."""
+    address_type: str = "IPv4"
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return (self.service,)
+        return (self.service, self.owner) if self.owner else (self.service,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,7 +254,7 @@ def _deployment(body: Body) -> Deployment:
         failure = Problem(Reason.POD_FAILING, f"Pods cannot be created: {refused.get('message')}")
     elif progress.get("reason") == "ProgressDeadlineExceeded":
         failure = Problem(Reason.POD_FAILING, f"The rollout is stuck: {progress.get('message')}")
-    annotations = body["metadata"].get("annotations", {})
+    annotations, status = body["metadata"].get("annotations", {}), body.get("status", {})
     return Deployment(
         *_identity(body),
         replicas=body["spec"].get("replicas", 1),
@@ -261,6 +267,8 @@ def _deployment(body: Body) -> Deployment:
         made_for=controller["name"] if controller.get("kind") == kinds.AI_DEPLOYMENT.name else None,
         tier=annotations.get(names.TIER_ANNOTATION),
         claims=body["spec"].get("volumeClaimTemplates", []),
+        rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
+        and status.get("updatedReplicas") == status.get("replicas"),
     )
 
 
@@ -331,10 +339,24 @@ def _obstacle(pod: Body, containers: list[Body]) -> Problem | None:
 
 def _endpoints(body: Body) -> Endpoints | None:
     service = body["metadata"].get("labels", {}).get("kubernetes.io/service-name")
-    ready = (e for e in body.get("endpoints") or () if e.get("conditions", {}).get("ready"))
-    found = tuple(Endpoint(e.get("targetRef", {}).get("name"), e.get("nodeName")) for e in ready)
+    listed = body.get("endpoints") or ()
+    ready = tuple(
+        Endpoint(e.get("targetRef", {}).get("name"), e.get("nodeName"), *e.get("addresses", ())[:1])
+        for e in listed
+        if _takes_traffic(e.get("conditions") or {})
+    )
     ports = {port.get("name", ""): port.get("port") for port in body.get("ports") or ()}
-    return Endpoints(*_identity(body, edits=False), service, found, ports) if service else None
+    nodes = frozenset(e["nodeName"] for e in listed if "nodeName" in e)
+    ours = _controller(body).get("kind") == kinds.VECTOR_INDEX.name
+    family = body.get("addressType", "IPv4")
+    identity = _identity(body, edits=ours)
+    return Endpoints(*identity, service, ready, ports, nodes, family) if service else None
+
+
+def _takes_traffic(conditions: Body) -> bool:
+    """With publishNotReadyAddresses, `ready` is always true and only the other two are honest."""
+    unready = False in (conditions.get("ready"), conditions.get("serving"))
+    return not (unready or conditions.get("terminating"))
 
 
 def _autoscaler(body: Body) -> Autoscaler | None:

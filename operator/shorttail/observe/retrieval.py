@@ -11,6 +11,7 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec
 from shorttail.decide.policy import Policy
+from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe import indexes, services, stores
@@ -50,7 +51,9 @@ class Source:
             for copy in {*named, *self.index.reads.values()}
         }
         copies = {pod for each in pods.values() for pod in each}
-        read = pods.get(self.index.reads.get(region, ""), [])
+        service = self.index.reads.get(region, "")
+        copy = IndexCopy(service, pods=tuple(pods.get(service, ())))
+        read = indexes.pods_read(copy, region, self.view)
         found = indexes.searchers(exporters, region, read, copies, self.view)
         return found, not copies.isdisjoint(found)
 

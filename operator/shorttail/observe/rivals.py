@@ -13,7 +13,10 @@ def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
     # KEDA works through an HPA of its own, which is not the one to delete.
     for kind in (kinds.SCALED_OBJECT, kinds.AUTOSCALER):
         for other in view.group(kind, group, Record):
-            fix = "Delete it, or have it follow shorttail_recommended_replicas."
+            fix = (
+                "Delete it, or have it follow shorttail_recommended_replicas, for which Prometheus"
+                " must scrape the operator."
+            )
             return _rival(f"{kind.name} {other.name} scales {pool.name}", fix)
     if pool.managed:
         return None

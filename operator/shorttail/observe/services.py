@@ -26,7 +26,7 @@ def ready_endpoints(view: View, service: str) -> list[Endpoint]:
     """A pod of a dual-stack Service is in two slices, and is counted once."""
     slices = view.group(kinds.ENDPOINT_SLICE, service, Endpoints)
     found = [endpoint for endpoints in slices for endpoint in endpoints.ready]
-    return [*dict.fromkeys(e for e in found if e.pod), *(e for e in found if not e.pod)]
+    return [*{e.pod: e for e in found if e.pod}.values(), *(e for e in found if not e.pod)]
 
 
 def port_is_ready(view: View, service: str, port_name: str) -> bool:
@@ -44,3 +44,24 @@ def pod_port(view: View, name: str, port: int) -> int | None:
 def region_of(view: View, node_name: str | None) -> str | None:
     node = view.get(kinds.NODE, node_name, Node) if node_name else None
     return node.region if node else None
+
+
+def regions_spanned(view: View, service: str) -> list[str]:
+    """Where its pods are. One that is not ready counts, as it may be at any moment."""
+    slices = view.group(kinds.ENDPOINT_SLICE, service, Endpoints)
+    found = {region_of(view, node) for endpoints in slices for node in endpoints.nodes}
+    return sorted(filter(None, found))
+
+
+def ready_in(view: View, service: str, region: str) -> list[Endpoint]:
+    return [e for e in ready_endpoints(view, service) if region_of(view, e.node) == region]
+
+
+def port_leading_to(view: View, service: Service, pods_port: int) -> int | None:
+    """The Service's port for one of its pods' ports, which it may know by a name."""
+    found = (
+        p
+        for p, target in service.ports.items()
+        if pods_port in (target, pod_port(view, service.name, p))
+    )
+    return next(found, None)

@@ -75,6 +75,8 @@ class Preset:
     """Requests that the queue had no room for. `requests` leaves them out."""
     first_tokens: Signal = Signal()
     http: Http = Http()
+    open_files: Signal = Signal()
+    """A gauge of the API server's, in which each request that hangs holds a connection."""
     counts_tokens_as_made: bool = False
     """If not, a request's tokens are counted when it ends."""
     stale_gauge_seconds: float = 0

@@ -4,10 +4,15 @@ from dataclasses import dataclass, replace
 
 from shorttail.api.model import TimedSeries
 from shorttail.api.vectorindex import Store, VectorIndexSpec
-from shorttail.observe.promql import Matcher, equalities
-from shorttail.observe.signals import Signal, named
+from shorttail.observe.promql import Matcher, Selector, equalities
+from shorttail.observe.signals import ENDPOINT_LABELS, Signal, named
 
 SIDECAR_LAG = "shorttail_index_lag_seconds"
+RECEIVING_UNLESS_PRIMARY = (
+    Selector("cnpg_pg_replication_is_wal_receiver_up"),
+    Selector("cnpg_pg_replication_in_recovery"),
+)
+"""CloudNativePG reports a lag of zero for a copy that is cut off, so these are read too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +24,11 @@ class StorePreset:
     lag: Signal = Signal()
 
 
-_QDRANT_SEARCH = Matcher("endpoint", "(?i).*points/(query|search).*", "=~")
+_QDRANT_SEARCHES = tuple(
+    Selector(name, (Matcher(label, "(?i).*points/(query|search).*", "=~"),), beside=True)
+    for name in ("rest_responses_duration_seconds", "grpc_responses_duration_seconds")
+    for label in ENDPOINT_LABELS
+)
 
 STORES = {
     Store.PGVECTOR: StorePreset(
@@ -34,11 +43,7 @@ STORES = {
         port=6333,
         readiness_port=6333,
         readiness_path="/readyz",
-        search_latency=named(
-            "rest_responses_duration_seconds",
-            "grpc_responses_duration_seconds",
-            where=(_QDRANT_SEARCH,),
-        ),
+        search_latency=Signal(_QDRANT_SEARCHES),
     ),
     Store.MILVUS: StorePreset(
         port=19530,

@@ -22,7 +22,7 @@ from shorttail.explain.figures import Figure
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.kube import kinds
-from shorttail.observe import coverage, peers, pools, retrieval, routes
+from shorttail.observe import coverage, peers, pools, retrieval, routes, warnings
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.measure import Inquiry, measure, with_fallback
 from shorttail.observe.pools import Layout, Site
@@ -102,6 +102,7 @@ class AIDeploymentController:
             index_trouble=layout.index.index.trouble if isinstance(layout.index, Source) else None,
             overrides=given,
             route=self._route_verdict(intent, layout),
+            warnings=tuple(warnings.find(spec, small, layout.all_sites)),
             scrape_interval=shared.settings.prometheus.scrape_interval,
             matchers=shared.settings.prometheus.matchers,
         )
@@ -176,11 +177,10 @@ class AIDeploymentController:
     def _route_verdict(self, intent: Intent, layout: Layout) -> RouteVerdict | None:
         if not ((routing := intent.spec.routing) and routing.existing):
             route = self._view.get(kinds.HTTP_ROUTE, self._key.name, Route)
-            return (
-                RouteVerdict(route.answered, route.refusal)
-                if route and route.owner == self.uid
-                else None
-            )
+            if not (route and route.owner == self.uid):
+                return None
+            timed = not (routing and routing.omit_timeout)
+            return RouteVerdict(route.answered, route.refusal, has_timeouts=timed)
         if isinstance(found := routes.rule_of(routing.existing, self._view), Problem):
             return None
         route, at = found

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -9,7 +10,7 @@ from shorttail.act import replicas
 from shorttail.act.manifests import Owner
 from shorttail.act.writer import Writer
 from shorttail.api import names
-from shorttail.api.conditions import Problem
+from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
 from shorttail.decide import reads
@@ -19,6 +20,7 @@ from shorttail.decide.reads import IndexCopy, Standing
 from shorttail.explain import conditions, figures, index
 from shorttail.explain.figures import Figure
 from shorttail.kube import kinds
+from shorttail.kube.client import ApiError
 from shorttail.observe import evidence, indexes, pools, promql, stores
 from shorttail.observe.cluster import Key, View
 from shorttail.observe.questions import Buckets
@@ -58,6 +60,7 @@ class VectorIndexController:
             regions = reads.replica_regions(demand, spec.allowed_regions, yours)
             refused = set(reads.replica_regions(demand, None, yours)) - set(regions)
         ours = [indexes.replica(resource.name, region, spec, view) for region in regions]
+        ours = [await self._with_refusal(copy) for copy in ours]
         ours, their_standings = self._judge(ours, self._lags[1], was, now)
         copies, standings = copies + ours, standings | their_standings
         readers = {*demand.kept, *(r for standing in standings.values() for r in standing.regions)}
@@ -103,11 +106,27 @@ class VectorIndexController:
             return
         self._lags = [indexes.lag_questions(spec, self._span, of_replicas=b) for b in (False, True)]
         self._latency = None
-        queries = [query for lag in self._lags if lag for query in (lag.value, lag.age)]
+        queries = [query for lag in self._lags if lag for query in lag.queries]
         if signal := stores.preset_for(spec).search_latency:
             queries.append(recent := promql.bucketed(signal.names, 2 * self._span))
             self._latency = Buckets(signal.names[0].name, recent, "", signal.unit_seconds)
         self._shared.recent.want(self._key, queries)
+
+    async def _with_refusal(self, copy: IndexCopy) -> IndexCopy:
+        """Unlike a Deployment, a StatefulSet says why it has no pod only in its Events."""
+        if not (uid := indexes.without_a_pod(copy, self._view)):
+            return copy
+        query = {"fieldSelector": f"involvedObject.uid={uid},reason=FailedCreate"}
+        try:
+            path = kinds.EVENT.path(self._key.namespace)
+            events = (await self._shared.client.request("GET", path, query=query))["items"]
+        except ApiError:
+            return copy
+        if not events:
+            return copy
+        said = max(events, key=lambda event: event.get("lastTimestamp") or "").get("message")
+        problem = Problem(Reason.POD_FAILING, f"Its pod cannot be created: {said}"[:800])
+        return replace(copy, problem=problem)
 
     def _judge(
         self,
@@ -119,7 +138,7 @@ class VectorIndexController:
         readings, namespace = self._shared.recent.readings, self._key.namespace
         measured = [indexes.with_lag(copy, lag, readings, namespace) for copy in copies]
         return measured, {
-            copy.service: reads.standing(copy, was.get(copy.service, Standing()), self._span, now)
+            copy.key: reads.standing(copy, was.get(copy.key, Standing()), self._span, now)
             for copy in measured
         }
 
@@ -134,7 +153,13 @@ class VectorIndexController:
             return {}
         own = {pod for copy in copies for pod in copy.pods}
         pods: dict[str | None, list[str]] = {
-            region: indexes.searchers(table.histograms, region, target.pods, own, self._view)
+            region: indexes.searchers(
+                table.histograms,
+                region,
+                indexes.pods_read(target, region, self._view),
+                own,
+                self._view,
+            )
             for region, target in targets.items()
         }
         pods[None] = sorted({pod for each in pods.values() for pod in each})

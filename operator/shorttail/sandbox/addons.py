@@ -48,6 +48,8 @@ async def start_prometheus(programs: Programs, sites: Sequence[Site]) -> None:
         },
         {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
         {"source_labels": [f"{meta}_name"], "target_label": "pod"},
+        # Prometheus Operator sets this one, which renames a program's own label of that name.
+        {"target_label": "endpoint", "replacement": "http"},
     ]
     jobs = [
         {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from shorttail.sandbox.engine.batching import Job
 
@@ -32,6 +32,7 @@ class Metrics:
     def __init__(self, model: str, pooling: bool, edges: Mapping[str, Sequence[float]]) -> None:
         self._pooling = pooling
         self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
         labels = {"model_name": model, "engine": "0"}
 
         def histogram(name: str, family: str) -> Histogram:

@@ -71,7 +71,7 @@ class Services:
             for endpoints in self._slices[service].values()
             for port in endpoints.get("ports") or ()
             for endpoint in endpoints.get("endpoints") or ()
-            if port.get("name", "") == port_name and endpoint.get("conditions", {}).get("ready")
+            if port.get("name", "") == port_name and endpoint.get("conditions", {}).get("ready", 1)
         ]
 
     async def _forward(
