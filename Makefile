@@ -3,8 +3,10 @@ BIN := .venv/bin
 
 # Real Gateway API schemas make the cluster tests stricter. Without them, open ones are used.
 export SHORTTAIL_UPSTREAM_CRDS ?= $(abspath $(wildcard ../shared/upstream-crds))
+# Sizes of real requests for engine-test. Without them, generated ones are used.
+export SHORTTAIL_REQUESTS ?= $(abspath $(wildcard ../shared/traces/requests_azure_chat.csv))
 
-.PHONY: setup demo test quick lint cluster image-test generate format constraints
+.PHONY: setup demo test quick lint cluster engine-test image-test generate format constraints
 
 setup: .venv/.installed
 
@@ -15,7 +17,7 @@ setup: .venv/.installed
 	@touch $@
 
 demo: setup
-	@$(BIN)/shorttail sandbox demo $(if $(TRACE),--trace="$(TRACE)")
+	@$(BIN)/shorttail sandbox demo $(if $(TRACE),--trace="$(TRACE)") $(if $(ENGINE),--engine="$(ENGINE)")
 
 test: quick cluster
 
@@ -34,10 +36,17 @@ lint: setup
 cluster: setup
 	$(BIN)/python hack/fetch_tools.py $(BIN)
 	$(BIN)/python -m tests.support.smollm
-	$(BIN)/pytest tests/frontdoor tests/sandbox
+	$(BIN)/pytest tests/frontdoor tests/contract -n 2 --dist loadfile
+	$(BIN)/pytest tests/sandbox
 	$$($(BIN)/shorttail sandbox check && echo $(BIN)/shorttail sandbox run --) sh -ec '\
 		$(BIN)/pytest tests/cluster -m "not alone" -n 5 --dist loadgroup; \
 		$(BIN)/pytest tests/cluster -m alone'
+
+# The engine contract and the main job on real vLLM, which is installed on first use.
+engine-test: setup
+	$(BIN)/python -m tests.support.sglang --install
+	$(BIN)/pytest tests/contract --engine=vllm
+	$(BIN)/shorttail sandbox run --engine=vllm -- $(BIN)/pytest tests/engine
 
 # Builds the image and runs it under a real kubelet. For root, with the programs in docs/sandbox.md.
 image-test: setup

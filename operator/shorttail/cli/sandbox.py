@@ -95,6 +95,7 @@ def demo(
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="A CSV of requests to replay."),
     ] = None,
+    engine: EngineOption = Engine.SIMULATED,
 ) -> None:
     """Show Shorttail's main job, live. Exits with 1 if a step does not happen."""
     from shorttail.sandbox import SandboxError, isolation
@@ -104,12 +105,12 @@ def demo(
     try:
         requests = traffic.from_trace(trace) if trace else traffic.generated()
         if isolation.STATE_VARIABLE in os.environ:
-            story.tell(requests)
+            story.tell(requests, real_vllm=engine is Engine.VLLM)
             return
     except (SandboxError, TableError) as error:
         fail(error)
-    again = [sys.executable, "-m", "shorttail", "sandbox", "demo"]
-    run([*again, f"--trace={trace}"] if trace else again)
+    again = [sys.executable, "-m", "shorttail", "sandbox", "demo", f"--engine={engine}"]
+    run([*again, f"--trace={trace}"] if trace else again, engine=engine)
 
 
 def _control(verb: str, program: str) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import yaml
 
 from shorttail.api.conditions import State
+from shorttail.api.durations import seconds
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.status import AIDeploymentStatus, PoolStatus
 from shorttail.kube import kinds
@@ -27,20 +28,23 @@ from shorttail.sandbox.load import LoadGenerator, first_token_percentile
 NAMESPACE = "demo"
 TARGET_SECONDS = 0.75
 WINDOW_REPLICAS = 3
+_REAL_START_SECONDS = 120
+"""The most that real vLLM is given to start, on a machine that is busy."""
 _EAST = ("node", "-l", f"{NODE_REGION_LABEL}=east")
 
 
-def tell(traffic: Traffic) -> None:
+def tell(traffic: Traffic, *, real_vllm: bool) -> None:
     async def connected() -> None:
         async with connect() as client:
-            await Story(client, traffic).tell()
+            await Story(client, traffic, real_vllm).tell()
 
     asyncio.run(connected())
 
 
 class Story:
-    def __init__(self, client: Client, traffic: Traffic) -> None:
+    def __init__(self, client: Client, traffic: Traffic, real_vllm: bool) -> None:
         self._client, self._traffic, self._screen = client, traffic, Screen()
+        self._real_vllm = real_vllm
         host = {"Host": "answers.example.com"}
         self._load = LoadGenerator(os.environ["GATEWAY_URL"], "answers", host)
         self._status = AIDeploymentStatus()
@@ -49,8 +53,10 @@ class Story:
 
     async def tell(self) -> None:
         self._screen.heading("Shorttail holds p95 time to first token under 750ms.")
+        vllm = "real, with a timer for its GPU" if self._real_vllm else "simulated too"
         self._screen.console.print(
             "Kubernetes, Prometheus, Traefik and PostgreSQL are real. Nodes and GPUs are simulated."
+            f"\nvLLM is {vllm}."
             f"\nTraffic: {self._traffic.description}. Rows are from kubectl get aid."
         )
         await self._start_beside_the_index()
@@ -80,7 +86,8 @@ class Story:
         self._check("west has no index, and got no inference", not in_west)
 
     async def _warm_before_the_window(self) -> None:
-        opens = round(time.time()) + 24
+        cold = self._status.cold_start
+        opens = round(time.time() + max(24, seconds(cold.lead_time) + 3 if cold else 0))
         start, end = (f"{datetime.fromtimestamp(at, UTC):%H:%M:%S}" for at in (opens, opens + 900))
         self._screen.heading(
             f"2/5  A window wants {WINDOW_REPLICAS} replicas ready by {start} UTC."
@@ -140,8 +147,8 @@ class Story:
         judged = self._load.between(since, time.time() - TARGET_SECONDS)[-60:]
         return len(judged) >= 60 and first_token_percentile(judged, 95) <= TARGET_SECONDS
 
-    async def _until(self, what: str, happened: Callable[[], bool], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    async def _until(self, what: str, happened: Callable[[], bool], limit: float) -> None:
+        deadline = time.monotonic() + limit + _REAL_START_SECONDS * self._real_vllm
         with self._screen.console.status(f"waiting until {what}"):
             await self._look()
             while not happened() and time.monotonic() < deadline:
