@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from shorttail.streams import Events, Json, choices, message_of
+from shorttail.streams import Events, Json, choices, message_of, parsed
 
 _IN_PIECES = ("content", "text", "reasoning", "reasoning_content", "refusal", "arguments")
 """The strings that a stream sends a piece at a time. Any other is sent whole."""
@@ -38,6 +38,9 @@ def assembled(stream: bytes) -> Json | None:
     for choice in parts:
         if isinstance(choice.get("delta"), dict):
             choice["message"] = {"role": "assistant", "content": None} | choice.pop("delta")
+        calls = message_of(choice).get("tool_calls") or ()
+        if not all(map(_has_whole_arguments, calls)):
+            return None
     return whole | {"choices": parts, "object": str(whole.get("object", "")).removesuffix(".chunk")}
 
 
@@ -94,6 +97,12 @@ def _by_index(old: list[Json], new: Any) -> list[Json]:
             raise _NotUnderstood  # The same function again, or a second call to it.
         entries[entry["index"]] = _joined(earlier, entry)
     return list(entries.values())
+
+
+def _has_whole_arguments(call: Json) -> bool:
+    """Two calls under one index and one id would have been joined into what is no JSON."""
+    arguments = call["function"].get("arguments") if _names_a_call(call) else None
+    return not (arguments and isinstance(arguments, str)) or parsed(arguments.encode()) is not None
 
 
 def _names_a_call(entry: Json | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 Json = dict[str, Any]
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+_FIRST_EVENTS = ("response.created", "message_start")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 _FAILURES = ("error", "response.failed")
 _TEXT_FIELDS = ("text", "content", "token", "response", "text_output")
@@ -25,6 +26,10 @@ class Events:
         self.failed = False
         self.aborted = False
         """The failure is that the engine gave up on the answer, as vLLM does when it is stopped."""
+        self.status: int | None = None
+        """What an error in the stream would have been sent as, had the headers not gone out."""
+        self.has_last_event = False
+        """It is of an API whose streams always end with one."""
         self.garbled = False
         """Some of it was no JSON object, so the events are not the whole answer."""
         self._line = bytearray()
@@ -41,6 +46,8 @@ class Events:
             if (event := self._read(whole)) is not None:
                 self.failed |= has_failed(event)
                 self.aborted |= was_aborted(event)
+                self.status = self.status or _status_of_error(event)
+                self.has_last_event |= event.get("type") in _FIRST_EVENTS
                 self.done |= event.get("type") in _LAST_EVENTS or event.get("done") is True
                 self.ended |= self.done or any(c.get("finish_reason") for c in choices(event))
                 yield event
@@ -94,12 +101,30 @@ def has_failed(answer: Json) -> bool:
     return (
         bool(answer.get("error"))
         or answer.get("type") in _FAILURES
-        or any(choice.get("finish_reason") in ("abort", "error") for choice in choices(answer))
+        or not {"abort", "cancelled", "error", "failed"}.isdisjoint(_endings(answer))
     )
 
 
 def was_aborted(answer: Json) -> bool:
-    return any(choice.get("finish_reason") == "abort" for choice in choices(answer))
+    return not {"abort", "cancelled"}.isdisjoint(_endings(answer))
+
+
+def _endings(answer: Json) -> list[str]:
+    """How it says that it ended: as a completion, in the Responses API, or in SGLang's own."""
+    found = [choice.get("finish_reason") for choice in choices(answer)]
+    found += [answer.get("status"), _inner(answer, "response").get("status")]
+    found += [_inner(_inner(answer, "meta_info"), "finish_reason").get("type")]
+    return [ending for ending in found if isinstance(ending, str)]
+
+
+def _inner(answer: Json, field: str) -> Json:
+    return value if isinstance(value := answer.get(field), dict) else {}
+
+
+def _status_of_error(event: Json) -> int | None:
+    error = _inner(event, "error")
+    code = 503 if error.get("type") == "overloaded_error" else error.get("code")
+    return code if isinstance(code, int) and 400 <= code < 600 else None
 
 
 def has_token(event: Json) -> bool:

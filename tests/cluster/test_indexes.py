@@ -152,10 +152,7 @@ def test_the_lag_of_a_copy_that_spans_regions_is_judged_by_region(ns):
 
 def test_weaviates_own_service_is_found_and_its_read_address_has_every_port(ns):
     deployment, service = store("east", "weaviate")
-    service["spec"]["ports"] = [
-        {"name": "grpc", "port": 50051},
-        {"name": "http", "port": 80, "targetPort": 8080},
-    ]
+    service["spec"]["ports"] = [{"name": "http", "port": 80, "targetPort": 8080}]
     ns.apply(deployment, service, vector_index("docs", "Weaviate", {"service": "store"}))
     assert until_reading(ns, "east", "store").read_addresses[0].port == 80
     ports = ns.get("service", "docs-read-east")["spec"]["ports"]

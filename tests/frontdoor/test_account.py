@@ -51,6 +51,9 @@ def arrivals(front):
         ((ERROR + DONE,), "failed", "upstream"),
         ((TOKEN + ERROR + DONE,), "cut", "upstream"),
         ((TOKEN + event(finish_reason="abort") + DONE,), "cut", "cut"),
+        ((ERROR.replace(b"500", b"503") + DONE,), "refused", "upstream"),
+        ((ERROR.replace(b"500", b"400") + DONE,), "invalid", None),
+        ((TOKEN + ERROR.replace(b"500", b"503") + DONE,), "cut", "upstream"),
         ((event(finish_reason="abort") + DONE,), "failed", "cut"),
         ((b'{"choices": [{"finish_reason": "abort"}]}', "application/json"), "failed", "cut"),
     ],
@@ -196,3 +199,40 @@ async def test_a_websocket_is_held_and_then_passes_both_ways():
             await front.client.ws_connect(url)
         assert await endings(front) == {"answered": 1, "invalid": 1}
         await until(lambda: not front.metric("shorttail_door_open_requests", pool="big"))
+
+
+OPENED = b'data: {"type": "response.created"}\n\n'
+CANCELLED = b'data: {"type": "response.completed", "response": {"status": "cancelled"}}\n\n'
+
+
+@pytest.mark.parametrize(
+    ("path", "engine"),
+    [
+        ("/v1/responses", (OPENED + CANCELLED,)),
+        ("/v1/responses", (OPENED,)),
+        ("/v1/responses", (b'{"status": "cancelled"}', "application/json")),
+        ("/generate", (b'{"meta_info": {"finish_reason": {"type": "abort"}}}', "application/json")),
+        ("/v2/models/resume_ranker/infer", (b"{}", "application/json", 500)),
+    ],
+)
+async def test_an_answer_that_another_api_gives_up_on_has_failed(path, engine):
+    async with door(answering(*engine)) as front:
+        await (await front.client.post(front.url() + path, json={})).read()
+        assert await endings(front) == {"failed": 1}
+
+
+async def test_a_clients_reason_for_closing_a_websocket_reaches_the_engine():
+    heard = []
+
+    class Listener(Engine):
+        async def _handle(self, request):
+            socket = web.WebSocketResponse()
+            await socket.prepare(request)
+            heard.append(await socket.receive())
+            return socket
+
+    async with door(Listener("big")) as front, asyncio.timeout(20):
+        socket = await front.client.ws_connect(f"{front.url()}/v1/realtime")
+        await socket.close(code=4001, message=b"Bye")
+        await until(lambda: heard)
+    assert (heard[0].data, heard[0].extra, socket.close_code) == (4001, "Bye", 4001)

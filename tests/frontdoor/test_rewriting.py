@@ -84,3 +84,10 @@ async def test_any_other_refusal_by_a_hosted_api_is_a_failure(tmp_path, theirs, 
     async with before(refusing("api", "model", "No.", theirs), tmp_path) as front:
         assert await front.ask() == ours
         assert front.metric("shorttail_door_requests_total", pool="api", outcome="failed") == 1
+
+
+async def test_one_clients_bad_length_does_not_rename_the_field_for_all(tmp_path):
+    api = refusing("api", "max_tokens", "Invalid max_tokens value, the valid range is [1, 8192]")
+    async with before(api, tmp_path) as front:
+        assert (await front.post(max_tokens=32000)).status == 400
+    assert lengths(api) == [{"max_tokens": 32000}]

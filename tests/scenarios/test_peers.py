@@ -97,3 +97,10 @@ def test_a_pause_does_not_inflate_what_a_peer_is_then_sent():
     pair.east.annotations = {overrides.PAUSE_UNTIL: stamp(pair.east.now + 600)}
     pair.east.demand = 30
     assert max(pair.run(12)) <= (30, 0)
+
+
+def test_two_clusters_that_both_fail_withdraw_their_offers():
+    pair = Pair()
+    pair.east["east"].failing_share = pair.west["west"].failing_share = 0.3
+    pair.run(3)
+    assert set(pair.run(30)) == {(0, 0)}

@@ -75,7 +75,7 @@ def observed(cluster, figures, without_samples=()):
             spans = ((asked.figures, 1), (asked.rates, 1), (asked.counts, WINDOW))
             for queries, times in spans if value is not None else ():
                 if figure in queries:
-                    _file(tables[queries[figure]], name, value, times)
+                    file(tables[queries[figure]], name, value, times)
         timed = isinstance(asked.objectives[0], Buckets) and name not in without_samples
         if timed and numbers.get(Figure.AGE) is not None:
             tables[asked.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
@@ -86,7 +86,7 @@ def observed(cluster, figures, without_samples=()):
     return measure(inquiry, layout.sites, layout.index, NOW)[0]
 
 
-def _file(table, pod, value, times):
+def file(table, pod, value, times=1):
     if isinstance(value, Histogram):
         table.histograms[pod] = value
     elif isinstance(value, dict):

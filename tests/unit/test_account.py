@@ -13,12 +13,16 @@ from shorttail.decide.memory import Learned
 from shorttail.decide.policy import Goal, Policy
 from shorttail.decide.snapshot import Load, Pool
 from shorttail.decide.verdict import judge
+from shorttail.observe.answers import Readings, Table
 from shorttail.observe.counters import Counters, Responses, when_clients_left
+from shorttail.observe.ledger import Ledger
 from shorttail.observe.load import PodLoad, Sight, of_pool
+from shorttail.observe.objectives import Objectives
 from shorttail.observe.questions import Count, Figure
+from shorttail.runtime.intent import interpret
 from shorttail.sandbox.engine.metrics import EDGES, HTTP_EDGES
-from tests.support.objects import HEALTHY, WINDOW, cluster_with, observed, pod
-from tests.support.specs import histogram, samples
+from tests.support.objects import HEALTHY, SETTINGS, WINDOW, cluster_with, file, observed, pod
+from tests.support.specs import histogram, raw_spec, samples
 
 GOAL = Goal(Metric.TIME_TO_FIRST_TOKEN, 95, 0.75)
 
@@ -192,3 +196,46 @@ def test_no_objective_by_itself_is_met_while_a_fifth_of_requests_are_refused(obj
     refusing = HEALTHY | {Count.REFUSED: 0.5, Count.RESPONSES: {"status=2xx": 2, "status=5xx": 0.5}}
     (evidence,) = only_pool({"a": refusing}, sla={"objectives": [objective]}).evidence
     assert evidence.untimed == Untimed(refused=60)
+
+
+def behind_a_door(objective, lost, left=(), pooling=None):
+    """The verdict on 1,000 requests in good time, and some whose clients left after 5 s."""
+    intent = interpret(raw_spec(frontDoor={}, sla={"objectives": [objective]}), SETTINGS)
+    asked, (goal,), quick = intent.questions, intent.policy.goals, [0.1] * 1000
+    (source,), tables = asked.objectives, {query: Table() for query in asked.recent}
+    counts = {
+        Count.FINISHED: 1000,
+        Count.FIRST_TOKENS: 1000,
+        Count.POOLING: pooling,
+        Count.RESPONSES: {"status=2xx": 1000 + lost},
+        Count.HTTP_DURATIONS: histogram(quick + [5] * lost, HTTP_EDGES),
+        Count.FINISHED_DURATIONS: histogram(quick, EDGES["request_latency"]),
+        Count.ENDINGS: {"outcome=answered": 1000, "outcome=abandoned": lost},
+    } | {count: histogram([5] * lost) for count in left}
+    for count, value in counts.items():
+        if value and count in asked.counts:
+            file(
+                tables[asked.counts[count]],
+                "door" if count in (Count.ENDINGS, *left) else "a",
+                value,
+            )
+    file(tables[source.recent], "door", histogram(quick))
+    file(tables[source.at_engine.recent], "a", histogram(quick))
+    readings = Readings({query: {"ns": table} for query, table in tables.items()})
+    objectives = Objectives(asked, readings, "ns", Ledger(asked.counts, readings, "ns"))
+    return judge(goal, objectives.evidence(goal, source, ["a", "door"]))
+
+
+@pytest.mark.parametrize(("lost", "state"), [(40, "Met"), (90, "Breached")])
+@pytest.mark.parametrize(
+    ("metric", "more"),
+    [
+        pytest.param("TimeToFirstToken", {"left": [Count.LEFT_WITH_NO_TOKEN]}, id="streams"),
+        pytest.param("TimeToFirstToken", {}, id="no streams"),
+        pytest.param("EndToEnd", {"left": [Count.LEFT]}, id="whole answers"),
+        pytest.param("EndToEnd", {"left": [Count.LEFT], "pooling": 8}, id="embeddings"),
+    ],
+)
+def test_behind_a_door_a_client_that_left_late_is_one_miss(metric, more, lost, state):
+    verdict = behind_a_door({"metric": metric, "target": "500ms"}, lost, **more)
+    assert (verdict.over, verdict.state) == (lost, state)

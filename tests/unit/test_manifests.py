@@ -195,7 +195,14 @@ def test_a_read_replica_claims_its_storage_from_the_class_that_is_named():
     [
         *(
             (a, False)
-            for a in ("-tp", "-dp=2", "--tp-size", "--data_parallel_size=2", "--pp-size=2")
+            for a in (
+                "-tp",
+                "-dp=2",
+                "--tp-size",
+                "--data_parallel_size=2",
+                "--pp-size=2",
+                "--pipeline-parallel=2",
+            )
         ),
         *(
             (a, True)
@@ -230,6 +237,17 @@ def test_a_released_pool_gets_the_new_rules_only_with_its_next_change():
     assert (changed, has_them(live, source="org/other")[0]) == (True, True)
 
 
+def test_an_edit_that_the_first_rules_would_drop_is_a_change():
+    def mounted(live, *paths):
+        mounts = [{"name": "a", "mountPath": path} for path in paths]
+        template = {"spec": {"containers": [{"name": "engine", "volumeMounts": mounts}]}}
+        made = deployment(live, model={"podTemplate": template})
+        return len(made["spec"]["template"]["spec"]["containers"][0]["volumeMounts"]), stored(made)
+
+    _, live = mounted(replace(mounted(None, "/b")[1], template=None), "/b")
+    assert mounted(live, "/a", "/b")[0] == 3
+
+
 @pytest.mark.parametrize(
     ("field", "given", "merged"),
     [
@@ -242,6 +260,8 @@ def test_a_released_pool_gets_the_new_rules_only_with_its_next_change():
         ("volumeMounts", [{"name": "shm", "readOnly": True}], [("shm", "/dev/shm", True)]),
         ("ports", [{"containerPort": 8000, "hostPort": 80}], [("http", 8000, 80)]),
         ("ports", [{"name": "http", "containerPort": 81}], [("http", 81)]),
+        ("ports", [{"name": "m", "containerPort": 8000}], [("http", 8000), ("m", 8000)]),
+        ("volumeMounts", [{"name": "shm", "subPath": p} for p in "ab"], [("shm", "/dev/shm", "b")]),
         ("ports", [{"containerPort": 8000, "protocol": "UDP"}], [("http", 8000), (8000, "UDP")]),
     ],
 )

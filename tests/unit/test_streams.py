@@ -67,6 +67,7 @@ def test_a_stream_with_anything_that_is_not_understood_is_not_assembled(odd):
     [
         [call(0, "a", name="rm", arguments="{}"), call(0, "b", name="ls", arguments="{}")],
         [call(0, "a", name="rm", arguments="{}"), call(0, "b", name="rm", arguments="{}")],
+        [call(0, "a", name="rm", arguments="{}"), call(0, "a", name="rm", arguments="{}")],
         [call(name="rm", arguments="{}"), call(name="rm", arguments="{}")],
         [call(None, "a", name="rm", arguments="{"), call(None, arguments="}")],
     ],

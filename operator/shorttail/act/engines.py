@@ -11,7 +11,7 @@ from shorttail.api.model import Engine, ModelSpec
 
 _SETS_PARALLELISM = {
     Rules.FIRST: r"--?([tpd]p\b|\w+[-_]parallel)",
-    Rules.SECOND: r"--?([tpd]p([-_]size)?|(tensor|pipeline|data)[-_]parallel[-_]size)(=|\s|$)",
+    Rules.SECOND: r"--?([tpd]p([-_]size)?|(tensor|pipeline|data)[-_]parallel([-_]size)?)(=|\s|$)",
 }
 
 

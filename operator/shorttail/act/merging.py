@@ -30,8 +30,8 @@ def overlay(base: Any, changes: Any, rules: Rules, field: str = "") -> Any:
 
     merged = list(base)
     for change in changes:
-        keys = [key for key in _KEYS.get(field, ()) if key in change] or ["name"]
-        like = (at for key in keys for at, entry in enumerate(base) if _same(entry, change, key))
+        key = next((key for key in _KEYS.get(field, ()) if key in change), "name")
+        like = (at for at, entry in enumerate(merged) if _same(entry, change, key))
         if (at := next(like, None)) is None:
             merged.append(change)
         else:

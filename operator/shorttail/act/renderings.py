@@ -25,15 +25,23 @@ def kept(
     render: Callable[[Rules, str], Body], live: Deployment | None, helper_image: str
 ) -> tuple[Body, dict[str, str]]:
     """A pod template, and the annotations by which the next pass knows it."""
-
-    def digest(rules: Rules) -> str:
-        return names.digest(json.dumps(render(rules, "")))
-
-    # The first rules left no digest on a pool without warm-up.
-    unchanged = (r for r in reversed(Rules) if live and digest(r) == live.template)
-    rules = Rules.FIRST if live and live.template is None else next(unchanged, None)
+    digests = {rules: names.digest(json.dumps(render(rules, ""))) for rules in reversed(Rules)}
+    rules = _unchanged(live, digests) if live else None
     if rules and live and live.helper_image:
         helper_image = live.helper_image
     rules = rules or LATEST
-    annotations = {names.TEMPLATE_ANNOTATION: digest(rules), names.HELPER_ANNOTATION: helper_image}
+    annotations = {names.TEMPLATE_ANNOTATION: digests[rules], names.HELPER_ANNOTATION: helper_image}
+    if digests[rules] != digests[LATEST]:
+        annotations[names.LATEST_TEMPLATE_ANNOTATION] = digests[LATEST]
     return render(rules, helper_image), annotations
+
+
+def _unchanged(live: Deployment, digests: dict[Rules, str]) -> Rules | None:
+    """The rules that it was made with, unless its spec has changed."""
+    # Older rules may render an edit as no change, such as a second mount of a volume.
+    if live.latest_template and live.latest_template not in digests.values():
+        return None
+    # The first rules left no digest on a pool without warm-up.
+    if live.template is None:
+        return Rules.FIRST
+    return next((rules for rules, digest in digests.items() if digest == live.template), None)

@@ -47,8 +47,10 @@ def needed(
         if not (live and primary.port and target.port):
             continue
         name = names.read_service(owner.name, region)
-        copy = addresses.End(live, target.port)
-        ends = addresses.End(first, primary.port) if first else _alone(live, primary.port), copy
+        # With the primary's Service gone, the address keeps the ports that it has.
+        ported = first or view.get(kinds.SERVICE, name, Service)
+        ported = _with_ports(ported or replace(live, ports={}, port_names={}), spec)
+        ends = addresses.End(ported, primary.port), addresses.End(live, target.port)
         if by_name:
             yield addresses.alias(owner, name, live, settings.cluster_domain)
         elif only := indexes.region_read(target, region, spec, view):
@@ -76,9 +78,13 @@ def needed(
     yield from writes.leftovers(owner, kept, view)
 
 
-def _alone(copy: Service, port: int) -> addresses.End:
-    """Stands for a primary whose Service has been deleted."""
-    return addresses.End(replace(copy, ports={}, port_names={}), port)
+def _with_ports(service: Service, spec: VectorIndexSpec) -> Service:
+    apart = [port for port in stores.STORES[spec.engine].ports_apart if port not in service.ports]
+    return replace(
+        service,
+        ports=service.ports | {port: port for port in apart},
+        port_names=service.port_names | {port: f"port-{port}" for port in apart},
+    )
 
 
 def stateful_set(

@@ -1,7 +1,7 @@
 """For one index: where its replicas run, and which copy each region reads."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import Problem
 
@@ -72,6 +72,16 @@ def replica_regions(
     replaced = {region for copy in yours if copy.fresh for region in copy.regions}
     needed = {*wanted} - covered | {*(demand.kept & demand.running)} - replaced
     return sorted(region for region in needed if allowed is None or region in allowed)
+
+
+def earlier(copy: IndexCopy, standings: Mapping[str, Standing]) -> Standing:
+    """A copy keeps its standing when its Service starts or stops spanning regions."""
+    if copy.key in standings:
+        return standings[copy.key]
+    of_service = (s for key, s in standings.items() if key.partition("/")[0] == copy.service)
+    here = [s for s in of_service if not copy.regions or set(s.regions) & set(copy.regions)]
+    worst = min(here, key=lambda each: (each.usable, each.fresh), default=Standing())
+    return replace(worst, regions=tuple(sorted({r for each in here for r in each.regions})))
 
 
 def standing(copy: IndexCopy, was: Standing, settle_seconds: float, now: float) -> Standing:

@@ -121,7 +121,7 @@ def plan(
             ready=pool.ready,
             ready_since=was.steady_since(pool.ready, now),
         )
-        in_trouble = name in limits or name not in supply.home
+        in_trouble = name in limits or name not in supply.home or health.failures_unexplained
         plans.append(
             PoolPlan(
                 pool=pool,

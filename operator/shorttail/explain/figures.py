@@ -66,9 +66,10 @@ def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[
 
 def of_index(situation: IndexSituation, status: VectorIndexStatus) -> Iterator[Figure]:
     yield from of_conditions("VectorIndex", status.conditions)
-    for copy in situation.copies[1:]:
-        if copy.lag is not None:
-            yield metrics.COPY_LAG, (copy.key,), copy.lag
+    measured = [(copy.lag, copy.service) for copy in situation.copies[1:] if copy.lag is not None]
+    # A Service that spans regions has the worst of their lags.
+    for service, lag in {service: lag for lag, service in sorted(measured)}.items():
+        yield metrics.COPY_LAG, (service,), lag
 
 
 def of_conditions(kind: str, conditions: Sequence[Condition]) -> Iterator[Figure]:

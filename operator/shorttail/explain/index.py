@@ -26,6 +26,8 @@ class IndexSituation:
     copies: Sequence[IndexCopy]
     standings: Mapping[str, Standing]
     targets: Mapping[str, IndexCopy]
+    port: int | None
+    """Of the read addresses."""
     refused_regions: Collection[str]
     """Inference wants a replica there, and allowedRegions forbids it."""
     searches: Mapping[str | None, Samples]
@@ -49,7 +51,7 @@ def describe(
         for kind, finding in findings.items()
     ]
     lags = [copy.lag for copy in copies[1:] if copy.lag is not None]
-    unknown = any(copy.ready and copy.unproven for copy in copies)
+    unknown = any(copy.ready and (copy.unproven or copy.cut_off) for copy in copies)
     status = VectorIndexStatus(
         observed_generation=situation.generation,
         conditions=current,
@@ -64,12 +66,12 @@ def describe(
             ReadAddress(
                 region=region,
                 host=f"{names.read_service(situation.name, region)}.{situation.namespace}.svc",
-                port=primary.port,
+                port=situation.port,
                 leads_to=target.service,
                 retrieval=_p95(situation.searches.get(region)),
             )
             for region, target in situation.targets.items()
-            if primary.port
+            if situation.port
         ],
     )
     before = {address.region: address.leads_to for address in previous.read_addresses}

@@ -14,7 +14,7 @@ _CANNOT_SEE = {
 }
 _NOT_THE_DOOR = (
     " The front door's count is not used: most requests go round it, or its pods have an older"
-    " image, which any change to spec.frontDoor replaces."
+    " image, which a change to spec.frontDoor.podTemplate replaces."
 )
 
 

@@ -14,9 +14,9 @@ from shorttail.streams import Json
 
 COMPLETIONS = ("/v1/chat/completions", "/v1/completions")
 _HOUSEKEEPING = re.compile(
-    r".*(tokenize|/count_tokens|render|/cancel|/ping|/apply-template|/api/(show|pull|push|create|copy)"
-    r"|/v1/(files|batches)|/slots/.*|/v2/repository/.*|/lora-adapters|_lora_adapter|_profile|_cache"
-    r"|/sleep|/wake_up|/pause.*|/resume.*|/abort.*|/update_weight.*)/?"
+    r"(.*/((de)?tokenize|count_tokens|(de)?render|cancel|ping|apply-template|lora-adapters)"
+    r"|/api/(show|pull|push|create|copy)|/v1/(files|batches)|/slots/.*|/v2/repository/.*"
+    r"|(/v1)?/\w*(_lora_adapter|_profile|_cache|sleep|wake_up|pause|resume|abort|weight)\w*)/?"
 )
 """The engines' POST paths that run no model. Any other may, so it is counted."""
 

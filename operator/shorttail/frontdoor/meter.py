@@ -67,10 +67,12 @@ class Meter:
         whole = streams.parsed(bytes(self._whole)) or {}
         self._read(whole)
         events, ending = self._events, ending_of_status(answer.status, hosted=hosted)
-        # Only of a completion is it known how its stream must end.
-        cut |= kind is Kind.COMPLETION and answer.is_stream and not (events.failed or events.ended)
+        # Only of some APIs is it known how a stream must end.
+        must_end = (kind is Kind.COMPLETION and answer.is_stream) or events.has_last_event
+        cut |= must_end and not (events.failed or events.ended)
         if ending is Ending.ANSWERED and (cut or events.failed or streams.has_failed(whole)):
-            ending = Ending.CUT if self._chunks else Ending.FAILED
+            unserved = ending_of_status(events.status or 500, hosted=hosted)
+            ending = Ending.CUT if self._chunks else unserved
         self.count(ending)
         if ending is Ending.INVALID:
             return

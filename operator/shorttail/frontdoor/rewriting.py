@@ -1,6 +1,7 @@
 """What is changed in a request on its way to a pool: the model's name, and the answer's length."""
 
 import re
+from typing import Any
 
 from shorttail.api.frontdoor import DoorConfig, Upstream
 from shorttail.frontdoor.call import Call, Kind
@@ -9,6 +10,9 @@ from shorttail.streams import Json
 LENGTHS = ("max_tokens", "max_completion_tokens")
 _PLAIN_COMPLETION_TOKENS = 16
 _OVER_THE_CONTEXT = re.compile(rb"context (length|size|window)|max_model_len|is too large", re.I)
+_NO_SUCH_FIELD = re.compile(
+    rb"unsupported[ _]param|not supported|unknown|unrecogni[sz]ed|extra.(inputs|forbidden)", re.I
+)
 
 
 def rewritten(call: Call, config: DoorConfig, upstream: Upstream) -> Json:
@@ -27,9 +31,16 @@ def rewritten(call: Call, config: DoorConfig, upstream: Upstream) -> Json:
             given = [LENGTHS[bool(hosted and "messages" in body)]]
         # llama.cpp's own n_predict overrides the others, and to it -1 means no limit.
         for name in given + ["n_predict"] * ("n_predict" in body):
-            within = isinstance(body.get(name), int | float) and 0 <= body[name] <= cap
-            body[name] = body[name] if within else cap
+            body[name] = body[name] if _within(body.get(name), cap) else cap
     return body
+
+
+def _within(length: Any, cap: int) -> bool:
+    """Engines take a number in a string too."""
+    try:
+        return 0 <= float(length) <= cap
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def cap_was_added(asked: Json, sent: Json) -> bool:
@@ -45,6 +56,8 @@ def without_the_cap(sent: Json, complaint: bytes) -> Json | None:
 
 def length_field_wanted(sent: Json, complaint: bytes) -> str | None:
     """Some hosted models take only `max_tokens`, and some only `max_completion_tokens`."""
+    if not _NO_SUCH_FIELD.search(complaint):
+        return None
     refused = (name for name in LENGTHS if name in sent and name.encode() in complaint)
     return next((LENGTHS[1 - LENGTHS.index(name)] for name in refused), None)
 

@@ -43,7 +43,8 @@ async def relay(
     engine: aiohttp.ClientWebSocketResponse, request: web.BaseRequest, most_bytes: int
 ) -> web.WebSocketResponse:
     agreed = [engine.protocol] if engine.protocol else []
-    client = web.WebSocketResponse(protocols=agreed, max_msg_size=most_bytes)
+    # Answering the client's close at once would end this handler before the engine had the code.
+    client = web.WebSocketResponse(protocols=agreed, max_msg_size=most_bytes, autoclose=False)
     await client.prepare(request)
     await asyncio.gather(_carry(client, engine), _carry(engine, client))
     return client
@@ -57,4 +58,7 @@ async def _carry(source: Socket, sink: Socket) -> None:
         if message.type is WSMsgType.CLOSE:
             code = message.data or aiohttp.WSCloseCode.OK
             await sink.close(code=code, message=(message.extra or "").encode())
+            await source.close(code=code)
+        if message.type is WSMsgType.CLOSING:
+            return
     await sink.close(code=aiohttp.WSCloseCode.INTERNAL_ERROR)

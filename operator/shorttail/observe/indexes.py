@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shorttail.api import names
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
-from shorttail.api.vectorindex import Copy, Store, VectorIndexSpec
+from shorttail.api.vectorindex import Copy, Store, VectorIndexSpec, VectorIndexStatus
 from shorttail.decide.reads import Demand, IndexCopy
 from shorttail.kube import kinds
 from shorttail.observe import promql, services, stores
@@ -41,8 +41,10 @@ def lag_questions(spec: VectorIndexSpec, span: float, *, of_replicas: bool) -> L
         return None
     value, age = promql.highest(lag.names), promql.age(lag.names)
     metric = " or ".join(name.name for name in lag.names)
-    postgres = spec.engine is Store.PGVECTOR and not of_replicas
-    cut_off = promql.zero_unless(*stores.RECEIVING_UNLESS_PRIMARY) if postgres else None
+    stock = spec.engine is Store.PGVECTOR and not (
+        of_replicas or (spec.metrics and spec.metrics.lag)
+    )
+    cut_off = promql.zero_unless(*stores.RECEIVING_UNLESS_PRIMARY) if stock else None
     return LagQuestions(metric, value, age, lag.unit_seconds, 0.75 * span, cut_off)
 
 
@@ -94,14 +96,14 @@ def replica(index: str, region: str, spec: VectorIndexSpec, view: View) -> Index
     port = replica_port(spec, view)
     copy = _locate(Copy(service=name, port=port, region=region), spec, view)
     if not copy.ready:
-        pods = (pod for pod in view.group(kinds.POD, replica_pods(name), Pod) if not pod.leaving)
+        pods = [pod for pod in view.group(kinds.POD, replica_pods(name), Pod) if not pod.leaving]
         starting = Problem(
             Reason.SEEDING,
             f"It is starting, being seeded, or no copy of the primary. See the logs of {name}-0.",
         )
         problem = next((p.obstacle for p in pods if p.obstacle), starting)
         running = view.get(kinds.STATEFUL_SET, name, Deployment)
-        if running and not running.rolled_out:
+        if pods and running and not running.rolled_out:
             # Early releases of Kubernetes 1.35 wait for a broken pod instead of replacing it.
             outdated = f" Its template has changed. If {name}-0 is not replaced, delete that pod."
             problem = replace(problem, message=problem.message + outdated)
@@ -119,6 +121,18 @@ def port_of(copy: Copy, spec: VectorIndexSpec, view: View) -> int | None:
     if usual and service and usual not in service.ports:
         usual = services.port_leading_to(view, service, usual) or usual
     return copy.port or like_primary or usual or first
+
+
+def address_port(
+    spec: VectorIndexSpec, primary: IndexCopy, previous: VectorIndexStatus
+) -> int | None:
+    """The port that pods are told. Changing it restarts them, so an outage must not."""
+    told = next((address.port for address in previous.read_addresses), None)
+    if spec.primary.port or not (told and previous.primary_region):
+        return primary.port
+    lost = (Reason.SERVICE_NOT_FOUND, Reason.PORT_NOT_FOUND)
+    unknown = primary.problem is not None and primary.problem.reason in lost
+    return told if unknown or told == stores.STORES[spec.engine].port else primary.port
 
 
 def replica_port(spec: VectorIndexSpec, view: View) -> int | None:

@@ -81,7 +81,7 @@ class _Join:
         )
         self._activity = Activity(inquiry.policy, questions, self._figures, rates, self._ledger)
         self._index = index
-        self._sources: set[RequestSource | None] = set()
+        self._sources: defaultdict[RequestSource, float] = defaultdict(float)
         self._pods = [pod for site in sites for pod in site.pods]
         self._fresh = [pod.name for pod in self._pods if self._coverage.fresh(pod)]
         self._fresh += [promql.as_pod(site.pool.name) for site in sites if site.entrance]
@@ -98,7 +98,8 @@ class _Join:
         settled = [pod.name for pod in ready if pod.name in self._settled]
         searches, at_index = self._searches(site.pool.region, fresh)
         counts_requests = self._questions.door or Count.FINISHED in self._questions.counts
-        self._sources.add(self._ledger.source(fresh))
+        if source := self._ledger.source(fresh):
+            self._sources[source] += self._ledger.account(fresh).ended
         established = (p.name for p in ready if self._now - (p.ready_at or 0) >= self._span)
         return replace(
             site.pool,
@@ -146,7 +147,7 @@ class _Join:
             ),
             past_end_to_end=self._past(questions.end_to_end, period),
             past_seconds=max([*self._past_figure(Figure.OLDEST_SAMPLE), *kept], default=None),
-            source=next((s for s in reversed(RequestSource) if s in self._sources), None),
+            source=max(self._sources, key=self._sources.__getitem__, default=None),
             usual_prompt_tokens=load.mean(
                 sum(self._past_figure(Figure.PAST_PROMPT)), past_requests
             ),

@@ -96,7 +96,10 @@ class Objectives:
             for h in (engine.layouts if share else ())
         )
         unseen = Samples(tuple(scaled), left.scaled(share))
-        # However small their share, the late ones among them are not hidden.
-        late = engine.over(goal.threshold) / each - door.over(goal.threshold)
-        late = round(late - unseen.over(goal.threshold))
-        return Samples.joined([unseen, Samples.late(late, goal.threshold)])
+        # However small their share, the late ones among them are not hidden. For a model that
+        # embeds, the engine's durations have the clients that left in them too.
+        late = engine.over(goal.threshold) / each + left.abandoned
+        gone = door.untimed.abandoned if pooling else min(door.untimed.abandoned, left.abandoned)
+        counted = door.over(goal.threshold) + unseen.over(goal.threshold)
+        hidden = round(late - counted - gone - unseen.untimed.abandoned)
+        return Samples.joined([unseen, Samples.late(hidden, goal.threshold)])

@@ -9,14 +9,16 @@ from shorttail.observe.signals import ENDPOINT_LABELS, Http, Preset, Signal, nam
 
 _POOLING_PATHS = "(/v[12])?/(embed(dings)?|rerank|score|classify|pooling|encode)"
 _INFERENCE_PATHS = (
-    "/v1/((chat/)?completions(/batch)?|responses|messages|audio/.*)|/(cohere/v2|api)/chat"
-    f"|(/inference/v1|/api)?/generate|/invocations|{_POOLING_PATHS}"
+    "/v1/((chat/)?completions(/batch)?|responses|messages|audio/.*|decisions|systemone)"
+    "|/(cohere/v2|api)/chat|(/inference/v1|/api)?/generate|/generative_scoring|/invocations"
+    f"|{_POOLING_PATHS}"
 )
+_NO_PREFLIGHT = Matcher("method", "OPTIONS", "!=")
 _VLLM_RUNNING = Selector("vllm:num_requests_running")
 
 
 def _vllm_http(paths: str, *where: Matcher, split: str | None = None) -> Signal:
-    matchers = (Matcher("handler", paths, "=~"), *where)
+    matchers = (Matcher("handler", paths, "=~"), _NO_PREFLIGHT, *where)
     own = ("handler", "method", "status")
     name = Selector("http_requests_total", matchers, witness=_VLLM_RUNNING, first_use_labels=own)
     return Signal((replace(name, split=split),))
@@ -35,7 +37,7 @@ def _sglang_gauge(name: str) -> Signal:
 
 def _sglang_http(*where: Matcher, split: str | None = None) -> Signal:
     paths = (Matcher(label, _INFERENCE_PATHS, "=~") for label in ENDPOINT_LABELS)
-    found = (_sglang("http_responses_total", where=(path, *where)) for path in paths)
+    found = (_sglang("http_responses_total", where=(path, _NO_PREFLIGHT, *where)) for path in paths)
     return Signal(tuple(replace(n, split=split, beside=True) for f in found for n in f.names))
 
 

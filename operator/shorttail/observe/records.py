@@ -86,6 +86,7 @@ class Deployment(Record):
     other_writer: str | None
     claims: list[Body]
     """A StatefulSet's volume claim templates, which cannot be changed."""
+    latest_template: str | None = None
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
 
@@ -267,6 +268,7 @@ def _deployment(body: Body) -> Deployment:
         made_for=controller["name"] if controller.get("kind") == kinds.AI_DEPLOYMENT.name else None,
         tier=annotations.get(names.TIER_ANNOTATION),
         claims=body["spec"].get("volumeClaimTemplates", []),
+        latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
     )

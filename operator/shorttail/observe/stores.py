@@ -22,6 +22,8 @@ class StorePreset:
     readiness_port: int | None = None
     search_latency: Signal = Signal()
     lag: Signal = Signal()
+    ports_apart: tuple[int, ...] = ()
+    """Ports of its pods that its own chart puts in another Service."""
 
 
 _QDRANT_SEARCHES = tuple(
@@ -56,6 +58,7 @@ STORES = {
         ),
     ),
     Store.WEAVIATE: StorePreset(
+        ports_apart=(50051,),
         port=8080,
         readiness_port=8080,
         readiness_path="/v1/.well-known/ready",

@@ -68,7 +68,9 @@ class VectorIndexController:
 
         owner = Owner(self._key.namespace, resource.name, resource.uid, kinds.VECTOR_INDEX)
         settings = self._shared.settings
-        due = list(replicas.needed(owner, spec, settings, copies, regions, targets, view))
+        port = indexes.address_port(spec, copies[0], previous)
+        as_told = [replace(copies[0], port=port), *copies[1:]]
+        due = list(replicas.needed(owner, spec, settings, as_told, regions, targets, view))
         # One name that is taken must not stop the other regions' reads from moving.
         taken = {
             w.name: p for w in due if (p := pools.name_taken(resource, [(w.kind, w.name)], view))
@@ -87,6 +89,7 @@ class VectorIndexController:
             copies=copies,
             standings=standings,
             targets=targets,
+            port=port,
             refused_regions=refused,
             searches=self._searches(copies, targets),
             failure=failure,
@@ -138,7 +141,7 @@ class VectorIndexController:
         readings, namespace = self._shared.recent.readings, self._key.namespace
         measured = [indexes.with_lag(copy, lag, readings, namespace) for copy in copies]
         return measured, {
-            copy.key: reads.standing(copy, was.get(copy.key, Standing()), self._span, now)
+            copy.key: reads.standing(copy, reads.earlier(copy, was), self._span, now)
             for copy in measured
         }
 
