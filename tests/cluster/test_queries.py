@@ -143,6 +143,7 @@ def test_connections_pile_up_only_if_they_keep_coming(store, rate, piling):
 def test_sglang_under_either_spelling_and_either_label(store, prefix, label):
     path = {"endpoint": "http", label: "/v1/chat/completions"}
     store.counter(f"{prefix}http_responses_total", 5, status_code="500", **path)
+    store.gauge(f"{prefix}num_running_reqs", 0)
     for rank in ({}, {"pp_rank": "1"}, {"tp_rank": "1"}, {"dp_rank": "1"}):
         store.gauge(f"{prefix}num_queue_reqs", 3, **rank)
         store.gauge(f"{prefix}num_queue_reqs", 3, priority="1", **rank)

@@ -104,6 +104,7 @@ def test_an_upgrade_changes_no_pod_and_forgets_nothing(spare_ns, released):
             run(*helm, *upgrade, "-f", "-", stdin=values)
             check_the_upgrade(ns, before, stored)
         finally:
+            ns.kubectl("delete", "aid,vix", "--all")
             run(*helm, "uninstall", "shorttail")
 
 

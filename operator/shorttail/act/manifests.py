@@ -1,7 +1,7 @@
 """The objects that a resource owns. None of its own labels or annotations is copied to them."""
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -115,12 +115,17 @@ def disruption_budget(owner: Owner, pool: str) -> Body:
     }
 
 
-def service(owner: Owner, spec: AIDeploymentSpec, pool: str, former: Iterable[int] = ()) -> Body:
-    """`former` has ports that a route or a front door may still use. They lead to the same pods."""
-    labels, number = owner.pool_labels(pool), pods.port(spec.model)
+def service(
+    owner: Owner, spec: AIDeploymentSpec, pool: str, in_use: Mapping[int, str] | None = None
+) -> Body:
+    """`in_use` names the ports that traffic may be using, which all lead to the same pods.
+
+    They keep their names, as a renamed port has no endpoints for a moment.
+    """
+    labels, number, kept = owner.pool_labels(pool), pods.port(spec.model), dict(in_use or {})
     target = (spec.retrieval and spec.retrieval.port) or "http"
-    named = {"http": number} | {f"http-{old}": old for old in sorted(former) if old != number}
-    ports = [{"name": name, "port": port, "targetPort": target} for name, port in named.items()]
+    named = {number: f"http-{number}" if "http" in kept.values() else "http"} | kept
+    ports = [{"name": name, "port": port, "targetPort": target} for port, name in named.items()]
     return {"metadata": owner.metadata(pool, labels), "spec": {"selector": labels, "ports": ports}}
 
 

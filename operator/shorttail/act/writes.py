@@ -15,6 +15,7 @@ from shorttail.decide.plan import Plan
 from shorttail.decide.traffic import FALLBACK
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
+from shorttail.observe import services
 from shorttail.observe.cluster import View
 from shorttail.observe.peers import unreachable
 from shorttail.observe.pools import Layout, Site
@@ -88,8 +89,8 @@ def needed(
             body = manifests.deployment(
                 owner, tier, pool.pool, replicas, live, settings.helper_image, link
             )
-            former = _ports_in_use(owner, spec, site, settings, layout, view)
-            yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name, former))
+            in_use = _ports_in_use(owner, spec, site, settings, layout, view)
+            yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name, in_use))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if free(owner, kinds.DISRUPTION_BUDGET, name, view):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
@@ -98,8 +99,8 @@ def needed(
         if pool.eligible or (pool.replicas if site.rival else pool.pool.replicas):
             kept.add(name)
 
-    in_use = (s for s in layout.all_sites if s.pool.name in kept)
-    for name, region in {s.entrance.door: s.pool.region for s in in_use if s.entrance}.items():
+    staying = (s for s in layout.all_sites if s.pool.name in kept)
+    for name, region in {s.entrance.door: s.pool.region for s in staying if s.entrance}.items():
         kept.add(name)
         yield from _door(owner, spec, name, region, settings, layout, view)
 
@@ -137,15 +138,19 @@ def _door(
 
 def _ports_in_use(
     owner: Owner, spec: AIDeploymentSpec, site: Site, settings: Settings, layout: Layout, view: View
-) -> list[int]:
+) -> dict[int, str]:
     """After an edit of `model.port`, the old one stays until nothing is sent to it."""
-    service = view.get(kinds.SERVICE, site.pool.name, Service)
-    if service is None or (len(service.ports) == 1 and site.port == _wanted_port(spec, site)):
-        return []
+    service, wanted_port = (
+        view.get(kinds.SERVICE, site.pool.name, Service),
+        _wanted_port(spec, site),
+    )
+    ours = services.http_ports(service) if service else {}
+    if ours.keys() <= {wanted_port}:
+        return ours
     theirs = spec.routing.existing if spec.routing else None
     route = view.get(kinds.HTTP_ROUTE, theirs.name if theirs else owner.name, Route)
     listed = (ref for rule in (route.rules if route else ()) for ref in rule["backendRefs"])
-    routed = {ref.get("port") for ref in listed if ref.get("name") == service.name}
+    routed = {ref.get("port") for ref in listed if ref.get("name") == site.pool.name}
     settled = route is None or route.answered
     if site.entrance and (door := view.get(kinds.DEPLOYMENT, site.entrance.door, Deployment)):
         wanted = _door(owner, spec, door.name, site.pool.region, settings, layout, view)
@@ -153,7 +158,7 @@ def _ports_in_use(
         digests = [body["metadata"]["annotations"][names.TEMPLATE_ANNOTATION] for body in bodies]
         leaving = (p.leaving and not p.gone_at for p in view.group(kinds.POD, door.name, Pod))
         settled &= digests == [door.template] and door.rolled_out and not any(leaving)
-    return [port for port in service.ports if port in routed or not settled]
+    return {p: name for p, name in ours.items() if p in (wanted_port, *routed) or not settled}
 
 
 def _wanted_port(spec: AIDeploymentSpec, site: Site) -> int:

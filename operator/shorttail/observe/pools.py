@@ -177,8 +177,9 @@ def _site(
         endpoints = 0 if missing else len(services.ready_endpoints(view, service_name))
     if pool.managed:
         service = view.get(kinds.SERVICE, pool.name, Service)
-        named = service.port_names.items() if service else ()
-        port, missing = next((port for port, name in named if name == "http"), None), None
+        ports = services.http_ports(service) if service else {}
+        usable = (port for port in ports if services.port_is_ready(view, pool.name, ports[port]))
+        port, missing = next(usable, next(iter(ports), None)), None
     elif deployment is None:
         missing = Problem(
             Reason.DEPLOYMENT_NOT_FOUND,

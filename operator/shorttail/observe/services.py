@@ -34,6 +34,11 @@ def port_is_ready(view: View, service: str, port_name: str) -> bool:
     return any(each.ready and port_name in each.ports for each in slices)
 
 
+def http_ports(service: Service) -> dict[int, str]:
+    """Of a managed pool's Service: its present port, and then any that it had before."""
+    return {p: name for p, name in service.port_names.items() if name in ("http", f"http-{p}")}
+
+
 def pod_port(view: View, name: str, port: int) -> int | None:
     service = view.get(kinds.SERVICE, name, Service)
     slices = view.group(kinds.ENDPOINT_SLICE, name, Endpoints)
