@@ -111,6 +111,14 @@ def test_the_first_errors_of_a_pod_count_though_their_series_starts_above_zero(s
     assert store.ask(questions().counts[Count.RESPONSES]).parts[POD] == {"status=5xx": 40}
 
 
+def test_errors_that_the_windows_first_scrape_had_are_left_out_as_other_counters_are(store):
+    store.gauge(RUNNING, 0)
+    store.gauge("up", 1)
+    store.gauge("http_requests_total", 7 + 5 * (AGO < 30), since=110, status="5xx", **CHAT)
+    asked = questions(sla={"window": "110s"})
+    assert store.ask(asked.counts[Count.RESPONSES]).parts[POD] == {"status=5xx": 5}
+
+
 def test_history_is_arrivals_by_the_best_counter_and_a_door_is_not_added_to_its_pods(store):
     def arrivals(**changes):
         (found,) = store.raw(questions(**changes).arrivals)

@@ -148,6 +148,19 @@ def test_a_query_that_goes_unanswered_once_keeps_its_last_answer(replies, seen):
         assert asyncio.run(polled(url)) == seen
 
 
+def test_the_queries_of_a_pass_are_for_one_moment_on_prometheuss_clock():
+    seen = []
+
+    async def poll(url):
+        poller = Poller(Prometheus(PrometheusSettings(url=url)), 10, 3600)
+        poller.want(Key(kinds.AI_DEPLOYMENT, "a", "chat"), [QUERY, f"-{QUERY}"])
+        await poller.poll()
+
+    with secured.server(lambda r: seen.append(r.path) or reply(series(1000 + len(seen)))) as url:
+        asyncio.run(poll(url))
+    assert [parse_qs(urlsplit(path).query)["time"] for path in seen[1:]] == [["1000.750"]] * 2
+
+
 def test_an_answer_is_freed_without_waiting_for_the_collector():
     gc.collect()
     gc.disable()

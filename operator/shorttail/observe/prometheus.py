@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ from shorttail.observe import answers, promql
 from shorttail.observe.answers import Answer, ByMinute, Readings
 
 _CONCURRENT_QUERIES = 4
+_SCRAPE_SECONDS = 0.25
 _MINUTES_PER_QUERY = 2880
 _PARTIAL = re.compile(rb'"isPartial"\s*:\s*true')
 _NOTE = re.compile("PromQL (info|warning):")
@@ -63,20 +65,36 @@ class Prometheus:
         self._client.close()
 
     async def check(self) -> Problem | None:
-        answer = await self.ask("vector(1)", ())
-        return answer if isinstance(answer, Problem) else None
+        now = await self.now()
+        return now if isinstance(now, Problem) else None
 
-    async def read(self, wanted: Mapping[str, Collection[str]], *, in_turn: bool) -> Readings:
-        """Ask each query once, for all the namespaces that want it."""
-        asking = (self.ask(*item) for item in wanted.items())
+    async def now(self) -> float | Problem:
+        """By Prometheus's own clock, less the time that a scrape under way takes to be stored."""
+
+        def fetch() -> float:
+            result = self._client.custom_query("time() * vector(1)", self._params)
+            return next((float(sample[-1]) for sample in result), time.time()) - _SCRAPE_SECONDS
+
+        counters.QUERIES.labels("instant").inc()
+        return await self._call(fetch)
+
+    async def read(
+        self, wanted: Mapping[str, Collection[str]], at: float, *, in_turn: bool
+    ) -> Readings:
+        """Ask each query once, for all the namespaces that want it.
+
+        All are for one moment, as the account of requests subtracts one counter from another.
+        """
+        asking = (self.ask(*item, at) for item in wanted.items())
         results = [await each for each in asking] if in_turn else await asyncio.gather(*asking)
         return Readings(dict(zip(wanted, results, strict=True)))
 
-    async def ask(self, query: str, namespaces: Collection[str]) -> Answer:
+    async def ask(self, query: str, namespaces: Collection[str], at: float | None = None) -> Answer:
         text = promql.scoped(query, namespaces, self._matchers)
+        params = self._params | ({} if at is None else {"time": f"{at:.3f}"})
         counters.QUERIES.labels("instant").inc()
         return await self._call(
-            lambda: answers.parse(self._client.custom_query(text, self._params), namespaces)
+            lambda: answers.parse(self._client.custom_query(text, params), namespaces)
         )
 
     async def minutes(

@@ -231,9 +231,12 @@ def _exact_increase(series: Selector, witness: Selector, seconds: float) -> str:
     restarted = f"resets({witness}[{span}]) > 0"
     terms = [f"({series} and ignoring (le) {restarted})"]
     if own := ", ".join(series.first_use_labels):
-        # It was not there when the window began, though its target was up: all of it is new.
-        was_up = f"{Selector('up')} offset {span} == 1"
-        terms.append(f"({series} unless {series} offset {span} and ignoring ({own}) {was_up})")
+        # Its target was up, and the window's first scrape lacked it: all of it is new.
+        up = Selector("up")
+        scrapes = f"ignoring ({own}) group_left sum_over_time({up}[{span}])"
+        fewer = f"count_over_time({series}[{span}]) < {scrapes}"
+        was_up = f"ignoring ({own}) {up} offset {span} == 1"
+        terms.append(f"({series} unless {series} offset {span} and {was_up} and {fewer})")
     return " or ".join([*terms, f"({series} - min_over_time({series}[{span}]))"])
 
 

@@ -46,11 +46,12 @@ class Poller:
                 namespaces[query].add(key.namespace)
         started = time.monotonic()
         # One cheap query first, so that an outage costs one timeout and not one for each query.
-        self.problem = await self._prometheus.check()
-        if self.problem:
-            self._readings = Readings(dict.fromkeys(namespaces, self.problem))
+        now = await self._prometheus.now()
+        self.problem = now if isinstance(now, Problem) else None
+        if isinstance(now, Problem):
+            self._readings = Readings(dict.fromkeys(namespaces, now))
         else:
-            self._take(await self._prometheus.read(namespaces, in_turn=in_turn))
+            self._take(await self._prometheus.read(namespaces, now, in_turn=in_turn))
         self._read_at = started
 
     def _take(self, fresh: Readings) -> None:
