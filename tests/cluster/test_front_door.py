@@ -77,9 +77,9 @@ def test_hedges_and_easy_requests_cross_pools_and_removing_the_door_fails_no_req
         "easy": {"maxPromptCharacters": 3},
     }
     small = FALLBACK | {"name": "tiny", "maxTrafficPercent": 50, "args": ["--sim-cold-start=0s"]}
-    ns.apply(
-        resource("chat", regions=TWO_REGIONS, fallback=small, frontDoor=door, routing=ns.routing)
-    )
+    # With capacity left to be learned, the delay below could order replicas.
+    pools = {"model": {"capacity": {"requestsPerSecond": 50}}, "regions": TWO_REGIONS}
+    ns.apply(resource("chat", **pools, fallback=small, frontDoor=door, routing=ns.routing))
     ns.until_ready("chat", 2)
     eventually(lambda: ns.served_by({}) == {"chat-east", "chat-fallback-east"})
     (change,) = ns.get("httproute", "chat")["spec"]["rules"][0]["filters"]
@@ -93,7 +93,9 @@ def test_hedges_and_easy_requests_cross_pools_and_removing_the_door_fails_no_req
         ns.fault(ns.pods("chat-east")[0], delay="4s")
         eventually(lambda: any(result.served_by.startswith("chat-west") for result in load.results))
         ns.patch("chat", {"frontDoor": None, "fallback": None})
-        eventually(lambda: len(ns.get("pods")) == 2)
+        eventually(
+            lambda: len(ns.get("pods")) == 2, explain=lambda: ns.kubectl("get", "pods,aid").stdout
+        )
     assert not [result.error for result in load.results if result.error]
 
 
