@@ -99,6 +99,8 @@ def deployment(
                 "type": "RollingUpdate",
                 "rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1 - surge},
             },
+            # Gateways must have heard of a new pod before they hear that an old one is going.
+            "minReadySeconds": pods.ENDPOINT_REMOVAL_SECONDS,
             "progressDeadlineSeconds": pods.startup_seconds(spec.model) + NODE_AND_IMAGE_SECONDS,
             "template": template,
         },
