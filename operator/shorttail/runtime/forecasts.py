@@ -81,9 +81,9 @@ class Forecasts:
                 updated = minute
             rest = _TICK_SECONDS
             if credit > 0:
-                used, loading = time.process_time(), time.monotonic()
+                used, loading = _cpu_of_workers(), time.monotonic()
                 await self._load_a_batch(updated)
-                credit -= time.process_time() - used
+                credit -= _cpu_of_workers() - used
                 # As long again at rest, so that history never takes more than half of Prometheus.
                 rest = max(rest, min(20, time.monotonic() - loading))
             await asyncio.sleep(rest)
@@ -131,6 +131,11 @@ class Forecasts:
             await asyncio.to_thread(entry.take, {} if isinstance(found, Problem) else found)
             entry.busy, entry.loaded = False, True
             self._changed(entry.key)
+
+
+def _cpu_of_workers() -> float:
+    """History is decoded and fitted in threads. The event loop meanwhile does other work."""
+    return time.process_time() - time.thread_time()
 
 
 def _last_whole_minute() -> int:
