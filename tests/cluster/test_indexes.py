@@ -121,8 +121,9 @@ def test_a_primary_that_spans_regions_is_read_in_each_through_its_own_pods(ns):
     eventually(
         lambda: [leads_to(ns, r) for r in ("east", "west")] == [["store-east"], ["store-west"]]
     )
-    address = ns.read("services", "docs-read-west")["spec"]["clusterIP"]
-    assert httpx.get(f"http://{address}:8000/").is_success
+    address = eventually(lambda: ns.read("services", "docs-read-west").get("spec"))["clusterIP"]
+    with httpx.Client(transport=httpx.HTTPTransport(retries=6)) as client:
+        assert client.get(f"http://{address}:8000/").is_success
 
     ns.kubectl("delete", "deployment", "store-west")
     eventually(
