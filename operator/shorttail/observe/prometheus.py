@@ -44,8 +44,10 @@ class Prometheus:
         # Thanos can lose the warning that marks a partial answer, so it is asked to give none.
         usual = {"timeout": f"{self._timeout:g}", "partial_response": "false"}
         self._params = usual | settings.params
-        self._threads = ThreadPoolExecutor(_CONCURRENT_QUERIES, "prometheus")
+        self._threads = ThreadPoolExecutor(_CONCURRENT_QUERIES + 1, "prometheus")
         self._slots = asyncio.Semaphore(_CONCURRENT_QUERIES)
+        # History has a slot of its own, or each part of it would wait for a whole pass.
+        self._history_slot = asyncio.Semaphore(1)
         session = requests.Session()
         session.verify = str(settings.ca_file) if settings.ca_file else True
         if settings.cert_file:
@@ -111,14 +113,17 @@ class Prometheus:
 
         for at in range(0, len(span), _MINUTES_PER_QUERY):
             counters.QUERIES.labels("range").inc()
-            if problem := await self._call(partial(fetch, span[at : at + _MINUTES_PER_QUERY])):
+            part = partial(fetch, span[at : at + _MINUTES_PER_QUERY])
+            if problem := await self._call(part, self._history_slot):
                 return problem
         return found
 
-    async def _call(self, fetch: Callable[[], T]) -> T | Problem:
+    async def _call(
+        self, fetch: Callable[[], T], slots: asyncio.Semaphore | None = None
+    ) -> T | Problem:
         try:
             # The library's timeout is for each read; this one is for the whole answer.
-            async with self._slots, asyncio.timeout(self._timeout):
+            async with slots or self._slots, asyncio.timeout(self._timeout):
                 return await asyncio.get_running_loop().run_in_executor(self._threads, fetch)
         except _Unusable as error:
             return error.problem
