@@ -32,7 +32,8 @@ def test_the_fallback_takes_overflow_up_to_its_cap_and_headers_choose_a_model(ns
     ns.apply(resource("chat", model=model, fallback=small, routing=routing))
     ns.until_ready("chat")
     eventually(lambda: ns.served_by({"x-task": "easy"}, 2) == {"chat-fallback"})
-    assert ns.served_by({}, 2) == {"chat"}
+    # If the fallback was ready first, it has everything until the primary is.
+    eventually(lambda: ns.served_by({}, 2) == {"chat"})
     assert ns.get("httproute", "chat")["spec"]["rules"][0]["timeouts"] == {"request": "1m30s"}
 
     with ns.traffic(5) as load:
