@@ -89,7 +89,7 @@ def needed(
             body = manifests.deployment(
                 owner, tier, pool.pool, replicas, live, settings.helper_image, link
             )
-            in_use = _ports_in_use(owner, spec, site, settings, layout, view)
+            in_use = _ports_in_use(owner, spec, site, pods.port(tier.model), settings, layout, view)
             yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name, in_use))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if free(owner, kinds.DISRUPTION_BUDGET, name, view):
@@ -137,13 +137,16 @@ def _door(
 
 
 def _ports_in_use(
-    owner: Owner, spec: AIDeploymentSpec, site: Site, settings: Settings, layout: Layout, view: View
+    owner: Owner,
+    spec: AIDeploymentSpec,
+    site: Site,
+    wanted_port: int,
+    settings: Settings,
+    layout: Layout,
+    view: View,
 ) -> dict[int, str]:
     """After an edit of `model.port`, the old one stays until nothing is sent to it."""
-    service, wanted_port = (
-        view.get(kinds.SERVICE, site.pool.name, Service),
-        _wanted_port(spec, site),
-    )
+    service = view.get(kinds.SERVICE, site.pool.name, Service)
     ours = services.http_ports(service) if service else {}
     if ours.keys() <= {wanted_port}:
         return ours
@@ -159,10 +162,6 @@ def _ports_in_use(
         leaving = (p.leaving and not p.gone_at for p in view.group(kinds.POD, door.name, Pod))
         settled &= digests == [door.template] and door.rolled_out and not any(leaving)
     return {p: name for p, name in ours.items() if p in (wanted_port, *routed) or not settled}
-
-
-def _wanted_port(spec: AIDeploymentSpec, site: Site) -> int:
-    return pods.port(spec.fallback if spec.fallback and site.pool.fallback else spec.model)
 
 
 def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:

@@ -56,7 +56,7 @@ class Samples:
 
     layouts: tuple[Histogram, ...] = ()
     untimed: Untimed = Untimed()
-    """They are in no figure below until `with_misses` has put them in."""
+    """Counts and percentiles leave these requests out until `with_misses` adds them."""
 
     @classmethod
     def of(cls, histograms: Iterable[Histogram]) -> "Samples":

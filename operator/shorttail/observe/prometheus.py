@@ -71,7 +71,7 @@ class Prometheus:
         return now if isinstance(now, Problem) else None
 
     async def now(self) -> float | Problem:
-        """By Prometheus's own clock, less the time that a scrape under way takes to be stored."""
+        """The time on Prometheus's clock, set back so that a scrape under way has been stored."""
 
         def fetch() -> float:
             result = self._client.custom_query("time() * vector(1)", self._params)

@@ -52,7 +52,7 @@ def region_of(view: View, node_name: str | None) -> str | None:
 
 
 def regions_spanned(view: View, service: str) -> list[str]:
-    """Where its pods are. One that is not ready counts, as it may be at any moment."""
+    """The regions of a Service's pods. An unready pod counts, as it may turn ready soon."""
     slices = view.group(kinds.ENDPOINT_SLICE, service, Endpoints)
     found = {region_of(view, node) for endpoints in slices for node in endpoints.nodes}
     return sorted(filter(None, found))
