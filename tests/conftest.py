@@ -1,11 +1,21 @@
 import os
 
+import hypothesis
 import pytest
 
 from shorttail.sandbox import isolation
 
 # These have assertions of their own, which should explain themselves too.
 pytest.register_assert_rewrite("tests.support")
+
+# Property tests try the same few inputs on every run. With --hypothesis-profile=fuzz they try new
+# ones until they are stopped.
+_UNTIMED = {"deadline": None, "suppress_health_check": list(hypothesis.HealthCheck)}
+hypothesis.settings.register_profile("seeded", max_examples=50, derandomize=True, **_UNTIMED)
+hypothesis.settings.register_profile(
+    "fuzz", max_examples=10**9, derandomize=False, database=None, **_UNTIMED
+)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
