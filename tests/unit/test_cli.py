@@ -1,8 +1,11 @@
+import logging
+
 import pytest
 import yaml
 from typer.testing import CliRunner
 
 from shorttail.cli import app
+from shorttail.runtime import main
 from tests.support import secured
 from tests.support.cluster import ROOT
 
@@ -61,3 +64,24 @@ def test_the_operator_does_not_start_without_an_address_for_prometheus(arguments
 def test_crds_prints_what_the_repository_holds():
     files = [yaml.safe_load(path.read_text()) for path in sorted((ROOT / "crds").iterdir())]
     assert list(yaml.safe_load_all(CliRunner().invoke(app, ["crds"]).stdout)) == files
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [("a: 2025-02-30", "is not YAML"), ("a: " + "{a: " * 600, "is nested too deeply")],
+    ids=["no such date", "deep"],
+)
+def test_settings_that_cannot_be_read_are_named(tmp_path, text, complaint):
+    (path := tmp_path / "settings.yaml").write_text(text)
+    assert complaint in CliRunner().invoke(app, ["run", f"--config={path}"]).stderr
+
+
+def test_text_in_the_operators_log_stays_text(monkeypatch):
+    async def logs(*_):
+        logging.warning("refused: %s", "\x1b[2J\nINFO forged")
+
+    monkeypatch.setattr(main, "run", logs)
+    monkeypatch.setattr(logging, "captureWarnings", lambda _: None)
+    monkeypatch.setattr(logging, "root", logging.RootLogger(logging.INFO))
+    result = CliRunner().invoke(app, ["run", "--prometheus-url=http://127.0.0.1:1"])
+    assert result.stderr.endswith("WARNING refused: \\x1b[2J\n  INFO forged\n")

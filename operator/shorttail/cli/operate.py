@@ -1,6 +1,7 @@
 """`shorttail run` and `shorttail crds`."""
 
 import asyncio
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from shorttail.api import crds as definitions
 from shorttail.api.settings import Settings
 from shorttail.cli.errors import fail
+from shorttail.cli.terminal import PrintableLog
 
 
 def run(
@@ -30,6 +32,8 @@ def run(
 
     settings = read_settings(config, prometheus_url)
     main.log_to_stderr(settings)
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(PrintableLog(handler.formatter))
     try:
         asyncio.run(main.run(settings, health_port))
     except ApiError as error:
@@ -44,15 +48,19 @@ def crds() -> None:
 def read_settings(config: Path | None, prometheus_url: str | None) -> Settings:
     try:
         given = (yaml.safe_load(config.read_bytes()) if config else None) or {}
-        if not isinstance(given, dict) or not isinstance(given.get("prometheus") or {}, dict):
-            fail(f"{config} must be a mapping, with its Prometheus settings under prometheus")
-        prometheus = (given.get("prometheus") or {}) | (
-            {"url": prometheus_url} if prometheus_url else {}
-        )
-        if "url" not in prometheus:
-            fail("say where Prometheus is, with --prometheus-url or in the --config file")
-        return Settings.model_validate(given | {"prometheus": prometheus})
-    except yaml.YAMLError as error:
+    except RecursionError:
+        fail(f"{config} is nested too deeply")
+    # The library lets through whatever a constructor raises, as for the date 2025-02-30.
+    except (yaml.YAMLError, OSError, ValueError, LookupError, AttributeError) as error:
         fail(f"{config} is not YAML: {error}")
+    if not isinstance(given, dict) or not isinstance(given.get("prometheus") or {}, dict):
+        fail(f"{config} must be a mapping, with its Prometheus settings under prometheus")
+    prometheus = (given.get("prometheus") or {}) | (
+        {"url": prometheus_url} if prometheus_url else {}
+    )
+    if "url" not in prometheus:
+        fail("say where Prometheus is, with --prometheus-url or in the --config file")
+    try:
+        return Settings.model_validate(given | {"prometheus": prometheus})
     except ValidationError as invalid:
         fail("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors()))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -9,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from shorttail.cli.errors import fail
+from shorttail.cli.terminal import printable
 
 app = typer.Typer(help="A real cluster on this machine, with simulated GPUs.", no_args_is_help=True)
 
@@ -105,6 +107,7 @@ def demo(
     try:
         requests = traffic.from_trace(trace) if trace else traffic.generated()
         if isolation.STATE_VARIABLE in os.environ:
+            requests = replace(requests, description=printable(requests.description))
             story.tell(requests, real_vllm=engine is Engine.VLLM)
             return
     except (SandboxError, TableError) as error:
