@@ -6,15 +6,22 @@ from typing import Literal
 
 from shorttail.api import crds
 from shorttail.api.conditions import ConditionType, Reason
+from shorttail.api.fields import Model
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.rights import RIGHTS
+from shorttail.api.status import AIDeploymentStatus
+from shorttail.api.vectorindex import VectorIndexStatus
+from shorttail.cli import troubles
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe.records import condition
 
 _REVIEW = Kind("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
 _HEALTH_PORT = 8080
+_MODELS: dict[Kind, type[Model]] = {
+    kinds.AI_DEPLOYMENT: AIDeploymentStatus,
+    kinds.VECTOR_INDEX: VectorIndexStatus,
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ async def run_all(client: Client) -> AsyncIterator[Result]:
         ("Scraping", doctor.scraping),
         ("Gateway API", doctor.gateway),
         ("Regions", doctor.regions),
+        ("Resources", doctor.statuses),
     ):
         try:
             result = await check()
@@ -66,7 +74,7 @@ class _Doctor:
         except _NoOperator:
             return Result("FAIL", "It has no pod. Install the chart, or check its Deployment.")
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        if condition(pod, "Ready").get("status") != "True":
+        if not troubles.holds(pod, "Ready"):
             return Result("FAIL", f"It is not ready. See: kubectl logs -n {namespace} {name}")
         return Result("ok", f"Running as {namespace}/{name}.")
 
@@ -97,7 +105,7 @@ class _Doctor:
                     lacking.append(f"{verb} {resource}")
         if lacking:
             return Result(
-                "FAIL", f"It may not {', '.join(lacking[:6])}. helm upgrade restores its role."
+                "FAIL", f"It may not {', '.join(lacking)}. helm upgrade restores its role."
             )
         return Result("ok", "The operator may do all that it needs to.")
 
@@ -109,23 +117,26 @@ class _Doctor:
         return Result("ok", "The operator can query it.")
 
     async def scraping(self) -> Result:
-        found = {
-            _name(r): condition(r, ConditionType.METRICS_AVAILABLE) for r in await self._resources()
+        found, kind = await self._resources(), ConditionType.METRICS_AVAILABLE
+        blind = {
+            _name(resource): c
+            for resource in found
+            for c in troubles.conditions(resource)
+            if (c.type, c.status) == (kind, "False")
         }
-        blind = {name: c for name, c in found.items() if c.get("status") == "False"}
-        if any(c["reason"] == Reason.PROMETHEUS_UNREACHABLE for c in blind.values()):
+        if any(c.reason == Reason.PROMETHEUS_UNREACHABLE for c in blind.values()):
             return Result("note", "Not checked: Prometheus cannot be read.")
         if blind:
-            lines = (f"{name}: {c['message']}" for name, c in list(blind.items())[:5])
+            lines = (f"{name}: {c.message}" for name, c in list(blind.items())[:5])
             return Result("FAIL", "\n".join(lines))
-        if scraped := sum(c.get("status") == "True" for c in found.values()):
+        if scraped := sum(troubles.holds(resource, kind) for resource in found):
             return Result("ok", f"{scraped} of {len(found)} AIDeployments have fresh metrics.")
         return Result("note", "Not checked: no AIDeployment has a ready pod yet.")
 
     async def gateway(self) -> Result:
         needed = [_name(r) for r in await self._resources() if "routing" in r["spec"]]
         gateways = await self._all(kinds.GATEWAY)
-        if any(condition(g, "Programmed").get("status") == "True" for g in gateways):
+        if any(troubles.holds(g, "Programmed") for g in gateways):
             return Result("ok", "Installed, with a Gateway that is programmed.")
         problem = (
             "No Gateway is programmed. Check its controller."
@@ -148,6 +159,41 @@ class _Doctor:
         if unlabelled := sum(NODE_REGION_LABEL not in label for label in labels):
             return Result("note", f"{unlabelled} of {len(labels)} nodes have no region. Run: {fix}")
         return Result("ok", f"Nodes are in {', '.join(sorted(present))}.")
+
+    async def statuses(self) -> Result:
+        faults, notes, count = [], [], 0
+        for kind, model in _MODELS.items():
+            try:
+                found, limit = await self._visible(kind)
+            except ApiError as error:
+                if error.status == 403:
+                    notes.append(f"Not checked: {error}")
+                else:
+                    faults.append(f"{kind.plural} cannot be listed: {error}")
+                continue
+            notes += [limit] if limit else []
+            for resource in (r for r in found if "deletionTimestamp" not in r["metadata"]):
+                name, count = f"{kind.name} {_name(resource)}", count + 1
+                # Several conditions often give one reason and message.
+                wrong = dict.fromkeys(troubles.faults(resource, model))
+                faults += [f"{name}: {text}" for text in wrong]
+                noted = dict.fromkeys(troubles.remarks(resource, model))
+                notes += [f"{name}: {text}" for text in noted if text not in wrong]
+        if faults or notes:
+            lines = faults + [f"Note: {note}" for note in notes] if faults else notes
+            return Result("FAIL" if faults else "note", "\n".join(lines))
+        return Result("ok", f"{count} checked, and none reports a fault.")
+
+    async def _visible(self, kind: Kind) -> tuple[list[Body], str | None]:
+        """Those of the whole cluster or, for a user who may not list them, of their namespace."""
+        try:
+            return await self._all(kind), None
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        own = self._client.default_namespace
+        found = [item async for item in self._client.items(kind, own)]
+        return found, f"Only the {kind.plural} in {own} are checked: you may not list them all."
 
     async def _health(self) -> Body:
         metadata = (await self._operator_pod())["metadata"]

@@ -1,5 +1,6 @@
 """An AIDeployment's status, drawn for a terminal. It needs nothing but the resource itself."""
 
+import contextlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
@@ -21,6 +22,8 @@ from shorttail.api.status import (
     SlaStatus,
 )
 from shorttail.api.times import moment
+from shorttail.cli import troubles
+from shorttail.cli.terminal import indented, printable
 from shorttail.decide.policy import resolve
 from shorttail.explain.wording import subject
 from shorttail.kube.kinds import Body
@@ -37,6 +40,7 @@ _COLOURS = {
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 48
 _CHART_SECONDS = 3600
+_LONGEST_SCRAPE_SECONDS = 1e9
 
 
 def draw(resources: Sequence[Body]) -> RenderableType:
@@ -46,22 +50,36 @@ def draw(resources: Sequence[Body]) -> RenderableType:
 def as_data(resource: Body, with_queries: bool) -> dict[str, Any]:
     identity = {key: resource["metadata"][key] for key in ("namespace", "name")}
     data = identity | {"status": resource.get("status", {})}
-    return data | {"promql": dict(queries(resource))} if with_queries else data
+    if not with_queries:
+        return data
+    try:
+        return data | {"promql": dict(queries(resource))}
+    except ValueError as error:
+        return data | {"promql": {}, "promqlError": str(error)}
 
 
 def query_lines(resources: Sequence[Body]) -> Iterator[str]:
     for resource in resources:
-        for purpose, query in queries(resource):
-            yield f"# {resource['metadata']['name']}: {purpose}\n{query}\n"
+        name = resource["metadata"]["name"]
+        try:
+            for purpose, query in queries(resource):
+                yield f"# {printable(f'{name}: {purpose}')}\n{printable(query)}\n"
+        except ValueError as error:
+            yield printable(f"# {name}: the queries cannot be rebuilt: {error}") + "\n"
 
 
 def queries(resource: Body) -> Iterator[tuple[str, str]]:
-    """What the operator asks, for this namespace. It then keeps the series of the pools' pods."""
-    metrics = AIDeploymentStatus.readable(resource.get("status", {})).metrics
+    """What the operator asks, for this namespace. It then keeps the series of the pools' pods.
+
+    A spec or a scrape interval that cannot be read is a ValueError.
+    """
+    metrics = troubles.status_of(resource, AIDeploymentStatus).metrics
     if metrics is None:
         return
     spec = AIDeploymentSpec.model_validate(resource["spec"])
-    policy = resolve(spec, seconds(metrics.scrape_interval), UTC)
+    if not 0 < (interval := seconds(metrics.scrape_interval)) < _LONGEST_SCRAPE_SECONDS:
+        raise ValueError(f"{metrics.scrape_interval} is not a scrape interval")
+    policy = resolve(spec, interval, UTC)
     asked = questions.ask(spec, policy)
     stages = [f"stage {stage.name}" for stage in spec.sla.budget.stages] if spec.sla.budget else []
     sources = zip(
@@ -93,16 +111,20 @@ def chart(changes: Sequence[LatencyChange], now: float) -> Text:
         begins = first + column * step
         during = (change for start, end, change in spans if start < begins + step and end > begins)
         worst = max(during, key=lambda change: change.level or 0, default=changes[-1])
-        bar = "·" if worst.level is None else _BARS[min(7, max(0, round(4 * worst.level) - 1))]
+        bar = "·" if worst.level is None else _BARS[round(min(8, max(1, 4 * worst.level))) - 1]
         text.append(bar, f"not dim {_COLOURS[worst.state]}")
     return text.append(f" now, {_BARS[3]} is the target")
 
 
 def _resource(resource: Body) -> Iterator[RenderableType]:
-    status = AIDeploymentStatus.readable(resource.get("status", {}))
-    title = Text("{namespace}/{name}  ".format(**resource["metadata"]), "bold")
+    status = troubles.status_of(resource, AIDeploymentStatus)
+    damage = troubles.damage(resource, AIDeploymentStatus)
+    title = Text(printable("{namespace}/{name}  ".format(**resource["metadata"])), "bold")
     yield title + _state(status.sla.state) if status.sla else title
-    yield Text(status.summary or "It has no status yet. Run: shorttail doctor")
+    if status.summary or not damage:
+        yield Text(indented(status.summary or "It has no status yet. Run: shorttail doctor"))
+    if damage:
+        yield Text(printable(damage), "yellow")
     if status.observed_generation not in (None, resource["metadata"]["generation"]):
         yield Text("The operator has not seen the latest edit.", "yellow")
     if status.sla:
@@ -134,8 +156,15 @@ def _objectives(sla: SlaStatus) -> Iterator[RenderableType]:
             for o in sla.objectives
         ),
     )
-    if sla.recent:
-        yield Padding(chart(sla.recent, time.time()), (1, 0, 0, 2), expand=False)
+    if changes := list(_dated(sla.recent)):
+        yield Padding(chart(changes, time.time()), (1, 0, 0, 2), expand=False)
+
+
+def _dated(changes: Iterable[LatencyChange]) -> Iterator[LatencyChange]:
+    for change in changes:
+        with contextlib.suppress(ValueError, OverflowError):
+            moment(change.time)
+            yield change
 
 
 def _budget(budget: BudgetStatus) -> RenderableType:
@@ -215,10 +244,14 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Rendera
     def cell(value: object) -> Text:
         if value is None or value is False:
             return Text("-")
-        return value if isinstance(value, Text) else Text(str(value))
+        return value if isinstance(value, Text) else Text(indented(value, 0))
 
     table = Table(
-        *headings, box=None, show_header=bool(headings), header_style="dim", pad_edge=False
+        *map(printable, headings),
+        box=None,
+        show_header=bool(headings),
+        header_style="dim",
+        pad_edge=False,
     )
     for row in rows:
         table.add_row(*map(cell, row))

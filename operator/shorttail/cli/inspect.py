@@ -8,11 +8,12 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 from rich.live import Live
 from typer import Option
 
+from shorttail.cli import terminal
 from shorttail.cli.errors import fail
+from shorttail.cli.terminal import indented, printable
 
 if TYPE_CHECKING:
     from shorttail.kube.client import Client
@@ -44,7 +45,7 @@ def status(
     from shorttail.cli import drawing
     from shorttail.kube import kinds
 
-    console = Console(highlight=False, markup=False, emoji=False)
+    console = terminal.console()
 
     async def read(client: "Client") -> list["Body"]:
         where = None if everywhere else namespace or client.default_namespace
@@ -54,7 +55,7 @@ def status(
         if name and not found:
             fail(f"there is no AIDeployment {name} {place}")
         if not (found or watch):
-            typer.echo(f"No AIDeployments {place}.", err=True)
+            typer.echo(printable(f"No AIDeployments {place}."), err=True)
         return found
 
     def as_json(resources: list["Body"]) -> str:
@@ -92,14 +93,14 @@ def doctor(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
     """Check the installation, and say how to fix what is wrong."""
     from shorttail.cli import checks
 
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    console = terminal.console()
     styles = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
 
     async def examine(client: "Client") -> None:
         marks = set()
         async for result in checks.run_all(client):
             console.print(f"{result.mark:5}", style=styles[result.mark], end="")
-            console.print(f"{result.subject:14}{result.message}")
+            console.print(f"{result.subject:14}{indented(result.message, 19)}", soft_wrap=True)
             marks.add(result.mark)
         if marks == {"note"}:
             fail("nothing could be checked. It takes the right to list pods, nodes and CRDs")
@@ -138,7 +139,7 @@ def restore(
                     f"AIDeployment {name} would change them again. Delete it, or set mode: Observe"
                 )
         await client.patch(kinds.HTTP_ROUTE.path(where, route), operations)
-        typer.echo(f"HTTPRoute {route} has its original weights.")
+        typer.echo(f"HTTPRoute {printable(route)} has its original weights.")
 
     _connected(put_back, context, kubeconfig)
 
