@@ -1,11 +1,16 @@
+import itertools
 import json
+import os
 import random
+import re
+import tracemalloc
+from collections import Counter
 
 import pytest
 from typer.testing import CliRunner
 
 from shorttail.cli import app
-from shorttail.compare import CompareError, cases, summary
+from shorttail.compare import CompareError, cases, running, summary
 from shorttail.compare.running import Trial, has_record
 from tests.support import secured
 from tests.support.door import event
@@ -166,3 +171,107 @@ def test_probe_times_each_stage_and_only_the_last_on_a_reused_connection(tmp_pat
         "reused": ["first_byte", "total"],
     }
     assert "cannot be reached" in CliRunner().invoke(app, ["probe", url]).stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("9" * 5000, "too large a number, from line 2"),
+        ("[" * 200 + "]" * 200, "line 2, is nested over 200 deep"),
+    ],
+    ids=["huge", "deep"],
+)
+def test_a_value_that_cannot_be_sent_is_named(tmp_path, value, complaint):
+    with pytest.raises(CompareError, match=complaint):
+        cases.read(written(tmp_path, f'{LINES[0]}\n{{"prompt": "a", "seed": {value}}}'))
+
+
+def test_values_are_counted_before_they_are_parsed_and_not_within_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(cases, "MOST_VALUES", 3)
+    prompt = '\\"[{,' * 300
+    (case,) = cases.read(written(tmp_path, json.dumps({"prompt": prompt})))
+    assert case.body["messages"][0]["content"] == prompt
+    with pytest.raises(CompareError, match="limit of 3 JSON keys and values"):
+        cases.read(written(tmp_path, "[{}, {}, {}, oops"))
+
+
+def test_a_file_far_larger_than_memory_is_refused(tmp_path):
+    os.truncate(path := written(tmp_path, LINES[0]), 1 << 40)
+    with pytest.raises(CompareError, match="limit of 64 MiB"):
+        cases.read(path)
+
+
+def test_a_large_integer_is_sent_as_it_is_written(tmp_path):
+    (case,) = cases.read(written(tmp_path, f'{{"prompt": "a", "seed": {"9" * 400}}}'))
+    assert case.body["seed"] == 10**400 - 1
+
+
+def test_a_summary_holds_one_resample_at_a_time():
+    trials = [Trial(case, name, total=case + 1) for case in range(2000) for name in "ab"]
+    tracemalloc.start()
+    try:
+        report = summary.summarise(trials, ["a", "b"], 0)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert report["b"]["figures"]["total_p95"]["value"] == 1900
+    assert peak_bytes < 8 * 2000 * summary.RESAMPLES / 4
+
+
+def compared(tmp_path, answer, *options, requests=LINES[1]):
+    def reading(request):
+        request.rfile.read(int(request.headers["Content-Length"]))
+        return answer()
+
+    with secured.server(reading) as url:
+        arguments = ["compare", str(written(tmp_path, requests)), f"a={url}", f"b={url}", *options]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--repeat=1000"], "make 2,002,000. The limit is 2,000,000"),
+        (["--max-ratio=nan"], "Invalid value"),
+        (['--body={"seed": ' + "9" * 5000 + "}"], "--body for a has too large a number"),
+        (["--body=[1]"], "--body for a is not a JSON object"),
+    ],
+)
+def test_a_run_past_a_limit_is_refused_before_anything_is_sent(tmp_path, options, complaint):
+    result = compared(tmp_path, pytest.fail, *options, requests=LINES[1] * 1001)
+    assert (result.exit_code, complaint in result.stderr) == (2, True)
+
+
+def test_an_endpoints_error_is_shown_whole_and_as_text(tmp_path):
+    said = "\x1b[2J[/b] " + "The prompt is too long. " * 50 + "Shorten it."
+    printed = compared(tmp_path, lambda: (400, said)).stderr
+    assert said.replace("\x1b", r"\x1b") in printed
+    assert "\x1b" not in printed
+
+
+def test_an_error_of_many_pages_is_cut_between_sentences(tmp_path):
+    printed = compared(tmp_path, lambda: (500, "It went wrong here. " * 1000)).stderr
+    assert printed.endswith("wrong here. [The rest is left out.]\n")
+
+
+def test_errors_that_all_differ_are_counted_though_not_all_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "_MOST_ERROR_TEXTS", 1)
+    ids, options = itertools.count(), ("--repeat=3", "--format=json", "--concurrency=1")
+    report = json.loads(compared(tmp_path, lambda: (500, f"id {next(ids)}"), *options).stdout)
+    errors = sum((Counter(each["errors"]) for each in report["endpoints"].values()), Counter())
+    assert errors == {"status 500: id 0": 1, "status 500": 5}
+
+
+def test_odd_figures_and_text_in_an_answer_do_not_spoil_the_report(tmp_path):
+    usage = {"prompt_tokens": 7, "completion_tokens": 10**400}
+    last = json.dumps({"choices": [], "usage": usage, "service_tier": "\x1b[2J[/b]"})
+    stream = event(delta={"content": "a"}).decode() + f"data: {last}\n\ndata: [DONE]\n\n"
+    result = compared(tmp_path, lambda: (200, stream))
+    assert result.exit_code == 0
+    assert re.search(r"input tokens, mean +7.0 +7.0 *\noutput tokens, mean +- +-", result.stdout)
+    assert r"\x1b[2J[/b]" in result.stdout
+
+
+def test_an_answer_that_runs_on_is_a_failed_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "LARGEST_ANSWER_BYTES", 100)
+    assert "the answer is over the limit" in compared(tmp_path, lambda: (200, "a" * 101)).stderr

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
+from rich.table import Column, Table
 from typer import Argument, Option
 
-from shorttail import streams
 from shorttail.api.durations import spell
 from shorttail.cli.errors import fail
+from shorttail.cli.terminal import console, printable
 
 if TYPE_CHECKING:
     import httpx
@@ -33,6 +33,8 @@ class Format(StrEnum):
 
 Output = Annotated[Format, Option("--format")]
 _MISUSE = 2
+_LONGEST_WAIT_SECONDS = 1e9
+"""A socket raises OverflowError for a timeout that is much longer."""
 
 
 def _each(what: str) -> typer.models.OptionInfo:
@@ -69,6 +71,12 @@ def compare(
     except CompareError as error:
         fail(error, _MISUSE)
     total, errors = len(chosen) * len(endpoints) * repeat, Console(stderr=True)
+    if total > running.MOST_TRIALS:
+        fail(
+            f"{len(chosen):,} requests, to {len(endpoints)} endpoints with --repeat {repeat}, make"
+            f" {total:,}. The limit is {running.MOST_TRIALS:,}",
+            _MISUSE,
+        )
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(
         *columns, console=errors, transient=True, disable=not errors.is_terminal
@@ -97,7 +105,7 @@ def compare(
     if output is Format.JSON:
         typer.echo(json.dumps({"endpoints": report, "failures": problems}, indent=2))
     else:
-        _console().print(_comparison(report, len(chosen)))
+        console().print(_comparison(report, len(chosen)))
     if problems:
         fail("\n".join(problems))
 
@@ -117,7 +125,9 @@ def probe(
     times: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     statuses = set()
     try:
-        for kind, status, stages in probing.rounds(_url(url), count, timeout):
+        for kind, status, stages in probing.rounds(
+            _url(url), count, min(timeout, _LONGEST_WAIT_SECONDS)
+        ):
             statuses.add(status)
             for stage, seconds in (stages | {"total": sum(stages.values())}).items():
                 times[kind][stage].append(seconds)
@@ -137,7 +147,7 @@ def probe(
         table.add_row(
             kind, *(spell(stages[s]) if s in stages else "-" for s in (*probing.STAGES, "total"))
         )
-    _console().print(table)
+    console().print(table)
 
 
 def _url(text: str) -> "httpx.URL":
@@ -147,7 +157,7 @@ def _url(text: str) -> "httpx.URL":
 
     try:
         url = httpx.URL(text)
-    except httpx.InvalidURL as error:
+    except (httpx.InvalidURL, UnicodeError) as error:
         raise CompareError(f"{text} is not a URL: {error}") from error
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
         raise CompareError(f"{text} must be a URL that starts with http:// or https://")
@@ -155,7 +165,7 @@ def _url(text: str) -> "httpx.URL":
 
 
 def _endpoints(urls: list[str], *options: list[str] | None) -> list["Endpoint"]:
-    from shorttail.compare import CompareError
+    from shorttail.compare import CompareError, cases
     from shorttail.compare.running import Endpoint
 
     named = [
@@ -184,8 +194,7 @@ def _endpoints(urls: list[str], *options: list[str] | None) -> list["Endpoint"]:
         key = os.environ.get(variable, "").strip() if variable else None
         if variable and not (key and key.isascii() and key.isprintable()):
             raise CompareError(f"--key-env for {name} must name a variable that holds a key")
-        if (extra := streams.parsed((body or "{}").encode(errors="replace"))) is None:
-            raise CompareError(f"--body for {name} is not a JSON object")
+        extra = cases.addition(body or "{}", f"--body for {name}")
         found.append(Endpoint(name, str(_url(url)), model, key, extra))
     return found
 
@@ -217,7 +226,9 @@ def _comparison(report: "Report", cases: int) -> Table:
     for kind in ("input", "output", "cached"):
         means = (result["mean_tokens"].get(kind) for result in results)
         table.add_row(f"{kind} tokens, mean", *("-" if m is None else f"{m:.1f}" for m in means))
-    table.add_row("service tier", *(", ".join(r["service_tiers"]) or "-" for r in results))
+    table.add_row(
+        "service tier", *(printable(", ".join(r["service_tiers"])) or "-" for r in results)
+    )
     table.add_row(
         "as expected", *(f"{r['correct']}/{r['checked']}" if r["checked"] else "-" for r in results)
     )
@@ -226,8 +237,5 @@ def _comparison(report: "Report", cases: int) -> Table:
 
 
 def _table(headings: list[str], note: str) -> Table:
-    return Table(*headings, box=None, pad_edge=False, caption=note, caption_justify="left")
-
-
-def _console() -> Console:
-    return Console(highlight=False, markup=False, emoji=False)
+    columns = (Column(printable(heading), overflow="fold") for heading in headings)
+    return Table(*columns, box=None, pad_edge=False, caption=note, caption_justify="left")

@@ -3,14 +3,24 @@
 import asyncio
 import json
 import random
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import httpx
 
 from shorttail import completions, streams
 from shorttail.compare.cases import Case
+
+MOST_TRIALS = 2_000_000
+LARGEST_ANSWER_BYTES = 64 << 20
+_LONGEST_ERROR_BYTES = 2 << 10
+_LONGEST_TIER = 100
+_MOST_ERROR_TEXTS = 1000
+"""Each error's text may have an id of its own, and a long run could not keep them all."""
+_MOST_TOKENS = 1 << 53
+"""A larger count is nonsense, and may not fit in a float."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +63,9 @@ async def run(
     seed: int,
     finished: Callable[[Trial], None],
 ) -> list[Trial]:
-    chance, order = random.Random(seed), []
-    for _ in range(repeat):
-        # A request goes to all endpoints at about the same time, and each is as often the first.
-        for number in chance.sample(range(len(cases)), len(cases)):
-            order += [(number, each) for each in chance.sample(endpoints, len(endpoints))]
-    waiting, trials = iter(order), []
+    waiting, trials = _order(len(cases), endpoints, repeat, seed), []
+    total = len(cases) * len(endpoints) * repeat
+    errors: dict[str, str] = {}
 
     async def work(client: httpx.AsyncClient) -> None:
         async with client:
@@ -71,13 +78,27 @@ async def run(
                     trial.error = f"no whole answer in {timeout:g}s"
                 except httpx.HTTPError as error:
                     trial.error = str(error) or type(error).__name__
+                if trial.error:
+                    if len(errors) < _MOST_ERROR_TEXTS:
+                        errors.setdefault(trial.error, trial.error)
+                    trial.error = errors.get(trial.error) or trial.error.partition(":")[0]
                 finished(trial)
 
     # Making a client blocks the loop, so all are made before any request is timed.
-    tls, workers = httpx.create_ssl_context(), min(concurrency, len(order))
+    tls, workers = httpx.create_ssl_context(), min(concurrency, total)
     clients = [httpx.AsyncClient(timeout=None, verify=tls) for _ in range(workers)]
     await asyncio.gather(*map(work, clients))
     return trials
+
+
+def _order(
+    cases: int, endpoints: Sequence[Endpoint], repeat: int, seed: int
+) -> Iterator[tuple[int, Endpoint]]:
+    chance = random.Random(seed)
+    for _ in range(repeat):
+        # A request goes to all endpoints at about the same time, and each is as often the first.
+        for number in chance.sample(range(cases), cases):
+            yield from ((number, each) for each in chance.sample(endpoints, len(endpoints)))
 
 
 def has_record(text: str) -> bool:
@@ -96,20 +117,27 @@ async def _send(client: httpx.AsyncClient, endpoint: Endpoint, case: Case, trial
     body |= {"stream": True, "stream_options": {"include_usage": True}}
     headers = {"Content-Type": "application/json"}
     headers |= {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    events, text, chunks, last = streams.Events(), "", 0, 0.0
-    content, began = json.dumps(body), time.perf_counter()
+    events, text, chunks, last, received = streams.Events(), "", 0, 0.0, 0
+    content = json.dumps(body).encode()
+    # A large request is far larger as objects, and others are read while this one waits.
+    del body
+    began = time.perf_counter()
     async with client.stream(
         "POST", endpoint.completions_url, content=content, headers=headers
     ) as response:
         if not response.is_success:
-            said = " ".join((await response.aread()).decode(errors="replace").split())
-            trial.error = f"status {response.status_code}: {said[:200]}"
+            trial.error = f"status {response.status_code}: {await _complaint(response)}"
             return
         async for chunk in response.aiter_bytes():
             now = time.perf_counter() - began
+            if (received := received + len(chunk)) > LARGEST_ANSWER_BYTES:
+                trial.error = f"the answer is over the limit of {LARGEST_ANSWER_BYTES >> 20} MiB"
+                return
             for event in events.feed(chunk):
-                trial.usage = streams.usage_of(event) or trial.usage
-                trial.service_tier = event.get("service_tier") or trial.service_tier
+                counts = streams.usage_of(event).items()
+                trial.usage = {kind: n for kind, n in counts if n < _MOST_TOKENS} or trial.usage
+                if tier := event.get("service_tier"):
+                    trial.service_tier = sys.intern(str(tier)[:_LONGEST_TIER])
                 if streams.has_token(event):
                     trial.first_token, last, chunks = trial.first_token or now, now, chunks + 1
                     text += completions.text_of(event)
@@ -121,6 +149,18 @@ async def _send(client: httpx.AsyncClient, endpoint: Endpoint, case: Case, trial
         )
         return
     trial.total, tokens = time.perf_counter() - began, trial.usage.get("output", chunks)
-    if trial.first_token and last > trial.first_token:
+    if trial.first_token and last > trial.first_token and tokens > 1:
         trial.tokens_per_second = (tokens - 1) / (last - trial.first_token)
     trial.correct = case.accepts(text) if case.expected else None
+
+
+async def _complaint(response: httpx.Response) -> str:
+    """The body of an error or, if that goes on for pages, its first sentences."""
+    said = b""
+    async for chunk in response.aiter_bytes():
+        if len(said := said + chunk) > _LONGEST_ERROR_BYTES:
+            break
+    text = " ".join(said[:_LONGEST_ERROR_BYTES].decode(errors="replace").split())
+    if len(said) <= _LONGEST_ERROR_BYTES:
+        return text
+    return f"{''.join(text.rpartition('. ')[:2]) or text + ' '}[The rest is left out.]"

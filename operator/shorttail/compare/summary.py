@@ -3,8 +3,9 @@
 Whole requests are resampled, the same ones for every endpoint: repeats of one are not independent.
 """
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,11 @@ RESAMPLES = 1000
 
 Report = dict[str, Any]
 Floats = NDArray[np.float64]
+Counts = NDArray[np.int64]
 
 
 def summarise(trials: Sequence[Trial], endpoints: Sequence[str], seed: int) -> Report:
-    cases = 1 + max(trial.case for trial in trials)
-    draws = np.random.default_rng(seed).multinomial(cases, np.full(cases, 1 / cases), RESAMPLES)
-    # The first row is the sample as it was.
-    weights = np.vstack([np.ones(cases), draws])
+    percentiles = _percentiles(trials, endpoints, seed)
     report, baseline = {}, {}
     for name in endpoints:
         own = [trial for trial in trials if trial.endpoint == name]
@@ -32,7 +31,7 @@ def summarise(trials: Sequence[Trial], endpoints: Sequence[str], seed: int) -> R
         checked = [trial.correct for trial in good if trial.correct is not None]
         figures = {}
         for measure in MEASURES:
-            for percentile, values in _percentiles(good, measure, weights).items():
+            for percentile, values in percentiles.get((name, measure), {}).items():
                 key = f"{measure}_p{percentile}"
                 figures[key] = _interval(values)
                 if name == endpoints[0]:
@@ -50,7 +49,7 @@ def summarise(trials: Sequence[Trial], endpoints: Sequence[str], seed: int) -> R
                 for kind in ("input", "output", "cached")
                 if (counts := [trial.usage[kind] for trial in good if kind in trial.usage])
             },
-            "service_tiers": dict(Counter(str(t.service_tier) for t in good if t.service_tier)),
+            "service_tiers": dict(Counter(t.service_tier for t in good if t.service_tier)),
         }
     return report
 
@@ -72,17 +71,43 @@ def failures(report: Report, max_ratio: float | None, min_correct_percent: float
     return found
 
 
-def _percentiles(trials: Sequence[Trial], measure: str, weights: Floats) -> dict[int, Floats]:
-    ranked = sorted((v, t.case) for t in trials if (v := getattr(t, measure)) is not None)
-    if not ranked:
-        return {}
-    values, cases = (np.array(column) for column in zip(*ranked, strict=True))
-    found = {percentile: np.full(len(weights), np.nan) for percentile in PERCENTILES}
-    for row, counts in enumerate(weights):
-        within = counts[cases].cumsum()
-        for percentile in PERCENTILES if within[-1] else ():
-            found[percentile][row] = values[within.searchsorted(within[-1] * percentile / 100)]
+def _percentiles(
+    trials: Sequence[Trial], endpoints: Sequence[str], seed: int
+) -> dict[tuple[str, str], dict[int, Floats]]:
+    """By endpoint and measure, each percentile in every resample."""
+    series = {
+        (name, measure): ranked
+        for name in endpoints
+        for measure in MEASURES
+        if len((ranked := _ranked(trials, name, measure))[0])
+    }
+    found = {key: {p: np.full(1 + RESAMPLES, np.nan) for p in PERCENTILES} for key in series}
+    resamples = _resamples(1 + max(trial.case for trial in trials), seed) if series else ()
+    for row, counts in enumerate(resamples):
+        for key, (values, cases) in series.items():
+            within = counts[cases].cumsum()
+            for percentile in PERCENTILES if within[-1] else ():
+                rank = math.ceil(within[-1] * percentile / 100)
+                found[key][percentile][row] = values[within.searchsorted(rank)]
     return found
+
+
+def _ranked(trials: Sequence[Trial], endpoint: str, measure: str) -> tuple[Floats, Counts]:
+    """An endpoint's figures from the lowest up, and the request that each is for."""
+    good = (trial for trial in trials if trial.endpoint == endpoint and not trial.error)
+    measured = [trial for trial in good if getattr(trial, measure) is not None]
+    values = np.array([getattr(trial, measure) for trial in measured])
+    order = values.argsort()
+    return values[order], np.array([trial.case for trial in measured])[order]
+
+
+def _resamples(cases: int, seed: int) -> Iterator[Counts]:
+    """How often each request is drawn. One at a time, as all together would take 8 KB a request."""
+    chance, odds = np.random.default_rng(seed), np.full(cases, 1 / cases)
+    # The first is the sample as it was.
+    yield np.ones(cases, np.int64)
+    for _ in range(RESAMPLES):
+        yield chance.multinomial(cases, odds)
 
 
 def _interval(values: Floats) -> Report:
