@@ -1,13 +1,15 @@
 """Reading a streamed answer, in any of the APIs that engines offer."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
 
-_LINE_END = re.compile(rb"\r\n|\r|\n")
+LONGEST_EVENT = 1 << 20
+"""A longer one is passed over, so that a line with no end cannot fill the memory."""
+_SPLIT_BYTES = 1 << 16
+_MOST_TOKENS = 1 << 53
 _FIRST_EVENTS = ("response.created", "message_start")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 _FAILURES = ("error", "response.failed")
@@ -32,26 +34,41 @@ class Events:
         """It is of an API whose streams always end with one."""
         self.garbled = False
         """Some of it was no JSON object, so the events are not the whole answer."""
-        self._line = bytearray()
-        self._data: list[bytes] = []
-        self._after_return = False
+        self.unread = 0
+        """How many events were passed over for their length."""
+        self._line, self._data = bytearray(), bytearray()
+        self._after_return = self._skipping = False
 
-    def feed(self, chunk: bytes) -> Iterator[Json]:
-        if self._after_return:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_return = chunk.endswith(b"\r")
-        *lines, rest = _LINE_END.split(chunk)
-        for line in lines:
-            whole, self._line = bytes(self._line + line), bytearray()
-            if (event := self._read(whole)) is not None:
-                self.failed |= has_failed(event)
-                self.aborted |= was_aborted(event)
-                self.status = self.status or _status_of_error(event)
-                self.has_last_event |= event.get("type") in _FIRST_EVENTS
-                self.done |= event.get("type") in _LAST_EVENTS or event.get("done") is True
-                self.ended |= self.done or any(c.get("finish_reason") for c in choices(event))
-                yield event
-        self._line += rest
+    @property
+    def pending_bytes(self) -> int:
+        return len(self._line) + len(self._data)
+
+    def feed(self, chunk: bytes | bytearray) -> Iterator[Json]:
+        for start in range(0, len(chunk), _SPLIT_BYTES):
+            for line in self._lines(chunk[start : start + _SPLIT_BYTES]):
+                if (event := self._read(line)) is not None:
+                    self._note(event)
+                    yield event
+
+    def skip(self) -> None:
+        """Forgets the event that has begun, and passes over the rest of its line."""
+        self.unread += bool(self._data) or not self._line.startswith(b":")
+        self.garbled, self._skipping = True, bool(self._line)
+        self._line, self._data = bytearray(), bytearray()
+
+    def _lines(self, piece: bytes | bytearray) -> Iterator[bytes]:
+        ends_a_pair, self._after_return = self._after_return, piece.endswith(b"\r")
+        for part in (piece.removeprefix(b"\n") if ends_a_pair else piece).splitlines(keepends=True):
+            text = part.rstrip(b"\r\n")
+            if text and not self._skipping:
+                self._line += text
+                if self.pending_bytes > LONGEST_EVENT:
+                    self.skip()
+            if len(text) < len(part):
+                line, skipped = bytes(self._line), self._skipping
+                self._line, self._skipping = bytearray(), False
+                if not skipped:
+                    yield line
 
     def _read(self, line: bytes) -> Json | None:
         field, _, data = line.partition(b":")
@@ -65,18 +82,26 @@ class Events:
             # Nearly every event is one line, and some servers put no blank line after it.
             if not self._data and (event := parsed(data)) is not None:
                 return event
-            self._data.append(data)
+            self._data += data + b"\n"
         elif not line:
-            text, self._data = b"\n".join(self._data), []
-            event = parsed(text) if text.strip() else None
-            self.garbled |= event is None and bool(text.strip())
+            text, self._data = self._data.strip(), bytearray()
+            event = parsed(text) if text else None
+            self.garbled |= event is None and bool(text)
             return event
         elif field not in (b"", b"event", b"id", b"retry"):
             self.garbled = True
         return None
 
+    def _note(self, event: Json) -> None:
+        self.failed |= has_failed(event)
+        self.aborted |= was_aborted(event)
+        self.status = self.status or _status_of_error(event)
+        self.has_last_event |= event.get("type") in _FIRST_EVENTS
+        self.done |= event.get("type") in _LAST_EVENTS or event.get("done") is True
+        self.ended |= self.done or any(c.get("finish_reason") for c in choices(event))
 
-def parsed(text: bytes) -> Json | None:
+
+def parsed(text: bytes | bytearray) -> Json | None:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -149,4 +174,4 @@ def usage_of(answer: Json) -> dict[str, int]:
         "output": usage.get("completion_tokens", usage.get("output_tokens")),
         "cached": details.get("cached_tokens") if isinstance(details, dict) else None,
     }
-    return {kind: count for kind, count in counts.items() if isinstance(count, int) and count >= 0}
+    return {kind: n for kind, n in counts.items() if type(n) is int and 0 <= n < _MOST_TOKENS}
