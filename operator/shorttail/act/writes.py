@@ -145,7 +145,11 @@ def _ports_in_use(
     layout: Layout,
     view: View,
 ) -> dict[int, str]:
-    """After an edit of `model.port`, the old one stays until nothing is sent to it."""
+    """After an edit of `model.port`, the old one stays until nothing is sent to it.
+
+    It also outlasts the old pods. Old and new pods are in two EndpointSlices, and when a port goes
+    Kubernetes may swap the contents of the two, which leaves no ready endpoint for a moment.
+    """
     service = view.get(kinds.SERVICE, site.pool.name, Service)
     ours = services.http_ports(service) if service else {}
     if ours.keys() <= {wanted_port}:
@@ -154,14 +158,20 @@ def _ports_in_use(
     route = view.get(kinds.HTTP_ROUTE, theirs.name if theirs else owner.name, Route)
     listed = (ref for rule in (route.rules if route else ()) for ref in rule["backendRefs"])
     routed = {ref.get("port") for ref in listed if ref.get("name") == site.pool.name}
-    settled = route is None or route.answered
+    settled = (route is None or route.answered) and _rolled_out(site.pool.name, view)
     if site.entrance and (door := view.get(kinds.DEPLOYMENT, site.entrance.door, Deployment)):
         wanted = _door(owner, spec, door.name, site.pool.region, settings, layout, view)
         bodies = (w.body for w in wanted if isinstance(w, Apply) and w.kind is kinds.DEPLOYMENT)
         digests = [body["metadata"]["annotations"][names.TEMPLATE_ANNOTATION] for body in bodies]
-        leaving = (p.leaving and not p.gone_at for p in view.group(kinds.POD, door.name, Pod))
-        settled &= digests == [door.template] and door.rolled_out and not any(leaving)
+        settled &= digests == [door.template] and _rolled_out(door.name, view)
     return {p: name for p, name in ours.items() if p in (wanted_port, *routed) or not settled}
+
+
+def _rolled_out(name: str, view: View) -> bool:
+    """Whether a Deployment has no pod of an earlier template, not even one that is leaving."""
+    deployment = view.get(kinds.DEPLOYMENT, name, Deployment)
+    leaving = (pod.leaving and not pod.gone_at for pod in view.group(kinds.POD, name, Pod))
+    return (deployment is None or deployment.rolled_out) and not any(leaving)
 
 
 def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:
