@@ -7,7 +7,6 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from shorttail.api.frontdoor import Ending
 from tests.support.door import Engine, door, event, until
 
 pytestmark = pytest.mark.anyio
@@ -28,12 +27,8 @@ def answering(content, content_type="text/event-stream", status=200):
 
 
 async def endings(front, pool="big"):
-    def counted():
-        name = "shorttail_door_requests_total"
-        return {e: n for e in Ending if (n := front.metric(name, pool=pool, outcome=e))}
-
-    await until(counted)
-    return counted()
+    await until(lambda: front.endings(pool))
+    return front.endings(pool)
 
 
 def arrivals(front):

@@ -1,28 +1,21 @@
 import asyncio
 import json
 import logging
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import aiohttp
 import pytest
 from aiohttp import web
 
 from shorttail import completions
-from shorttail.frontdoor.stores import Answers, Entry
-from tests.conftest import unavailable
-from tests.support.door import Engine, door, event, free_port, until
+from shorttail.frontdoor.keys import particulars
+from shorttail.frontdoor.stores import Answers, Entry, Questions
+from tests.support.door import Engine, door, event, free_port, until, valkey
 
 pytestmark = pytest.mark.anyio
 SYSTEM = {"role": "system", "content": "Be brief."}
 QUESTION = {"role": "user", "content": "Hello"}
 RESET, REWORDED = "How do I reset my password?", "How can I reset my password?"
-
-
-def lookups(front, result):
-    return front.metric("shorttail_door_cache_lookups_total", result=result)
 
 
 @pytest.mark.parametrize("first", [False, True])
@@ -71,7 +64,7 @@ async def test_simultaneous_misses_share_one_call_even_if_the_first_client_leave
     async with door(engine, cache={}) as front:
         first = await front.post(stream=True)
         others = asyncio.gather(*(front.ask(stream=True) for _ in range(5)))
-        await until(lambda: lookups(front, "joined") == 5)
+        await until(lambda: front.lookups("joined") == 5)
         first.close()
         await until(lambda: front.metric("shorttail_door_cancellations_total", pool="big"))
         engine.middle.set()
@@ -93,7 +86,7 @@ async def test_an_answer_in_use_is_refreshed_before_it_expires_and_an_idle_one_l
         monkeypatch.setattr(time, "time", lambda: now + 150)
         assert await front.ask() == "big 2"
         monkeypatch.setattr(time, "time", lambda: now + 300)
-        assert (await front.ask(), lookups(front, "miss")) == ("big 3", 2)
+        assert (await front.ask(), front.lookups("miss")) == ("big 3", 2)
 
 
 async def test_listed_questions_are_warm_for_clients_with_that_key(tmp_path):
@@ -110,7 +103,7 @@ async def test_listed_questions_are_warm_for_clients_with_that_key(tmp_path):
             await front.ask(messages=[SYSTEM, QUESTION], headers={"Authorization": "Bearer key"})
             == "big 1"
         )
-        assert lookups(front, "miss") == 0
+        assert front.lookups("miss") == 0
 
 
 @pytest.mark.parametrize("prompts", [False, True])
@@ -140,21 +133,8 @@ async def test_a_question_close_to_an_example_goes_to_the_small_model():
 
 
 async def test_doors_share_through_valkey_and_its_loss_is_a_miss(tmp_path):
-    if not (program := Path(sys.executable).with_name("valkey-server")).exists():
-        unavailable("valkey-server is not installed. Run: make cluster")
     (tmp_path / "valkey").write_text("sesame")
     port, engine = free_port(), Engine("big")
-    command = [
-        program,
-        "--bind",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--requirepass",
-        "sesame",
-        "--save",
-        "",
-    ]
     cache = {
         "semantic": {},
         "valkey": {"url": f"valkey://127.0.0.1:{port}", "password": {"name": "k"}},
@@ -167,25 +147,21 @@ async def test_doors_share_through_valkey_and_its_loss_is_a_miss(tmp_path):
                 await asyncio.sleep(0.05)
         return answer
 
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as valkey:
-        try:
-            next(line for line in valkey.stdout if "Ready to accept" in line)
-            async with (
-                door(engine, secrets=tmp_path, cache=cache) as one,
-                door(Engine("away"), started=False, secrets=tmp_path, cache=cache) as other,
-            ):
-                await one.ask(RESET)
-                assert [await finds(other, each) for each in (REWORDED, RESET)] == ["big 1"] * 2
-                for upstream, more in (({"source": "newer"}, {}), ({}, {"maxOutputTokens": 1})):
-                    changed = Engine("changed"), upstream
-                    async with door(changed, secrets=tmp_path, cache=cache, **more) as third:
-                        assert await third.ask(RESET) == "changed 1"
-                valkey.kill()
-                valkey.wait()
-                assert await one.ask("Something new") == "big 2"
-                assert one.metric("shorttail_door_cache_errors_total")
-        finally:
-            valkey.kill()
+    with valkey(tmp_path, "--port", port, "--requirepass", "sesame") as server:
+        async with (
+            door(engine, secrets=tmp_path, cache=cache) as one,
+            door(Engine("away"), started=False, secrets=tmp_path, cache=cache) as other,
+        ):
+            await one.ask(RESET)
+            assert [await finds(other, each) for each in (REWORDED, RESET)] == ["big 1"] * 2
+            for upstream, more in (({"source": "newer"}, {}), ({}, {"maxOutputTokens": 1})):
+                changed = Engine("changed"), upstream
+                async with door(changed, secrets=tmp_path, cache=cache, **more) as third:
+                    assert await third.ask(RESET) == "changed 1"
+            server.kill()
+            server.wait()
+            assert await one.ask("Something new") == "big 2"
+            assert one.metric("shorttail_door_cache_errors_total")
 
 
 async def test_a_stream_without_token_counts_does_not_answer_a_request_that_needs_them():
@@ -220,7 +196,7 @@ async def test_the_cache_holds_no_more_than_its_setting():
     async with door(engine, cache={"memoryMiB": 1}) as front:
         for question in "aabba":
             await front.ask(question)
-        assert (lookups(front, "hit"), lookups(front, "miss")) == (2, 3)
+        assert (front.lookups("hit"), front.lookups("miss")) == (2, 3)
 
 
 async def test_the_embedding_model_is_the_one_that_is_named(tmp_path):
@@ -249,3 +225,59 @@ def test_tool_calls_survive_being_stored_and_replayed():
         "a": 1
     }
     assert completions.assembled(completions.streamed(whole, with_usage=True)) == whole
+
+
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        (
+            "5 mg",
+            ".5 mg",
+            "0.5 mg",
+            "5.5 mg",
+            "-5 mg",
+            "\u22125 mg",
+            "minus 5 mg",
+            "<5 mg",
+            ">5 mg",
+        ),
+        (
+            "5 mg",
+            "5 g",
+            "5mcg",
+            "5 \u00b5g",
+            "5 Mg",
+            "5 mg/kg",
+            "5 mg/dl",
+            "5 mg per lung",
+            "5%",
+            "5",
+        ),
+        ("5 mg", "5 mg a day", "5 mg a week", "5 mg daily", "five mg", "five grains", "5 drachms"),
+        ("\u00bd mg", "\u00bc mg", "half a mg", "1/2 mg", "1-2 mg", "1e-5 mg", "1e5 mg", "a mg"),
+        ("$5", "\u20ac5", "5$", "SEK 5", "NOK 5", "5'", '5"', "5 m", "5 m\u00b2", "5 m\u00b3"),
+        ("5\u00b0C", "5\u00b0F", "5 degrees C", "5 degrees F", "5 square rods", "5 square chains"),
+    ],
+)
+def test_quantities_that_differ_in_sign_point_or_unit_do_not_match(amounts):
+    found = {json.dumps(particulars(f"Is {amount} a safe dose?")) for amount in amounts}
+    assert len(found) == len(amounts)
+
+
+async def test_a_quantity_must_match_and_the_words_around_it_need_not():
+    asked = ("Is 5 mg a safe dose?", "Is .5 mg a safe dose?", "Would 5mg be a safe dosage")
+    async with door(Engine("big"), cache={"semantic": {"threshold": 0.5}}) as front:
+        assert [await front.ask(each) for each in asked] == ["big 1", "big 2", "big 1"]
+
+
+async def test_no_number_of_other_questions_pushes_out_a_warm_one(monkeypatch):
+    monkeypatch.setattr(Questions.__init__, "__defaults__", (2,))
+    engine = Engine("big")
+    cache = {"semantic": {}, "memoryMiB": 1, "warm": {"questions": [RESET]}}
+    async with door(engine, cache=cache) as front:
+        await until(lambda: engine.seen and not front.buffered)
+        choice = {"message": {"content": "x" * 400_000}, "finish_reason": "stop"}
+        engine.instead = lambda _: web.json_response({"choices": [choice]})
+        for other in ("Where is my parcel?", "Who are you?", "What is love?", "Is it raining?"):
+            await front.ask(other)
+        assert await front.ask(REWORDED) == "big 1"

@@ -8,7 +8,7 @@ from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from shorttail.api.names import EASY_HEADER, HEDGE_HEADER, HEDGE_POOLS_HEADER
-from tests.support.door import CHAT, Engine, door, event, free_port, until
+from tests.support.door import CHAT, Engine, door, event, free_port, until, upload
 
 pytestmark = pytest.mark.anyio
 FIRST_TOKEN = "gen_ai_server_time_to_first_token_seconds"
@@ -151,9 +151,9 @@ async def test_a_client_that_waits_for_leave_to_send_gets_it_and_broken_gzip_is_
 
 async def test_a_request_that_an_engine_hangs_up_on_is_not_held_and_sent_again_and_again():
     engine = Engine("big")
-    engine.instead = lambda request: request.transport.close() or web.Response()
+    engine.instead = hang_up
     async with door(engine, hold={}) as front:
-        assert (await front.ask(), len(engine.seen)) == (502, 2)
+        assert (await front.ask(), len(engine.seen)) == (502, 1)
 
 
 async def test_a_stream_that_stops_without_an_ending_counts_as_cut():
@@ -281,14 +281,14 @@ async def test_a_hedge_goes_only_where_the_route_allows_and_a_failed_one_does_no
 
 async def test_two_late_answers_do_not_close_a_quiet_pool_to_hedges():
     engine = Engine("standby")
-    async with door(engine, hedging={"after": "1ms"}) as front:
+    async with door(engine, hedging={"after": "1ms"}, hedgeKey="key") as front:
         engine.gate.clear()
         both = asyncio.gather(*(front.ask(stream=True) for _ in range(2)))
         await until(lambda: len(engine.seen) == 2)
         await asyncio.wait([both], timeout=0.05)
         engine.gate.set()
         await both
-        assert await front.ask(stream=True, headers={HEDGE_HEADER: "true"}) == "standby 3"
+        assert await front.ask(stream=True, headers={HEDGE_HEADER: "key"}) == "standby 3"
 
 
 async def test_spans_continue_the_clients_trace():
@@ -316,3 +316,104 @@ async def test_spans_continue_the_clients_trace():
     assert engine.seen[0][0].headers["traceparent"].split("-")[2] in [
         s.span_id.hex() for s in spans if s.name == "model"
     ]
+
+
+def hang_up(request):
+    request.transport.close()
+    return web.Response()
+
+
+@pytest.mark.parametrize("method", ["POST", "GET", "PUT", "DELETE"])
+async def test_a_request_that_a_replica_dies_of_on_a_fresh_connection_is_sent_once(method):
+    engine = Engine("big")
+    engine.instead = hang_up
+    async with door(engine) as front:
+        response = await front.client.request(method, front.url() + CHAT, json={})
+        assert (response.status, len(engine.seen)) == (502, 1)
+
+
+@pytest.mark.parametrize(("stale_seconds", "answer"), [(3600, "big 3"), (0, 502)])
+async def test_a_kept_connection_that_fails_at_once_is_taken_for_stale(
+    monkeypatch, stale_seconds, answer
+):
+    monkeypatch.setattr("shorttail.frontdoor.connections.STALE_SECONDS", stale_seconds)
+    monkeypatch.setattr("shorttail.frontdoor.pools.RENEW_SECONDS", 3600)
+    engine = Engine("big")
+
+    def once(request):
+        engine.instead = None
+        return hang_up(request)
+
+    async with door(engine) as front:
+        await front.ask()
+        engine.instead = once
+        assert await front.ask() == answer
+
+
+@pytest.mark.parametrize("value", [b"Jos\xe9", "Jos\u00e9".encode(), b"\xff\t\x80"])
+async def test_header_bytes_pass_unchanged_both_ways(value):
+    header, heard = b"X-Name: %s\r\n" % value, []
+
+    async def engine(reader, writer):
+        heard.append(await reader.readuntil(b"{}"))
+        writer.write(b"HTTP/1.1 200 OK\r\n%sContent-Length: 2\r\n\r\n{}" % header)
+        writer.close()
+
+    pool = Engine("big")
+    async with (
+        await asyncio.start_server(engine, "127.0.0.1", pool.port),
+        door(pool, started=False, cache={}) as front,
+    ):
+        reader = await front.send(upload(b"{}", header.rstrip()))
+        assert header in await reader.readuntil(b"\r\n\r\n")
+    assert header in heard[0]
+
+
+@pytest.mark.parametrize(
+    "headers", [{HEDGE_HEADER: "true"}, {HEDGE_HEADER: ""}, {"Upgrade": "websocket"}]
+)
+@pytest.mark.parametrize("key", [None, "secret"])
+async def test_no_header_of_a_clients_keeps_a_request_from_being_timed_and_cached(headers, key):
+    async with door(Engine("big"), hedging={"after": "1h"}, hedgeKey=key, cache={}) as front:
+        assert [await front.ask(stream=True, headers=headers) for _ in range(2)] == ["big 1"] * 2
+        await until(lambda: front.endings() == {"answered": 2})
+        assert front.metric(f"{FIRST_TOKEN}_count", pool="big") == 2
+
+
+@pytest.mark.parametrize("obstacle", [None, "full door", "full engine"])
+async def test_a_hedge_is_counted_only_where_its_client_is_whatever_comes_of_it(obstacle):
+    east, west = Engine("east"), Engine("west")
+    hedging = {"hedging": {"after": "1ms", "budgetPercent": 50}, "hedgeKey": "secret"}
+    async with (
+        door(west, maxRequests=1, **hedging) as other,
+        door((east, {"hedgeTo": {"west": other.url()}}), **hedging) as front,
+    ):
+        await front.ask(stream=True)
+        west.status = 429 if obstacle == "full engine" else 200
+        if obstacle == "full door":
+            west.gate.clear()
+            await other.send(upload(b"{}"))
+            await until(lambda: west.seen)
+        east.gate.clear()
+        asking = asyncio.ensure_future(front.ask(stream=True))
+        if obstacle:
+            sent, refused = (
+                "shorttail_door_upstream_requests_total",
+                "shorttail_door_refusals_total",
+            )
+            full = obstacle == "full door"
+            await until(
+                lambda: (
+                    other.metric(refused, code="pool_slow")
+                    if full
+                    else other.metric(sent, pool="west")
+                )
+            )
+            east.gate.set()
+        assert (await asking).startswith("east" if obstacle else "west")
+        await until(lambda: front.endings("east") == {"answered": 2})
+        assert other.endings("west") == {}
+        assert other.metric("shorttail_door_arrivals_total", pool="west") == (
+            obstacle == "full door"
+        )
+        assert not any(HEDGE_HEADER in request.headers for request, _ in west.seen)

@@ -4,14 +4,17 @@ import asyncio
 import json
 import os
 import socket
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+import subprocess
+import sys
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import aiohttp
 from aiohttp import web
 
-from shorttail.api.frontdoor import DoorConfig
+from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.frontdoor.server import serving
+from tests.conftest import unavailable
 
 CHAT = "/v1/chat/completions"
 # Below those that the kernel gives out, which it may give again before a server has bound one.
@@ -30,6 +33,26 @@ def event(**choice):
     return f"data: {json.dumps(chunk)}\n\n".encode()
 
 
+def upload(body=b"", *headers, length=None, path=CHAT):
+    """A request as bytes, whose `length` may promise more than its body has."""
+    lines = [b"POST %s HTTP/1.1" % path.encode(), b"Host: door", *headers]
+    return b"\r\n".join([*lines, b"Content-Length: %d" % (length or len(body)), b"", body])
+
+
+@contextmanager
+def valkey(directory, *options):
+    """A real server, which `options` give its port."""
+    if not (program := Path(sys.executable).with_name("valkey-server")).exists():
+        unavailable("valkey-server is not installed. Run: make cluster")
+    command = [program, "--bind", "127.0.0.1", "--save", "", *map(str, options)]
+    with subprocess.Popen(command, cwd=directory, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            next(line for line in server.stdout if "Ready to accept" in line)
+            yield server
+        finally:
+            server.kill()
+
+
 async def until(holds):
     """The limit only ends a test that has failed."""
     async with asyncio.timeout(20):
@@ -45,7 +68,7 @@ class Engine:
         self.gate, self.middle = asyncio.Event(), asyncio.Event()
         self.gate.set()
         self.middle.set()
-        self.instead = None
+        self.instead, self.waiting = None, 0
         self.status, self.cut, self.filler, self.written = 200, False, 0, 0
 
     async def start(self, stack):
@@ -57,7 +80,7 @@ class Engine:
         stack.push_async_callback(runner.cleanup)
 
     async def _handle(self, request):
-        body = await request.json() if request.can_read_body else {}
+        body = json.loads(await request.content.read() or b"{}")
         self.seen.append((request, body))
         try:
             return await self._answer(request, body, [self.name, f" {len(self.seen)}"])
@@ -65,11 +88,19 @@ class Engine:
             self.cancelled += 1
             raise
 
+    async def _at_the_gate(self):
+        self.waiting += 1
+        try:
+            await self.gate.wait()
+        finally:
+            self.waiting -= 1
+
     async def _answer(self, request, body, words):
         if self.instead:
-            return self.instead(request)
+            answer = self.instead(request)
+            return await answer if asyncio.iscoroutine(answer) else answer
         if self.status != 200 or not body.get("stream"):
-            await self.gate.wait()
+            await self._at_the_gate()
             choice = {
                 "index": 0,
                 "message": {"role": "assistant", "content": "".join(words)},
@@ -81,7 +112,7 @@ class Engine:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         await response.write(event(delta={"role": "assistant", "content": None}))
-        await self.gate.wait()
+        await self._at_the_gate()
         await response.write(event(delta={"content": words[0]}))
         await self.middle.wait()
         for _ in range(self.filler):
@@ -119,6 +150,27 @@ class Door:
         return "".join(
             c["delta"].get("content") or "" for line in lines for c in json.loads(line)["choices"]
         )
+
+    async def send(self, data):
+        """On a connection of its own, which takes little that is not read from it."""
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", next(iter(self._ports.values()))
+        )
+        # The writer is kept too, as collecting it would close the connection.
+        self.stack.callback(lambda: writer.transport.abort())
+        writer.write(data)
+        return reader
+
+    @property
+    def buffered(self):
+        return self.metric("shorttail_door_buffered_bytes")
+
+    def endings(self, pool="big"):
+        name = "shorttail_door_requests_total"
+        return {e: n for e in Ending if (n := self.metric(name, pool=pool, outcome=e))}
+
+    def lookups(self, result):
+        return self.metric("shorttail_door_cache_lookups_total", result=result)
 
     def metric(self, name, **labels):
         return self._metrics.registry.get_sample_value(name, labels) or 0

@@ -138,18 +138,25 @@ VALUES = st.recursive(
 )
 
 
+def mostly(usual, odd):
+    return st.integers(0, 7).flatmap(lambda throw: odd if throw == 7 else usual)
+
+
 def objects(**likely):
-    """With these fields, most often of the right type, and with any others."""
-    known = st.fixed_dictionaries({}, optional={k: v | VALUES for k, v in likely.items()})
-    return st.builds(lambda a, b: a | b, st.dictionaries(FIELDS, VALUES, max_size=1), known)
+    """Most often with just these fields, each of the right type."""
+    known = st.fixed_dictionaries({name: mostly(value, VALUES) for name, value in likely.items()})
+    others = st.dictionaries(FIELDS, VALUES, max_size=2)
+    return mostly(known, others | st.builds(dict.__or__, known, others))
 
 
-CALLS = objects(function=objects(name=st.just("f"), arguments=WORDS)).map({"index": 0}.__or__)
+INDEXES = st.integers(0, 1)
+CALLS = objects(index=INDEXES, id=WORDS, function=objects(name=WORDS, arguments=WORDS))
 DELTAS = objects(content=WORDS, tool_calls=st.lists(CALLS, max_size=2))
-CHOICES = objects(delta=DELTAS, message=DELTAS, finish_reason=st.just("stop"))
-EVENTS = st.builds(lambda *c: {"choices": list(c)}, CHOICES) | objects(
-    choices=st.lists(CHOICES, max_size=2), usage=objects(completion_tokens=st.integers())
-)
+ENDINGS = mostly(st.just("stop"), st.none())
+CHOICES = objects(index=INDEXES, delta=DELTAS, finish_reason=ENDINGS)
+USAGE = objects(completion_tokens=st.integers())
+EVENTS = objects(choices=st.lists(CHOICES, min_size=1, max_size=2), usage=USAGE)
+ANSWERS = objects(choices=st.lists(objects(message=DELTAS, finish_reason=ENDINGS), max_size=2))
 DATA = EVENTS.map(lambda body: b"data: %s\n\n" % json.dumps(body).encode())
 NOISE = st.binary(max_size=8) | st.sampled_from(
     [b"\r", b"\n", b"\r\n", b"data:", b"data", b":", b"{", b"}", b"error:", b"\xef\xbb\xbf", END]
@@ -176,7 +183,7 @@ def test_any_bytes_are_read_alike_however_they_are_cut(stream, cuts, longest):
         assert all(float(count) >= 0 for count in streams.usage_of(each).values())
 
 
-@given(STREAMS.map(lambda stream: assembled(stream + END)) | EVENTS)
+@given(STREAMS.map(lambda stream: assembled(stream + END)) | ANSWERS)
 def test_whatever_may_be_stored_is_replayed_with_the_same_text(answer):
     if whole := replayable(json.dumps(answer).encode()):
         events = Events()

@@ -1,8 +1,10 @@
 """A region's front door. Its configuration is all in its pod template, so it needs no rights."""
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from shorttail.act import pods, renderings
 from shorttail.act.manifests import Owner
@@ -61,6 +63,8 @@ def configuration(
         edges=edges,
         fallback_percent=small.max_traffic_percent if small else 0,
         drain_seconds=seconds(spec.model.drain or "2m"),
+        # No client can know the resource's UID, and it needs no Secret to be kept.
+        hedge_key=hashlib.sha256(owner.uid.encode()).hexdigest() if door.hedging else None,
     )
 
 
@@ -119,7 +123,11 @@ def _template(config: DoorConfig, image: str, rules: Rules) -> Body:
     ]
     embeds = bool((cache and cache.semantic) or (config.easy and config.easy.examples))
     mebibytes = 128 + 256 * embeds + (cache.memory_mebibytes if cache else 0)
-    later = {"upstreams": {"__all__": {"short_completions"}}} if rules is Rules.FIRST else None
+    later: dict[str, Any] | None = None
+    if rules is Rules.FIRST:
+        later = {"upstreams": {"__all__": {"short_completions"}}, "hedge_key": True}
+    else:
+        mebibytes += config.buffered_mebibytes
     text = config.model_dump_json(by_alias=True, exclude_none=True, exclude=later)
     container = {
         "name": "door",

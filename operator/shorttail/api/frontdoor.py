@@ -136,6 +136,9 @@ class Behaviour(Model):
     """A larger request is refused with 413."""
     max_requests: int = Field(2000, ge=1, le=50000)
     """Open requests in each pod. One more is refused with 429."""
+    buffer_mebibytes: Annotated[int, Field(ge=16, le=65536)] | None = Field(None, alias="bufferMiB")
+    """The most that each pod buffers for all its open requests, decoded JSON included. When left
+    out, the largest of 64, 16 times maxBodyMiB, and an eighth of maxRequests."""
     otlp_endpoint: WebAddress | None = None
     """An OTLP/HTTP collector, such as http://otel:4318, for spans of cache, queue and model."""
     embedding_model: Text = "Xenova/all-MiniLM-L6-v2"
@@ -145,6 +148,11 @@ class Behaviour(Model):
     hedging: Hedging | None = None
     hosted_fallback: Hosted | None = None
     hold: Hold | None = None
+
+    @property
+    def buffered_mebibytes(self) -> int:
+        derived = max(64, 16 * self.max_body_mebibytes, self.max_requests // 8)
+        return self.buffer_mebibytes or derived
 
 
 class FrontDoor(Behaviour):
@@ -187,3 +195,5 @@ class DoorConfig(Behaviour):
     """The SLA's targets, by metric."""
     fallback_percent: float = 0
     drain_seconds: float = 120
+    hedge_key: str | None = None
+    """By which the resource's front doors tell one another's hedges from clients' requests."""

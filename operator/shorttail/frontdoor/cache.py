@@ -2,20 +2,26 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from shorttail import completions, streams
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import ResponseCache
+from shorttail.api.sla import Metric
 from shorttail.frontdoor import keys
+from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.call import Answer, Call, Refusal
 from shorttail.frontdoor.flight import Flight
 from shorttail.frontdoor.keys import Keys
 from shorttail.frontdoor.metrics import Metrics
+from shorttail.frontdoor.racing import Race
 from shorttail.frontdoor.stores import Answers, Entry, Question, Questions
 from shorttail.frontdoor.tracing import Tracing
 
@@ -24,12 +30,13 @@ if TYPE_CHECKING:
     from shorttail.frontdoor.sharing import Shared
 
 RESULT_HEADER = "x-shorttail-cache"
-LARGEST_ANSWER = 1 << 20
 REFRESH_SHARE = 0.2
 """An answer that is asked for in this last part of its life is made afresh, in the background."""
 JOINING_SECONDS, REFRESH_SECONDS = 30, 120
 """So that one call that is stuck does not hold up a question for good."""
-_GOOD_ENDINGS = ("stop", "length", "tool_calls")
+PATIENCE_SHARE, PATIENCE_SECONDS = 0.5, 5
+"""One who joins a call waits for this share of its target, which leaves the rest for a call of its
+own. With no target, it waits for these seconds."""
 
 Fetch = Callable[[Call], Awaitable[Answer]]
 
@@ -44,8 +51,14 @@ class Cache:
         tracing: Tracing,
         embedder: "Embedder | None",
         shared: "Shared | None",
+        budget: Budget,
+        targets: Mapping[str, Sequence[float]],
     ) -> None:
-        self.questions = Questions()
+        width = embedder.width if embedder else 0
+        self.questions = Questions(width)
+        self._warm = Questions(width, len(settings.warm.questions) if settings.warm else 0)
+        """Kept apart, so that no number of other questions pushes them out."""
+        self._budget, self._targets = budget, targets
         self._settings, self._metrics, self._tracing = settings, metrics, tracing
         self._embedder, self._shared = embedder if settings.semantic else None, shared
         self._ttl = seconds(settings.ttl)
@@ -58,22 +71,30 @@ class Cache:
         if "no-store" in wishes:
             return self._marked(await fetch(call), "bypass")
         key, vector = keys.of(call, maker, self._settings.vary_headers), None
+        fresh = "no-cache" in wishes
         with self._tracing.span("cache"):
-            if "no-cache" not in wishes and (entry := _fit(await self._get(key.exact), call)):
+            if not fresh and (entry := _fit(await self._get(key.exact), call)):
                 if self._ageing(entry):
                     self._in_background(self._refresh(call, key, fetch))
-                return self._marked(_replayed(entry, call), "hit")
-            if not self._joinable(key, call):
+                return self._marked(self._replayed(entry, call), "hit")
+            if fresh or not self._joinable(key, call):
                 vector = await self._embed(call, key)
-            if "no-cache" not in wishes and (entry := await self._similar(call, key, vector)):
-                return self._marked(_replayed(entry, call), "semantic")
-        result = "joined" if self._joinable(key, call) else "miss"
-        return self._marked(await self._flight(call, key, vector, fetch).join(), result)
+            if not fresh and (entry := await self._similar(call, key, vector)):
+                return self._marked(self._replayed(entry, call), "semantic")
+        if fresh or not self._joinable(key, call):
+            return self._marked(await self._lead(call, key, vector, fetch), "miss")
+        return await self._join(call, key, fetch)
 
     async def keep_warm(self, calls: list[Call], maker: str, fetch: Fetch) -> None:
+        listed = [(call, keys.of(call, maker, self._settings.vary_headers)) for call in calls]
+        for call, key in listed:
+            self._answers.pinned.add(key.exact)
+            if self._embedder and key.scope and call.question:
+                vector = await asyncio.to_thread(self._embedder.embed, call.question)
+                if vector is not None:
+                    self._warm.add(Question(key.exact, key.scope, math.inf, vector, call.question))
         while True:
-            for call in calls:
-                key = keys.of(call, maker, self._settings.vary_headers)
+            for call, key in listed:
                 if not (entry := await self._get(key.exact)) or self._ageing(entry):
                     await self._refresh(call, key, fetch)
             await asyncio.sleep(min(10, self._ttl * REFRESH_SHARE / 2))
@@ -99,11 +120,12 @@ class Cache:
 
     async def _similar(self, call: Call, key: Keys, vector: "Vector | None") -> Entry | None:
         semantic = self._settings.semantic
-        if vector is None or not (
-            semantic and key.scope and (found := self.questions.nearest(key.scope, vector))
-        ):
+        if vector is None or not (semantic and key.scope):
             return None
-        score, other, text = found
+        nearest = (each.nearest(key.scope, vector) for each in (self._warm, self.questions))
+        if not (found := sorted(filter(None, nearest), reverse=True)):
+            return None
+        score, other, text = found[0]
         if semantic.log_nearest or semantic.log_prompts:
             facts = {"score": round(score, 4), "hit": score >= semantic.threshold}
             texts = {"question": call.question, "nearest": text} if semantic.log_prompts else {}
@@ -111,60 +133,98 @@ class Cache:
                 "Nearest match",
                 extra=facts | {"key": key.exact[:12], "nearestKey": other[:12]} | texts,
             )
-        return _fit(await self._get(other), call) if score >= semantic.threshold else None
+        for other in dict.fromkeys(name for score, name, _ in found if score >= semantic.threshold):
+            if (entry := _fit(await self._get(other), call)) and not _calls_a_tool(entry):
+                return entry
+        return None
+
+    def _patience(self, call: Call) -> float:
+        waits = (Metric.TIME_TO_FIRST_TOKEN,) * call.streaming + (Metric.END_TO_END,)
+        targets = [target for wait in waits for target in self._targets.get(wait, ())]
+        return PATIENCE_SHARE * min(targets) if targets else PATIENCE_SECONDS
 
     def _joinable(self, key: Keys, call: Call) -> Flight | None:
         flight = self._flights.get(_flight_key(key, call))
-        return flight if flight and time.monotonic() - flight.began < JOINING_SECONDS else None
+        if flight is None or time.monotonic() - flight.began >= JOINING_SECONDS:
+            return None
+        # Once a joiner has passed on a token, it is too late for a call of its own.
+        return flight if flight.silent_seconds < self._patience(call) else None
 
-    def _flight(self, call: Call, key: Keys, vector: "Vector | None", fetch: Fetch) -> Flight:
-        name = _flight_key(key, call)
+    async def _join(self, call: Call, key: Keys, fetch: Fetch) -> Answer:
+        async def shared() -> Answer:
+            flight = self._joinable(key, call)
+            return await (flight.join() if flight else own())
 
-        def landed(answer: Answer | None, content: bytes) -> None:
+        async def own() -> Answer:
+            return await self._lead(call, key, await self._embed(call, key), fetch)
+
+        self._metrics.cache.labels("joined").inc()
+        with Race(shared()) as race:
+            if await race.is_late(self._patience(call)):
+                race.add(own())
+            answer = await race.answer()
+        answer.headers[RESULT_HEADER] = "miss" if answer.pool else "joined"
+        return answer
+
+    async def _lead(self, call: Call, key: Keys, vector: "Vector | None", fetch: Fetch) -> Answer:
+        """Makes a call, which those who ask next will join."""
+        name, wants_usage = _flight_key(key, call), call.wants_usage
+        semantic, question = self._settings.semantic, None
+        if vector is not None and semantic and key.scope:
+            text = (call.question or "") * semantic.log_prompts
+            question = Question(key.exact, key.scope, 0, vector, text)
+
+        def landed(answer: Answer | None, content: bytearray) -> None:
             if self._flights.get(name) is flight:
                 del self._flights[name]
-            if answer and answer.status == 200 and len(content) <= 16 * LARGEST_ANSWER:
-                whole = (
-                    completions.assembled(content) if answer.is_stream else streams.parsed(content)
-                )
-                self._store(whole or {}, call, key, vector)
+            if not answer or answer.status != 200:
+                return
+            read = completions.assembled if answer.is_stream else completions.replayable
+            if whole := read(content):
+                # Null says that the engine was asked for it, and has none.
+                whole = {"usage": None} | whole if wants_usage else whole
+                self._store(key, json.dumps(whole).encode(), question)
 
-        self._flights[name] = flight = self._joinable(key, call) or Flight(fetch(call), landed)
-        return flight
+        flight = Flight(fetch(call), landed, self._budget.claim(), call.kept_bytes)
+        self._flights[name] = flight
+        return await flight.join()
 
-    def _store(self, whole: streams.Json, call: Call, key: Keys, vector: "Vector | None") -> None:
-        endings = [choice.get("finish_reason") for choice in streams.choices(whole)]
-        # Null says that the engine was asked for it, and has none.
-        whole = {"usage": None} | whole if call.wants_usage else whole
-        entry = Entry(json.dumps(whole).encode(), time.time() + self._ttl)
-        if (
-            not endings
-            or any(e not in _GOOD_ENDINGS for e in endings)
-            or len(entry.content) > LARGEST_ANSWER
-        ):
+    def _store(self, key: Keys, content: bytes, question: Question | None) -> None:
+        if not completions.replayable(content):
             return
-        self._answers.put(key.exact, entry)
-        question, semantic = None, self._settings.semantic
-        # A tool call acts on the very words that were asked.
-        if vector is not None and semantic and key.scope and "tool_calls" not in endings:
-            text = (call.question or "") * semantic.log_prompts
-            self.questions.add(
-                question := Question(key.exact, key.scope, entry.expires_at, vector, text)
-            )
+        self._answers.put(key.exact, entry := Entry(content, time.time() + self._ttl))
+        if question and not _calls_a_tool(entry):
+            self.questions.add(question := replace(question, expires_at=entry.expires_at))
+        else:
+            question = None
         if self._shared:
-            self._in_background(self._shared.put(key.exact, entry, question))
+            self._in_background(self._share(self._shared, key, entry, question))
+
+    async def _share(
+        self, shared: "Shared", key: Keys, entry: Entry, question: Question | None
+    ) -> None:
+        # The value is copied into a command, and that into the socket's buffer.
+        with contextlib.suppress(Refusal), self._budget.claim(4 * len(entry.content)):
+            await shared.put(key.exact, entry, question)
 
     async def _refresh(self, call: Call, key: Keys, fetch: Fetch) -> None:
-        if self._joinable(key, call):
-            return
-        with contextlib.suppress(Refusal, TimeoutError):
+        with contextlib.suppress(Refusal, TimeoutError), self._budget.claim(call.kept_bytes):
+            vector = None if self._joinable(key, call) else await self._embed(call, key)
+            if self._joinable(key, call):
+                return
             async with asyncio.timeout(REFRESH_SECONDS):
-                answer = await self._flight(call, key, await self._embed(call, key), fetch).join()
-                with contextlib.closing(answer):
+                with contextlib.closing(answer := await self._lead(call, key, vector, fetch)):
                     while await answer.next():
                         pass
             if answer.status != 200:
                 log.warning("Refreshing an answer failed with status %d", answer.status)
+
+    def _replayed(self, entry: Entry, call: Call) -> Answer:
+        kind, content = "application/json", entry.content
+        if call.streaming:
+            kind = "text/event-stream"
+            content = completions.streamed(json.loads(content), with_usage=call.wants_usage)
+        return Answer.of(kind, content, self._budget.claim(len(content)).release)
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         self._background.add(task := asyncio.create_task(work))
@@ -178,7 +238,8 @@ class Cache:
 
 def _flight_key(key: Keys, call: Call) -> tuple[str, str]:
     """Those who share an answer as it is made get the same bytes."""
-    return key.exact, json.dumps([call.streaming, (call.body or {}).get("stream_options")])
+    form = json.dumps([call.streaming, (call.body or {}).get("stream_options")])
+    return key.exact, hashlib.sha256(form.encode()).hexdigest()
 
 
 def _fit(entry: Entry | None, call: Call) -> Entry | None:
@@ -188,10 +249,7 @@ def _fit(entry: Entry | None, call: Call) -> Entry | None:
     )
 
 
-def _replayed(entry: Entry, call: Call) -> Answer:
-    if not call.streaming:
-        return Answer.of("application/json", entry.content)
-    return Answer.of(
-        "text/event-stream",
-        completions.streamed(json.loads(entry.content), with_usage=call.wants_usage),
-    )
+def _calls_a_tool(entry: Entry) -> bool:
+    """A tool call acts on the very words that were asked, so no other wording gets it."""
+    found = streams.choices(json.loads(entry.content))
+    return any(choice.get("finish_reason") == "tool_calls" for choice in found)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -53,7 +53,7 @@ class Kind(Enum):
 
 
 def is_websocket(request: web.BaseRequest) -> bool:
-    return request.headers.get("Upgrade", "").lower() == "websocket"
+    return request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket"
 
 
 class Refusal(Exception):
@@ -67,7 +67,10 @@ class Refusal(Exception):
         kind = "server_error" if retry else "invalid_request_error"
         error = {"message": self.message, "type": kind, "param": None, "code": self.code}
         headers = {"Retry-After": "1"} if retry else None
-        return web.json_response({"error": error}, status=self.status, headers=headers)
+        response = web.json_response({"error": error}, status=self.status, headers=headers)
+        if self.status == 408:
+            response.force_close()
+        return response
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +83,10 @@ class Call:
     body: Json | None = None
     """Set for inference that is asked for in JSON."""
     kind: Kind = Kind.COMPLETION
+    kept_bytes: int = 0
+    """The memory that it takes."""
+    working_bytes: int = 0
+    """What it takes besides, while it is rewritten and sent."""
 
     @property
     def streaming(self) -> bool:
@@ -107,7 +114,7 @@ class Call:
 
     def with_body(self, body: Json) -> "Call":
         raw = self.raw if body == self.body else json.dumps(body).encode()
-        return Call(self.method, self.target, self.headers, raw, body, self.kind)
+        return replace(self, raw=raw, body=body)
 
 
 @dataclass(slots=True)
@@ -123,6 +130,8 @@ class Answer:
     """The pool that is making it. None if it is made already, or for another request."""
     failed: bool = False
     """What has been read already ends in an error, or is cut."""
+    uncounted: list[str] = field(default_factory=list)
+    """The pool that made it, until one of those who share it has counted its tokens."""
 
     @property
     def is_stream(self) -> bool:
@@ -133,11 +142,11 @@ class Answer:
         return self.ahead.pop(0) if self.ahead else await self.read()
 
     @classmethod
-    def of(cls, content_type: str, content: bytes) -> "Answer":
+    def of(cls, content_type: str, content: bytes, close: Callable[[], None]) -> "Answer":
         async def nothing() -> bytes:
             return b""
 
-        return cls(200, CIMultiDict({"Content-Type": content_type}), nothing, ahead=[content])
+        return cls(200, CIMultiDict({"Content-Type": content_type}), nothing, close, [content])
 
 
 def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:

@@ -5,13 +5,55 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
+
+from shorttail.frontdoor.wire import PIECE_BYTES
 
 RENEW_SECONDS = 3
 """A connection stays with one pod. Reused for longer, it would starve new pods, and keep sending
 to one that is draining."""
 _CONNECT_SECONDS = 5
+STALE_SECONDS = 1
+"""A connection that was already closed fails within a round trip."""
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Sends a request again only if it met a kept connection that the pod had just closed."""
+
+    def __init__(self, resolver: aiohttp.ThreadedResolver) -> None:
+        super().__init__(limit=0, resolver=resolver)
+        self._used: WeakSet[object] = WeakSet()
+        self._on_kept: WeakSet[aiohttp.ClientRequest] = WeakSet()
+
+    async def connect(self, req: aiohttp.ClientRequest, *rest: Any, **named: Any) -> Connection:
+        connection = await super().connect(req, *rest, **named)
+        if connection.protocol in self._used:
+            self._on_kept.add(req)
+        self._used.add(connection.protocol)
+        return connection
+
+    async def send(
+        self, request: aiohttp.ClientRequest, attempt: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        began = time.monotonic()
+        try:
+            try:
+                return await attempt(request)
+            except aiohttp.ClientConnectorError:
+                pass  # Nothing was sent, and the Service may lead to another pod.
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                if request not in self._on_kept or time.monotonic() - began > STALE_SECONDS:
+                    raise
+            return await attempt(request)
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+            # After either of these, aiohttp would itself repeat a GET, a PUT or a DELETE.
+            raise aiohttp.ClientConnectionError from error
 
 
 class Connections:
@@ -45,8 +87,11 @@ class Connections:
             task.add_done_callback(self._closing.discard)
 
     def _open(self) -> aiohttp.ClientSession:
+        connector = _Connector(self._resolver)
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, resolver=self._resolver),
+            connector=connector,
+            middlewares=[connector.send],
+            read_bufsize=PIECE_BYTES // 4,
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             # One client's cookies must not become another's.
             cookie_jar=aiohttp.DummyCookieJar(),

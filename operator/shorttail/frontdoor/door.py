@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import hashlib
+import hmac
+import re
 import time
 from functools import partial
 
@@ -10,15 +13,18 @@ from aiohttp import web
 from shorttail import streams
 from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.api.names import HEDGE_HEADER
-from shorttail.frontdoor import websockets
+from shorttail.frontdoor import sizes, websockets
 from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end, is_websocket
+from shorttail.frontdoor.clients import Clients, Visit
 from shorttail.frontdoor.easy import Triage
 from shorttail.frontdoor.hedging import Hedger
 from shorttail.frontdoor.meter import Meter, ending_of_status
 from shorttail.frontdoor.metrics import Metrics
 from shorttail.frontdoor.pools import Pool
 from shorttail.frontdoor.tracing import Tracing
+
+_OPENS_AN_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 
 
 class Door:
@@ -30,61 +36,88 @@ class Door:
         tracing: Tracing,
         cache: Cache | None,
         triage: Triage | None,
+        clients: Clients,
     ) -> None:
         self._config, self._metrics, self._tracing = config, metrics, tracing
-        self._cache, self._triage = cache, triage
+        self._cache, self._triage, self._clients = cache, triage, clients
         self.primary = next((pool for pool in pools if not pool.upstream.fallback), None)
         self._small = next((pool for pool in pools if pool.upstream.fallback), None)
         hedged = (pool for pool in pools if not pool.upstream.fallback)
-        self.hedgers = {p: Hedger(p, config.hedging, metrics) for p in hedged if config.hedging}
-        self._open = 0
+        self._hedge_key = key = config.hedge_key or hashlib.sha256(config.name.encode()).hexdigest()
+        self.hedgers = {
+            p: Hedger(p, config.hedging, key, metrics) for p in hedged if config.hedging
+        }
 
     async def handle(self, pool: Pool, request: web.BaseRequest) -> web.StreamResponse:
-        began, kind, self._open = time.monotonic(), Kind.of(request), self._open + 1
+        began, kind, hedge = time.monotonic(), Kind.of(request), self._is_hedge(request)
+        # A hedge is counted by the front door that the client reached.
+        counted, metered = kind is not Kind.OTHER and not hedge, False
         try:
             # A hosted API's key is for completions, and not for its files or its billing.
             if pool.upstream.hosted and kind is not Kind.COMPLETION:
                 if self.primary is None:
                     raise Refusal(404, "not_found", "The hosted fallback takes only completions.")
                 pool = self.primary
-            if self._open > self._config.max_requests:
-                full = Refusal(429, "queue_full", "The front door has too many open requests.")
-                if kind is not Kind.OTHER:
-                    self._metrics.arrivals.labels(pool.name).inc()
-                    Meter(self._metrics, pool.name, began).refused(full)
-                raise full
-            if is_websocket(request):
-                return await self._session(pool, request, began)
-            call = await self._read(request, kind)
-            with self._tracing.request(call.headers):
-                if kind is Kind.OTHER:
-                    return (await _relay(await pool.ask(call), request, None))[0]
-                return await self._infer(pool, call, request, began)
+            with self._clients.admitted(request) as visit:
+                if is_websocket(request):
+                    metered = True
+                    return await self._session(pool, visit, began)
+                call = await self._read(visit, kind)
+                with self._tracing.request(call.headers):
+                    if metered := counted:
+                        return await self._infer(pool, call, visit, began)
+                    hedger = self._hedger(pool, call)
+                    answer = await (hedger.ask(call, second_try=True) if hedger else pool.ask(call))
+                    return (await self._relay(answer, visit, None))[0]
         except Refusal as refusal:
-            self._metrics.refused.labels(refusal.code).inc()
+            if counted and not metered and refusal.status == 429:
+                self._metrics.arrivals.labels(pool.name).inc()
+                Meter(self._metrics, pool.name, began).refused(refusal)
+            # To the front door that hedged, a full pool and a slow one are alike.
+            full = hedge and refusal.status == 429
+            self._metrics.refused.labels("pool_slow" if full else refusal.code).inc()
             return refusal.response()
-        finally:
-            self._open -= 1
 
-    async def _read(self, request: web.BaseRequest, kind: Kind) -> Call:
-        raw = await _body(request, self._config.max_body_mebibytes)
-        headers, body = end_to_end(request.headers), None
+    def _is_hedge(self, request: web.BaseRequest) -> bool:
+        """A team's own route lets any client send the header, so only its value is proof."""
+        given = request.headers.get(HEDGE_HEADER, "").encode(errors="replace")
+        return bool(self.hedgers) and hmac.compare_digest(given, self._hedge_key.encode())
+
+    async def _read(self, visit: Visit, kind: Kind) -> Call:
+        request, raw = visit.request, await visit.body(self._config.max_body_mebibytes)
+        headers, body, size = end_to_end(request.headers), None, sizes.Size(0, len(raw))
         headers.popall("Content-Encoding", None)  # The server has undone it.
+        headers.popall(HEDGE_HEADER, None)
         if kind is not Kind.OTHER:
             headers.popall("Accept-Encoding", None)  # The answer is read on its way.
-            body = streams.parsed(raw)
+            body, size = self._decoded(raw, visit, kind) or (body, size)
         if kind is Kind.COMPLETION:
             if body is None:
                 raise Refusal(400, "invalid_json", "The request's body must be a JSON object.")
             headers["Content-Type"] = "application/json"
-        return Call(request.method, request.rel_url.raw_path_qs, headers, raw, body, kind)
+        visit.keep(kept := len(raw) + size.decoded)
+        target = request.rel_url.raw_path_qs
+        return Call(request.method, target, headers, raw, body, kind, kept, size.working)
+
+    def _decoded(
+        self, raw: bytes, visit: Visit, kind: Kind
+    ) -> tuple[streams.Json, sizes.Size] | None:
+        """Other APIs than completions take audio too, and what cannot be decoded is passed on."""
+        if kind is not Kind.COMPLETION and not _OPENS_AN_OBJECT.match(raw):
+            return None
+        try:
+            visit.keep(sizes.COPIES_TO_TELL * len(raw))
+            size = sizes.of_json(raw)
+            visit.keep(len(raw) + size.decoded + size.working)
+        except Refusal as refusal:
+            if kind is Kind.COMPLETION or refusal.status != 413:
+                raise
+            return None
+        return None if (body := streams.parsed(raw)) is None else (body, size)
 
     async def _infer(
-        self, pool: Pool, call: Call, request: web.BaseRequest, began: float
+        self, pool: Pool, call: Call, visit: Visit, began: float
     ) -> web.StreamResponse:
-        if HEDGE_HEADER in call.headers and (hedger := self._hedger(pool, call)):
-            # The front door that the client reached counts it, and has looked in the cache.
-            return (await _relay(await hedger.ask(call), request, None))[0]
         meter, answer = Meter(self._metrics, pool.name, began, call.streaming), None
 
         def ended(answer: Answer, cut: bool) -> None:
@@ -97,7 +130,7 @@ class Door:
             if small and small is not pool and (answer := await self._if_easy(small, call)):
                 pool, meter = small, Meter(self._metrics, small.name, began, call.streaming)
             answer = answer or await self._ask(pool, call)
-            response, cut = await _relay(answer, request, meter)
+            response, cut = await self._relay(answer, visit, meter)
         except Refusal as refusal:
             meter.refused(refusal)
             raise
@@ -110,16 +143,14 @@ class Door:
         ended(answer, cut)
         return response
 
-    async def _session(
-        self, pool: Pool, request: web.BaseRequest, began: float
-    ) -> web.StreamResponse:
+    async def _session(self, pool: Pool, visit: Visit, began: float) -> web.StreamResponse:
         """A WebSocket session counts as one request, which is answered when it opens."""
         self._metrics.arrivals.labels(pool.name).inc()
         meter, most = Meter(self._metrics, pool.name, began), self._config.max_body_mebibytes << 20
         async with contextlib.AsyncExitStack() as stack:
             try:
                 opened = await pool.when_awake(
-                    partial(websockets.connect, pool, request, most, stack)
+                    partial(websockets.connect, pool, visit.request, most, stack)
                 )
             except Refusal as refusal:
                 meter.refused(refusal)
@@ -132,7 +163,7 @@ class Door:
                 return opened
             meter.count(Ending.ANSWERED)
             with self._metrics.open.labels(pool.name).track_inprogress():
-                return await websockets.relay(opened, request, most)
+                return await websockets.relay(opened, visit, self._clients.budget, most)
 
     async def _if_easy(self, small: Pool, call: Call) -> Answer | None:
         """Whatever the small model will not answer is left to the large one."""
@@ -158,39 +189,23 @@ class Door:
     def _hedger(self, pool: Pool, call: Call) -> Hedger | None:
         return self.hedgers.get(pool) if call.kind is Kind.COMPLETION and call.streaming else None
 
-
-async def _body(request: web.BaseRequest, most_mebibytes: int) -> bytes:
-    message = f"The request is over the limit of {most_mebibytes} MiB."
-    most, body = most_mebibytes << 20, bytearray()
-    if (request.content_length or 0) > most:
-        raise Refusal(413, "request_too_large", message)
-    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    try:
-        async for part in request.content.iter_any():
-            body += part
-            if len(body) > most:
-                raise Refusal(413, "request_too_large", message)
-    except web.RequestPayloadError as error:
-        raise Refusal(400, "invalid_body", "The request's body cannot be decoded.") from error
-    return bytes(body)
-
-
-async def _relay(
-    answer: Answer, request: web.BaseRequest, meter: Meter | None
-) -> tuple[web.StreamResponse, bool]:
-    """Also says whether it was cut. Each write waits for the client, and so slows the pool."""
-    response = web.StreamResponse(status=answer.status, headers=answer.headers)
-    with contextlib.closing(answer):
-        await response.prepare(request)
-        try:
-            while chunk := await answer.next():
-                await response.write(chunk)
-                if meter:
-                    meter.passed(chunk, answer)
-        except Refusal:
-            # A clean ending would pass half an answer off as a whole one.
-            if request.transport:
-                request.transport.close()
-            return response, True
-    return response, False
+    async def _relay(
+        self, answer: Answer, visit: Visit, meter: Meter | None
+    ) -> tuple[web.StreamResponse, bool]:
+        """Also says whether it was cut. Each write waits for the client, and so slows the pool."""
+        response = web.StreamResponse(status=answer.status, headers=answer.headers)
+        with contextlib.closing(answer), self._clients.budget.claim() as claim:
+            await response.prepare(visit.request)
+            try:
+                while chunk := await answer.next():
+                    await visit.write(response, chunk)
+                    if meter:
+                        meter.passed(chunk, answer, claim)
+                with visit.writing():
+                    await response.write_eof()
+            except Refusal:
+                # A clean ending would pass half an answer off as a whole one.
+                if visit.request.transport:
+                    visit.request.transport.close()
+                return response, True
+        return response, False

@@ -25,6 +25,7 @@ class Embedder:
         tokenizer.padding = tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
         self._thread, self._waiting = ThreadPoolExecutor(1), 0
+        self.width = len(self._mean(self._tokenizer.encode("a").ids))
 
     def embed(self, text: str) -> Vector | None:
         if len(text) > 8 * MOST_TOKENS:
@@ -33,7 +34,10 @@ class Embedder:
         # Words that the model cannot read would all look alike.
         if len(encoding.ids) > MOST_TOKENS or self._tokenizer.token_to_id("[UNK]") in encoding.ids:
             return None
-        ids = np.array([encoding.ids], dtype=np.int64)
+        return self._mean(encoding.ids)
+
+    def _mean(self, tokens: list[int]) -> Vector:
+        ids = np.array([tokens], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
         wanted = {each.name: inputs[each.name] for each in self._session.get_inputs()}
         mean = self._session.run(None, wanted)[0][0].mean(axis=0)

@@ -3,48 +3,73 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from multidict import CIMultiDict
 
-from shorttail.frontdoor.call import Answer
+from shorttail.frontdoor import racing
+from shorttail.frontdoor.budget import Claim
+from shorttail.frontdoor.call import Answer, Refusal
+from shorttail.frontdoor.wire import PIECE_BYTES
+
+LONGEST_KEPT = 16 << 20
+"""A stream is many times longer than the answer that it carries."""
+
+Landed = Callable[[Answer | None, bytearray], None]
 
 
 class Flight:
-    """It moves at the pace of its quickest reader, and is cancelled when the last one leaves."""
+    """It moves at the pace of its quickest reader, and is cancelled when the last one leaves.
+
+    When there is no room to keep it whole, it is not stored or joined, and keeps only what some
+    reader has yet to take. When there is no room for that, those who are furthest behind are cut.
+    """
 
     def __init__(
-        self, opening: Awaitable[Answer], landed: Callable[[Answer | None, bytes], None]
+        self, opening: Awaitable[Answer], landed: Landed, claim: Claim, call_bytes: int
     ) -> None:
-        """`landed` is called once: with the whole answer, or with None if there was none."""
-        self._opening, self._landed = asyncio.ensure_future(opening), landed
-        self._chunks: list[bytes] = []
+        """`landed` is called once: with the whole answer, or with None if there will be none."""
+        self._opening = asyncio.ensure_future(opening)
+        self._landed: Landed | None = landed
+        self._claim, self._call_bytes = claim, call_bytes
+        self._kept, self._forgotten = bytearray(), 0
+        self._positions: dict[int, int] = {}
+        self._joined, self._complete = 0, False
         self._pulling: asyncio.Task[None] | None = None
-        self._readers = self._joined = 0
-        self._over, self.began = False, time.monotonic()
+        self._heard: float | None = None
+        self.began = time.monotonic()
+
+    @property
+    def silent_seconds(self) -> float:
+        """Since its last bytes, once it has had any."""
+        return 0 if self._heard is None else time.monotonic() - self._heard
 
     async def join(self) -> Answer:
-        self._readers, self._joined = self._readers + 1, self._joined + 1
-        first, position = self._joined == 1, 0
+        reader, self._joined = self._joined, self._joined + 1
+        self._positions[reader] = 0
         try:
             source = await asyncio.shield(self._opening)
         except BaseException:
-            self._leave()
+            self._leave(reader)
             raise
-
-        async def read() -> bytes:
-            nonlocal position
-            while position == len(self._chunks):
-                self._pulling = self._pulling or asyncio.create_task(self._pull(source))
-                await asyncio.shield(self._pulling)
-            position += 1
-            return self._chunks[position - 1]
-
         headers = CIMultiDict(source.headers)
-        if not first:
+        if reader:
             headers.popall("Set-Cookie", None)
-        return Answer(
-            source.status, headers, read, self._leave, pool=source.pool if first else None
-        )
+        read, leave = partial(self._read, source, reader), partial(self._leave, reader)
+        pool = None if reader else source.pool
+        return Answer(source.status, headers, read, leave, pool=pool, uncounted=source.uncounted)
+
+    async def _read(self, source: Answer, reader: int) -> bytes:
+        while (start := self._positions[reader] - self._forgotten) == len(self._kept):
+            if self._complete:
+                return b""
+            self._pulling = self._pulling or asyncio.create_task(self._pull(source))
+            await asyncio.shield(self._pulling)
+        if start < 0:
+            raise Refusal(502, "answer_cut", "The client fell too far behind a shared answer.")
+        piece = bytes(self._kept[start : start + PIECE_BYTES])
+        self._positions[reader] += len(piece)
+        return piece
 
     async def _pull(self, source: Answer) -> None:
         """After a failure the task stays in place, so that every reader meets it."""
@@ -53,24 +78,44 @@ class Flight:
         except BaseException:
             self._end(None)
             raise
-        self._chunks.append(chunk)
-        self._pulling = None
+        self._make_room(len(chunk))
+        self._kept += chunk
+        self._pulling, self._complete, self._heard = None, not chunk, time.monotonic()
         # Many clients hang up at [DONE], without waiting for the end of the body.
-        if not chunk or chunk.rstrip().endswith(b"data: [DONE]"):
+        if not chunk or self._kept[-32:].rstrip().endswith(b"data: [DONE]"):
             self._end(source)
 
-    def _leave(self) -> None:
-        self._readers -= 1
-        if self._readers:
+    def _make_room(self, more: int) -> None:
+        def fits(*, optional: bool = False) -> bool:
+            size = len(self._kept) + more
+            # A buffer is allocated up to an eighth larger than what it holds.
+            return size <= LONGEST_KEPT and self._claim.try_resize(size * 9 // 8, optional=optional)
+
+        if self._landed and fits(optional=True):
             return
         self._end(None)
+        for position in sorted(set(self._positions.values())):
+            del self._kept[: max(0, position - self._forgotten)]
+            self._forgotten = max(self._forgotten, position)
+            if fits():
+                return
+
+    def _leave(self, reader: int) -> None:
+        if self._positions.pop(reader, None) is None:
+            return
+        if self._positions:
+            # The first reader's request was what claimed the call's memory.
+            if not (reader or self._opening.done()):
+                self._claim.try_resize(self._call_bytes)
+            return
+        self._end(None)
+        self._kept.clear()
+        self._claim.release()
         if self._pulling:
             self._pulling.cancel()
-        opening = self._opening
-        if not opening.cancel() and not opening.cancelled() and not opening.exception():
-            opening.result().close()
+        racing.abandon(self._opening)
 
     def _end(self, whole: Answer | None) -> None:
-        if not self._over:
-            self._over = True
-            self._landed(whole, b"".join(self._chunks))
+        landed, self._landed = self._landed, None
+        if landed:
+            landed(whole, self._kept)

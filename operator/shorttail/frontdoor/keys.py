@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shorttail.frontdoor import quantities
 from shorttail.frontdoor.call import Call
 
 CREDENTIALS = (
@@ -17,10 +18,8 @@ CREDENTIALS = (
     "openai-project",
 )
 _OF_DELIVERY = ("stream", "stream_options")
-_NUMBER = re.compile(
-    r"\d+(?:[.,]\d+)*|\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|first|second|third)\b"
-)
+_LONGEST_QUESTION = 2048
+"""A longer one is not embedded, so it needs no scope."""
 _NEGATION = re.compile(r"\b(?:not|no|never|without|cannot|none|nothing)\b|n['\u2019]t\b")
 
 
@@ -35,7 +34,7 @@ def of(call: Call, maker: str, vary_headers: Sequence[str]) -> Keys:
     body = {key: value for key, value in (call.body or {}).items() if key not in _OF_DELIVERY}
     headers = [call.headers.getall(name, []) for name in (*CREDENTIALS, *vary_headers)]
     common = [call.target, maker, headers]
-    if (question := call.question) is None:
+    if (question := call.question) is None or len(question) > _LONGEST_QUESTION:
         return Keys(_digest(common, body), None)
     *earlier, last = call.messages
     rest = body | {"messages": [*earlier, last | {"content": particulars(question)}]}
@@ -44,8 +43,7 @@ def of(call: Call, maker: str, vary_headers: Sequence[str]) -> Keys:
 
 def particulars(question: str) -> list[object]:
     """Embeddings barely notice a number or a "not", so these must be the same outright."""
-    plain = question.lower()
-    return [_NUMBER.findall(plain), len(_NEGATION.findall(plain))]
+    return [quantities.of(question), len(_NEGATION.findall(question.lower()))]
 
 
 def _digest(*parts: object) -> str:

@@ -4,6 +4,7 @@ import time
 
 from shorttail import streams
 from shorttail.api.frontdoor import Ending
+from shorttail.frontdoor.budget import Claim
 from shorttail.frontdoor.call import Answer, Kind, Refusal
 from shorttail.frontdoor.metrics import Metrics
 
@@ -27,26 +28,38 @@ class Meter:
         self._events, self._whole = streams.Events(), bytearray()
         self._gap = metrics.gap.labels(pool)
         self._first = self._last = 0.0
-        self._chunks = 0
+        self._chunks, self._last_is_unread = 0, False
         self._usage: dict[str, int] = {}
         self._tier: object = None
 
-    def passed(self, chunk: bytes, answer: Answer) -> None:
+    def passed(self, chunk: bytes, answer: Answer, claim: Claim) -> None:
+        """What `claim` has no room for goes to the client unread."""
         self._streaming = answer.is_stream
         if not answer.is_stream:
-            self._whole += chunk[: _LARGEST_READ_BODY - len(self._whole)]
+            part = chunk[: _LARGEST_READ_BODY - len(self._whole)]
+            self._whole += part if claim.try_resize(len(self._whole) + len(part)) else b""
             return
-        now = time.monotonic()
-        for event in self._events.feed(chunk):
+        events, now = self._events, time.monotonic()
+        unread = events.unread
+        for event in events.feed(chunk):
             self._read(event)
-            if not streams.has_token(event):
-                continue
-            if not self._chunks:
-                self._first = now
-                self._metrics.first_token.labels(self._pool).observe(now - self._began)
-            elif answer.pool is not None:
-                self._gap.observe(now - self._last)
-            self._last, self._chunks = now, self._chunks + 1
+            self._last_is_unread = False
+            if streams.has_token(event):
+                self._token(answer, now)
+        if not claim.try_resize(events.pending_bytes):
+            events.skip()
+        # A request must not escape the verdict by the length of its events.
+        if events.unread > unread:
+            self._last_is_unread = True
+            self._token(answer, now)
+
+    def _token(self, answer: Answer, now: float) -> None:
+        if not self._chunks:
+            self._first = now
+            self._metrics.first_token.labels(self._pool).observe(now - self._began)
+        elif answer.pool is not None:
+            self._gap.observe(now - self._last)
+        self._last, self._chunks = now, self._chunks + 1
 
     def has_outcome(self, answer: Answer) -> bool:
         """Many clients hang up at the last event or the first error, and have not given up."""
@@ -64,12 +77,14 @@ class Meter:
 
     def ended(self, answer: Answer, kind: Kind, *, cut: bool, hosted: bool, tier: object) -> None:
         """`tier` is the service tier that was asked for."""
-        whole = streams.parsed(bytes(self._whole)) or {}
+        whole = streams.parsed(self._whole) or {}
         self._read(whole)
         events, ending = self._events, ending_of_status(answer.status, hosted=hosted)
         # Only of some APIs is it known how a stream must end.
         must_end = (kind is Kind.COMPLETION and answer.is_stream) or events.has_last_event
-        cut |= must_end and not (events.failed or events.ended)
+        # The Responses API repeats the whole answer in its last event, which may go unread.
+        unknown = events.has_last_event and self._last_is_unread
+        cut |= must_end and not (events.failed or events.ended or unknown)
         if ending is Ending.ANSWERED and (cut or events.failed or streams.has_failed(whole)):
             unserved = ending_of_status(events.status or 500, hosted=hosted)
             ending = Ending.CUT if self._chunks else unserved
@@ -79,18 +94,19 @@ class Meter:
         aborted = events.aborted or streams.was_aborted(whole)
         error = "" if ending is Ending.ANSWERED else "cut" if cut or aborted else "upstream"
         self._metrics.duration.labels(self._pool, error).observe(self._seconds())
-        if ending is Ending.ANSWERED and answer.pool is not None:
-            self._count_tokens(answer.pool, tier)
+        if ending is Ending.ANSWERED and answer.uncounted:
+            self._count_tokens(answer.uncounted.pop(), tier, live=answer.pool is not None)
 
     def count(self, ending: Ending) -> None:
         self._metrics.endings.labels(self._pool, ending).inc()
 
-    def _count_tokens(self, made_by: str, asked_tier: object) -> None:
+    def _count_tokens(self, made_by: str, asked_tier: object, *, live: bool) -> None:
+        """One who joined a call has caught up at its own pace, which is not the pool's."""
         metrics, usage = self._metrics, {"output": self._chunks} | self._usage
         for kind in ("input", "output"):
             if usage.get(kind):
                 metrics.tokens.labels(made_by, kind).observe(usage[kind])
-        if self._chunks > 1 and usage["output"] > 1:
+        if live and self._chunks > 1 and usage["output"] > 1:
             per_token = (self._last - self._first) / (usage["output"] - 1)
             metrics.per_token.labels(self._pool).observe(per_token)
         if asked_tier or self._tier:

@@ -86,6 +86,9 @@ class Metrics:
         self.held = Gauge(
             "shorttail_door_held_requests", "Awaiting a pool", ["pool"], registry=registry
         )
+        self.buffered = Gauge(
+            "shorttail_door_buffered_bytes", "Claimed of the pod's bound", registry=registry
+        )
         # A series that first appears at 1 has lost its first increase.
         for pool in (upstream.pool for upstream in config.upstreams):
             for metric in (

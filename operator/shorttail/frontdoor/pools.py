@@ -16,6 +16,7 @@ from yarl import URL
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import DoorConfig, Upstream
 from shorttail.frontdoor import rewriting
+from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end
 from shorttail.frontdoor.connections import RENEW_SECONDS, Connections
 from shorttail.frontdoor.metrics import Metrics
@@ -24,6 +25,8 @@ from shorttail.frontdoor.tracing import Tracing
 HOLD_POLL_SECONDS = 0.5
 _FOR_A_HOSTED_API = ("accept", "content-type", "traceparent", "tracestate")
 _LARGEST_COMPLAINT = 1 << 16
+CONNECTION_BYTES, _TLS_BYTES = 56 << 10, 128 << 10
+"""A connection's objects, and what it has read that has not been passed on."""
 
 T = TypeVar("T")
 
@@ -41,8 +44,9 @@ class Pool:
         metrics: Metrics,
         tracing: Tracing,
         secrets: Path,
+        budget: Budget,
     ) -> None:
-        self.upstream, self.name = upstream, upstream.pool
+        self.upstream, self.name, self.budget = upstream, upstream.pool, budget
         self.connections = Connections(math.inf if upstream.hosted else RENEW_SECONDS)
         self._config, self._metrics, self._tracing, self._secrets = (
             config,
@@ -67,8 +71,8 @@ class Pool:
 
     async def ask(self, call: Call) -> Answer:
         if call.kind is Kind.OTHER:
-            return await self._send(call)
-        answer = await self.when_awake(partial(self._send_rewritten, call))
+            return await self._attempt(call)
+        answer = await self.when_awake(partial(self._attempt, call))
         if self.upstream.hosted and answer.status in (401, 403):
             answer.close()
             raise Refusal(502, "key_refused", f"{self.name} refused the front door's API key.")
@@ -103,16 +107,18 @@ class Pool:
             self._held -= 1
         raise Refusal(503, "pool_not_ready", f"{self.name} did not start within {hold.timeout}.")
 
+    async def _attempt(self, call: Call) -> Answer:
+        with self.budget.claim(call.working_bytes):
+            return await (self._send(call) if call.body is None else self._send_rewritten(call))
+
     async def _send_rewritten(self, call: Call) -> Answer:
         """A 400 that the front door's own choices may have caused is tried once more."""
-        if call.body is None:
-            return await self._send(call)
         body = rewriting.rewritten(call, self._config, self.upstream)
         hosted_chat = self.upstream.hosted and "messages" in body
         if hosted_chat and self._length_field:
             body = rewriting.with_length_as(self._length_field, body)
         answer = await self._send(call.with_body(body))
-        capped = rewriting.cap_was_added(call.body, body)
+        capped = rewriting.cap_was_added(call.body or {}, body)
         if answer.status not in (400, 422) or not (capped or hosted_chat):
             return answer
 
@@ -144,15 +150,14 @@ class Pool:
         opened.inc(inference)
         span.callback(opened.dec, inference)
         try:
-            answer = await send(
-                self.connections, self.upstream.url + target, call, headers, self.name
-            )
+            url = self.upstream.url + target
+            answer = await send(self.connections, self.budget, url, call, headers, self.name)
         except BaseException:
             span.close()
             raise
         self._metrics.sent.labels(self.name).inc(inference)
         span.callback(answer.close)
-        answer.close, answer.pool = span.close, self.name
+        answer.close = span.close
         return answer
 
 
@@ -168,42 +173,38 @@ async def _read_ahead(answer: Answer) -> bytes:
 
 
 async def send(
-    connections: Connections, url: str, call: Call, headers: CIMultiDict[str], name: str
+    connections: Connections,
+    budget: Budget,
+    url: str,
+    call: Call,
+    headers: CIMultiDict[str],
+    name: str,
 ) -> Answer:
-    session, give_back = connections.borrow()
-
-    async def attempt() -> aiohttp.ClientResponse:
+    with ExitStack() as closing:
+        closing.enter_context(budget.claim(CONNECTION_BYTES + _TLS_BYTES * url.startswith("https")))
+        session, give_back = connections.borrow()
+        closing.callback(give_back)
         address, data = URL(url, encoded=True), call.raw or None
-        return await session.request(
-            call.method, address, data=data, headers=headers, allow_redirects=False
-        )
-
-    try:
         try:
-            response = await attempt()
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-            # Most likely a kept connection that the pod had just closed.
-            response = await attempt()
-    except BaseException as error:
-        give_back()
-        if isinstance(error, aiohttp.ClientConnectorError | TimeoutError):
+            response = await session.request(
+                call.method, address, data=data, headers=headers, allow_redirects=False
+            )
+        except (aiohttp.ClientConnectorError, TimeoutError) as error:
             raise Unreachable(name) from error
-        if isinstance(error, aiohttp.ClientError):
+        except aiohttp.ClientError as error:
             # It is not held and sent again, because it may be what crashed the replica.
             raise Refusal(502, "no_answer", f"{name} hung up without an answer.") from error
-        raise
-
-    async def read() -> bytes:
-        try:
-            return await response.content.readany()
-        except aiohttp.ClientError as error:
-            raise Refusal(502, "answer_cut", f"The answer from {name} was cut.") from error
-
-    with ExitStack() as closing:
-        closing.callback(give_back)
         # Releasing an answer that has not ended closes its connection, which cancels the work.
         closing.callback(response.release)
-        return Answer(response.status, end_to_end(response.headers), read, closing.pop_all().close)
+
+        async def read() -> bytes:
+            try:
+                return await response.content.readany()
+            except aiohttp.ClientError as error:
+                raise Refusal(502, "answer_cut", f"The answer from {name} was cut.") from error
+
+        passed, close = end_to_end(response.headers), closing.pop_all().close
+        return Answer(response.status, passed, read, close, pool=name, uncounted=[name])
 
 
 def secret(directory: Path, name: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
@@ -12,22 +12,24 @@ from multidict import CIMultiDict
 from prometheus_client import generate_latest
 
 from shorttail.api.frontdoor import DoorConfig, Warm
-from shorttail.api.names import KEEP_ALIVE_SECONDS
-from shorttail.frontdoor import tracing
+from shorttail.frontdoor import tracing, wire
 from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import COMPLETIONS, Call
+from shorttail.frontdoor.clients import Clients
 from shorttail.frontdoor.door import Door
 from shorttail.frontdoor.easy import Triage
+from shorttail.frontdoor.listening import Server
 from shorttail.frontdoor.metrics import Metrics
 from shorttail.frontdoor.pools import Pool, secret
-
-Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 @contextlib.asynccontextmanager
 async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
+    wire.adjust()
     async with contextlib.AsyncExitStack() as stack:
-        metrics, endpoint = Metrics(config), config.otlp_endpoint
+        metrics, endpoint, clients = Metrics(config), config.otlp_endpoint, Clients(config)
+        budget = clients.budget
+        metrics.buffered.set_function(lambda: budget.used)
         spans = tracing.Exporting(endpoint, config.name) if endpoint else tracing.Tracing()
         stack.push_async_callback(asyncio.to_thread, spans.close)
         embedder = shared = cache = None
@@ -44,10 +46,10 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
             )
             stack.push_async_callback(shared.close)
         if config.cache:
-            cache = Cache(config.cache, metrics, spans, embedder, shared)
-        pools = [Pool(upstream, config, metrics, spans, secrets) for upstream in config.upstreams]
+            cache = Cache(config.cache, metrics, spans, embedder, shared, budget, config.edges)
+        pools = [Pool(each, config, metrics, spans, secrets, budget) for each in config.upstreams]
         triage = Triage(config.easy, config.fallback_percent, embedder) if config.easy else None
-        door = Door(config, pools, metrics, spans, cache, triage)
+        door = Door(config, pools, metrics, spans, cache, triage, clients)
         for each in [p.connections for p in pools] + [h.connections for h in door.hedgers.values()]:
             stack.push_async_callback(each.close)
 
@@ -62,16 +64,14 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
         async def exposition(_: web.BaseRequest) -> web.Response:
             return web.Response(body=generate_latest(metrics.registry), content_type="text/plain")
 
-        handlers: dict[int, Handler] = {p.upstream.port: partial(door.handle, p) for p in pools}
+        servers: dict[int, web.Server] = {
+            pool.upstream.port: Server(partial(door.handle, pool), clients) for pool in pools
+        }
+        # It is outside the budget, so that a full front door can still be scraped.
+        servers[config.metrics_port] = web.Server(exposition, access_log=None)
         runners = []
         # The metrics port opens last, as it is also what says that the pod is ready.
-        for port, handler in (handlers | {config.metrics_port: exposition}).items():
-            server = web.Server(
-                handler,
-                handler_cancellation=True,
-                access_log=None,
-                keepalive_timeout=KEEP_ALIVE_SECONDS,
-            )
+        for port, server in servers.items():
             runners.append(
                 runner := web.ServerRunner(server, shutdown_timeout=config.drain_seconds)
             )

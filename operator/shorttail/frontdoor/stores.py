@@ -28,11 +28,12 @@ class Question:
 
 
 class Answers:
-    """The least recently used go first."""
+    """The least recently used go first, and pinned ones last."""
 
     def __init__(self, most_bytes: int) -> None:
         self._entries: OrderedDict[str, Entry] = OrderedDict()
         self._free = most_bytes
+        self.pinned: set[str] = set()
 
     def get(self, key: str) -> Entry | None:
         entry = self._entries.get(key)
@@ -45,35 +46,40 @@ class Answers:
         self._free += _size(self._entries.pop(key, None)) - _size(entry)
         self._entries[key] = entry
         while self._free < 0:
-            self._free += _size(self._entries.popitem(last=False)[1])
+            loose = (each for each in self._entries if each not in self.pinned)
+            self._free += _size(self._entries.pop(next(loose, None) or next(iter(self._entries))))
 
 
 class Questions:
     """The latest ones, searched exhaustively: ten thousand take about a millisecond."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int, most: int = QUESTIONS) -> None:
         self._slots: dict[str, int] = {}
-        self._known: list[tuple[str, str] | None] = [None] * QUESTIONS
-        self._scopes, self._expiry = np.zeros(QUESTIONS, "S64"), np.zeros(QUESTIONS)
-        self._vectors: NDArray[np.float32] | None = None
+        self._known: list[tuple[str, str] | None] = [None] * most
+        self._scopes, self._expiry = np.zeros(most, "S64"), np.zeros(most)
+        self._vectors = np.zeros((most, width), np.float32)
         self._added = 0
 
     def add(self, question: Question) -> None:
-        if self._vectors is None:
-            self._vectors = np.zeros((QUESTIONS, len(question.vector)), np.float32)
+        """Raises ValueError for a vector that this embedding model cannot have made."""
+        vector = question.vector
+        # One that is too long, or has a NaN, would come out nearest to every question.
+        with np.errstate(all="ignore"):
+            if vector.shape != self._vectors.shape[1:] or not abs(vector @ vector - 1) < 0.01:
+                raise ValueError("The vector is of another width, or not of length one.")
         if (slot := self._slots.get(question.key)) is None:
-            slot, self._added = self._added % QUESTIONS, self._added + 1
+            slot, self._added = self._added % len(self._known), self._added + 1
             if oldest := self._known[slot]:
                 del self._slots[oldest[0]]
         self._slots[question.key], self._known[slot] = slot, (question.key, question.text)
         self._scopes[slot], self._expiry[slot] = question.scope.encode(), question.expires_at
-        self._vectors[slot] = question.vector
+        self._vectors[slot] = vector
 
     def nearest(self, scope: str, vector: NDArray[np.float32]) -> tuple[float, str, str] | None:
         """Its score, key and text."""
         used = slice(self._added)
         eligible = (self._scopes[used] == scope.encode()) & (self._expiry[used] > time.time())
-        if self._vectors is None or not eligible.any():
+        if not eligible.any():
             return None
         scores = np.where(eligible, self._vectors[used] @ vector, -2)
         best = self._known[slot := int(scores.argmax())]
