@@ -1980,6 +1980,13 @@ spec:
                     maximum: 50000
                     minimum: 1
                     type: integer
+                  bufferMiB:
+                    maximum: 65536
+                    minimum: 16
+                    type: integer
+                    description: The most that each pod buffers for all its open requests, decoded JSON
+                      included. When left out, the largest of 64, 16 times maxBodyMiB, and an eighth of
+                      maxRequests.
                   otlpEndpoint:
                     maxLength: 512
                     pattern: ^https?://[^\s@?#]+$
