@@ -170,7 +170,9 @@ def _finished(value: Any) -> Any:
 def _has_whole_arguments(call: Json) -> bool:
     """Two calls under one index and one id would have been joined into what is no JSON."""
     arguments = call["function"].get("arguments") if _names_a_call(call) else None
-    return not (arguments and isinstance(arguments, str)) or parsed(arguments.encode()) is not None
+    if not (arguments and isinstance(arguments, str)):
+        return True
+    return parsed(arguments.encode(errors="surrogatepass")) is not None
 
 
 def _names_a_call(entry: Json | None) -> bool:

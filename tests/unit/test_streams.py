@@ -96,6 +96,11 @@ def test_tool_calls_are_joined_by_index_whether_or_not_their_names_are_repeated(
     ]
 
 
+@pytest.mark.parametrize(("arguments", "whole"), [("\ud83d", False), ('{"a": "\ud83d"}', True)])
+def test_half_a_surrogate_pair_in_a_tool_call_raises_nothing(arguments, whole):
+    assert bool(assembled(calls(call(0, "a", name="say", arguments=arguments)))) == whole
+
+
 @pytest.mark.parametrize("piece", [b"x" * 65536, b"x" * 65530 + b"\ndata:"], ids=["line", "lines"])
 def test_an_event_with_no_end_is_passed_over_and_those_after_it_are_read(piece):
     events = Events()
