@@ -2,14 +2,30 @@
 
 import csv
 import io
+import itertools
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.dtypes import StringDType
+from numpy.typing import NDArray
 
 LARGEST_BYTES = 100 << 20
+MOST_LINES = 20_000_000
+MOST_COLUMNS = 100_000
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 30
+_QUOTED_CHARACTERS = 40
+_LARGEST_NUMBER = 1e100
+"""Sums and products of such numbers stay finite."""
+
+IsHeader = Callable[[Sequence[str]], bool]
+Cells = np.ndarray[Any, StringDType]
+"""A column of text, which takes a quarter of the memory of a list of strings."""
 
 
 class TableError(Exception):
@@ -18,35 +34,66 @@ class TableError(Exception):
 
 @dataclass(frozen=True)
 class Table:
+    """A column is read when it is first asked for, so that those nobody wants take no memory."""
+
     path: Path
+    data: bytes = field(repr=False)
     separator: str
+    lines_above: int
     header: list[str]
-    lines: list[int]
-    rows: list[list[str]]
+    lines: NDArray[np.uint32]
+    """The line of the file on which each row ends."""
+    columns: dict[int, Cells] = field(default_factory=dict)
+
+    def cells(self, column: int) -> Cells:
+        if column not in self.columns:
+            is_row = np.zeros(self.lines[-1] + 1, bool)
+            is_row[self.lines] = True
+            wanted = is_row[self.lines_above :].tobytes()
+            reader = _reader(_lines(self.data, self.lines_above), self.separator)
+            rows = (row for row in filter(None, reader) if wanted[reader.line_num])
+            cells = (row[column].strip() if column < len(row) else "" for row in rows)
+            self.columns[column] = as_cells(cells, len(self.lines))
+        return self.columns[column]
 
     def error(self, row: int, column: int, complaint: str) -> TableError:
-        cell = f"{self.header[column]} is {self.rows[row][column][:40]!r}"
-        return TableError(f"{self.path}, line {self.lines[row]}: {cell}, {complaint}")
+        cell = self.cells(column)[row]
+        quoted = repr(cell[:_QUOTED_CHARACTERS]) + "..." * (len(cell) > _QUOTED_CHARACTERS)
+        place = f"{self.path}, line {self.lines[row]}"
+        return TableError(f"{place}: {self.header[column]} is {quoted}, {complaint}")
 
-    def only(self, rows: Sequence[int]) -> "Table":
-        lines, kept = [self.lines[row] for row in rows], [self.rows[row] for row in rows]
-        return replace(self, lines=lines, rows=kept)
+    def only(self, kept: NDArray[np.bool_]) -> "Table":
+        columns = {column: cells[kept] for column, cells in self.columns.items()}
+        return replace(self, lines=self.lines[kept], columns=columns)
 
-    def numbers(self, column: int, *, whole: bool = False) -> list[float]:
+    def has_comma(self, column: int) -> bool:
+        return any("," in cell for cell in self.cells(column))
+
+    def numbers(self, column: int, *, whole: bool = False) -> Sequence[float]:
         """A column has one way of writing numbers, so its other cells settle what 1,234 means."""
-        cells = [row[column] for row in self.rows]
-        point, comma = ([_number(c, mark, whole) for c in cells] for mark in ".,")
-        readings = [[v for v in r if v is not None] for r in (point, comma) if None not in r]
+        cells = self.cells(column)
+        point, comma = (array("d", _numbers(cells, mark, whole)) for mark in ".,")
+        readings = [reading for reading in (point, comma) if len(reading) == len(cells)]
         if not readings:
-            row = max(point.index(None), comma.index(None))
+            row = max(len(point), len(comma))
             raise self.error(row, column, f"which is not a {'whole ' * whole}number of 0 or more")
+        if (huge := np.greater(readings[0], _LARGEST_NUMBER)).any():
+            raise self.error(int(huge.argmax()), column, "which is too large")
         # Where commas separate the cells, a point is a decimal point, and a count has no fraction.
-        settled = self.separator == "," and (whole or not any("," in cell for cell in cells))
-        if len(readings) == 2 and point != comma and not settled:
-            row = next(i for i, (a, b) in enumerate(zip(point, comma, strict=True)) if a != b)
+        if readings[0] != readings[-1] and not (
+            self.separator == "," and (whole or not self.has_comma(column))
+        ):
+            row = int(np.not_equal(point, comma).argmax())
             either = f"which may be {point[row]:g} or {comma[row]:g}"
             raise self.error(row, column, f"{either}. Export numbers without thousands separators")
         return readings[0]
+
+
+def as_cells(texts: Iterable[str], count: int) -> Cells:
+    cells: Cells = np.empty(count, StringDType())
+    for row, text in enumerate(itertools.islice(texts, count)):
+        cells[row] = text
+    return cells
 
 
 def plain(heading: str) -> str:
@@ -54,19 +101,21 @@ def plain(heading: str) -> str:
     return re.sub("[^a-z0-9]", "", heading.lower())
 
 
-def read(path: Path, is_header: Callable[[Sequence[str]], bool], expected: str) -> Table:
+def read(path: Path, is_header: IsHeader, expected: str) -> Table:
     """The table under the first line that `is_header`. Titles and empty rows are passed over."""
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_BYTES + 1)
         if len(data) > LARGEST_BYTES:
             raise TableError(f"{path} is over the limit of {LARGEST_BYTES >> 20} MiB")
-        lines = io.StringIO(data.decode("utf-8-sig"), newline=None).readlines()
-        for start, line in enumerate(lines[:_LINES_BEFORE_HEADER]):
+        if data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") > MOST_LINES:
+            raise TableError(f"{path} is over the limit of {MOST_LINES:,} lines")
+        for above, line in enumerate(itertools.islice(_lines(data), _LINES_BEFORE_HEADER)):
             for separator in _SEPARATORS:
-                header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if is_header([cell.strip() for cell in header]):
-                    return _table(path, lines[start:], start, separator)
+                if line.count(separator) >= MOST_COLUMNS:
+                    raise _too_wide(path, above + 1)
+                if is_header([cell.strip() for cell in next(_reader([line], separator), [])]):
+                    return _table(path, data, above, separator, is_header)
     except UnicodeDecodeError as error:
         raise TableError(f"{path} is not UTF-8. Save it as CSV UTF-8") from error
     except (OSError, csv.Error) as error:
@@ -74,21 +123,62 @@ def read(path: Path, is_header: Callable[[Sequence[str]], bool], expected: str) 
     raise TableError(f"{path} has no header line with {expected}")
 
 
-def _table(path: Path, lines: list[str], skipped: int, separator: str) -> Table:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    header = [cell.strip() for cell in next(reader)]
-    table = Table(path, separator, header, [], [])
-    for raw in reader:
-        row, line = [cell.strip() for cell in raw], skipped + reader.line_num
+def _lines(data: bytes, skipped: int = 0) -> Iterator[str]:
+    return itertools.islice(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), skipped, None)
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _too_wide(path: Path, line: int) -> TableError:
+    return TableError(f"{path}, line {line}, is over the limit of {MOST_COLUMNS:,} columns")
+
+
+def _table(path: Path, data: bytes, above: int, separator: str, is_header: IsHeader) -> Table:
+    rows, lines = _rows(path, data, above, separator), array("I")
+    _, header = next(rows)
+    if not is_header(header):
+        raise TableError(f"{path}, line {above + 1}: a heading has a line break. Take it out")
+    for line, row in rows:
         if not any(row) or row == header or row[0].startswith("# "):
             continue
-        if any(row[len(header) :]):
+        if len(row) > len(header) and any(row[len(header) :]):
             raise TableError(f"{path}, line {line}: there are more cells than headings")
-        table.lines.append(line)
-        table.rows.append(row + [""] * (len(header) - len(row)))
-    if not table.rows:
+        lines.append(line)
+    if not lines:
         raise TableError(f"{path} has no rows under its header")
-    return table
+    return Table(path, data, separator, above, header, np.asarray(lines))
+
+
+def _rows(path: Path, data: bytes, above: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, after the line on which it ends. Its width is checked before it is split."""
+    ended = line = last_with_text = above
+    width = 0
+
+    def checked() -> Iterator[str]:
+        nonlocal line, last_with_text, width
+        for text in _lines(data, above):
+            line, width = line + 1, width + text.count(separator)
+            if width >= MOST_COLUMNS:
+                raise _too_wide(path, line)
+            if not text.isspace():
+                last_with_text = line
+            yield text
+        # The csv module would take all the rows after an open quotation mark for one cell.
+        if ended + 1 < last_with_text:
+            raise TableError(f"{path}, line {ended + 1}: a quotation mark is never closed")
+
+    try:
+        for row in _reader(checked(), separator):
+            ended, width = line, 0
+            if row:
+                yield line, list(map(str.strip, row))
+    except csv.Error as error:
+        raise TableError(
+            f"{path}, line {ended + 1}: a cell is over the limit of {csv.field_size_limit():,}"
+            " characters, or a quotation mark is never closed"
+        ) from error
 
 
 _NUMBERS = {
@@ -99,10 +189,17 @@ _NUMBERS = {
 }
 
 
-def _number(cell: str, decimal_mark: str, whole: bool) -> float | None:
-    match = _NUMBERS[decimal_mark].fullmatch(cell)
-    if not match or not (match[1] or match[2]):
-        return None
-    units = re.sub(r"\D", "", match[1])
-    value = float(f"{units}.{match[2] or 0}{match[3] or ''}")
-    return None if whole and not value.is_integer() else value
+def _numbers(cells: Cells, decimal_mark: str, whole: bool) -> Iterator[float]:
+    """As many as can be read, from the top."""
+    for cell in cells:
+        if cell.isdecimal():
+            yield float(cell)
+            continue
+        match = _NUMBERS[decimal_mark].fullmatch(cell)
+        if not match or not (match[1] or match[2]):
+            return
+        units = "".join(filter(str.isdecimal, match[1]))
+        value = float(f"{units}.{match[2] or 0}{match[3] or ''}")
+        if whole and not value.is_integer():
+            return
+        yield value

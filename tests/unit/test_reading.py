@@ -1,11 +1,13 @@
 """Users' files: the same result as a clean one, or a message that names the cause."""
 
+import os
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 
+from shorttail import tables
 from shorttail.replay import ReplayError
 from shorttail.replay.csvfile import CsvOptions, from_csv
 from shorttail.replay.manifest import read_manifest
@@ -135,3 +137,87 @@ def test_a_request_trace_keeps_its_sizes_and_rhythm_at_the_demos_rate(tmp_path):
         (0.75, 1200, 5),
     ]
     assert len(requests) == traffic.REQUESTS_PER_SECOND * traffic.SECONDS
+
+
+def test_a_spreadsheet_with_every_column_in_use_reads_like_a_narrow_one(read):
+    text = csv("timestamp,requests" + "".join(f",c{at}" for at in range(16_382)))
+    assert read(text).rates.tolist() == read(csv()).rates.tolist()
+
+
+def test_of_thousands_of_columns_to_choose_from_the_first_are_named(read):
+    with pytest.raises(ReplayError, match=r"'c0', .* 'c19' and 16,363 more$"):
+        read(csv("timestamp" + "".join(f",c{at}" for at in range(16_383))))
+
+
+def test_a_quotation_mark_left_open_in_the_last_row_loses_nothing(read):
+    text = csv("time,requests,note").rstrip() + ',"a\n\n'
+    assert read(text).rates.tolist() == read(csv()).rates.tolist()
+
+
+def test_a_table_holds_only_the_columns_that_are_asked_for(tmp_path):
+    (path := tmp_path / "t.csv").write_text('Title\na,b,c\n1,"x\ny",3\n\n# note\n4\n')
+    table = tables.read(path, lambda cells: "a" in cells, "a")
+    assert (table.cells(2).tolist(), table.lines.tolist()) == (["3", ""], [4, 7])
+    assert list(table.columns) == [2]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (f"time,rps\n1748822400,1\n{'9' * 400},1\n", "line 3: .* too large"),
+        (f"time,rps\n1748822400,1\n{'9' * 40},1\n", "line 3: .* not a date or an epoch"),
+        (csv().replace(",1590", "," + "9" * 400, 1), "line 3: .* too large"),
+        ("time,rps\n9999-12-31 22:00,1\n9999-12-31 23:59,1\n", "line 2: .* not a time"),
+        ("time,rps\n0001-01-01 00:00,1\n0001-01-01 01:00,1\n", "line 2: .* not a time"),
+        (f"time,rps\n1{' ' * 100_000}1,1\n", "line 2: .* not a time"),
+        (csv() + "," * 100_000, "line 62, is over the limit of 100,000 columns"),
+        (csv() + '"\n",' * 100_000, "over the limit of 100,000 columns"),
+        ("," * 100_000, "line 1, is over the limit of 100,000 columns"),
+        (csv() + "x" * 140_000, "line 62: a cell is over the limit"),
+        ('rps,"ts\nx"\n1,1748822400\n', "line 1: a heading has a line break"),
+        (csv().replace(",1590", "," + "9" * 308, 1), "line 3: .* too large"),
+        (csv("time,requests,note").replace(",1590", ',1590,"a', 1), "line 3: .* never closed"),
+    ],
+    ids=range(13),
+)
+def test_what_is_past_a_limit_is_named(read, text, complaint):
+    with pytest.raises(TableError, match=complaint):
+        read(text)
+
+
+def test_a_file_of_too_many_bytes_or_lines_is_refused_before_it_is_parsed(read, tmp_path):
+    with pytest.raises(TableError, match="limit of 20,000,000 lines"):
+        read(b"\n" * 20_000_001)
+    os.truncate(path := tmp_path / "trace.csv", 1 << 40)
+    with pytest.raises(TableError, match="limit of 100 MiB"):
+        from_csv(path, CsvOptions())
+
+
+ALIASES = "a0: &a0 {k: v}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (ALIASES, "aliases expand"),
+        ("a: &a [*a]", "nested too deeply"),
+        ("a: " + "{a: " * 600, "nested too deeply"),
+        ("a: !!bool maybe", "cannot be read"),
+        ("items: 5", "0 AIDeployments"),
+    ],
+    ids=range(5),
+)
+def test_a_manifest_that_cannot_be_used_says_why(tmp_path, text, complaint):
+    (tmp_path / "m.yaml").write_text(text)
+    with pytest.raises(ReplayError, match=complaint):
+        read_manifest(tmp_path / "m.yaml")
+
+
+def test_an_unquoted_date_in_a_manifest_is_text(tmp_path):
+    text = (ROOT / "examples/regions.yaml").read_text()
+    template = "    podTemplate: {metadata: {labels: {built: 2025-01-31}}}"
+    (tmp_path / "m.yaml").write_text(text.replace("    gpus: 2", template))
+    model = read_manifest(tmp_path / "m.yaml").spec.model
+    assert model.pod_template["metadata"]["labels"] == {"built": "2025-01-31"}

@@ -21,7 +21,9 @@ _TIME_LIKE = re.compile(
 _PER_LONGER = re.compile(r"per[ _]?(min|h|day)|/ ?(m|min|h|hr)\b|rpm|\* ?(60|3600)", re.IGNORECASE)
 _PER_SECOND = re.compile(r"\brate\b|_rate|rate_|[rq]ps|per[ _]?sec|/ ?s(ec)?\b", re.IGNORECASE)
 _COUNT = re.compile("(total|num|numberof)?(requests?|count|hits|calls)(count)?")
-_NOTHING = ("", "-", "null", "nan", "n/a", "na", "#n/a", "none", "undefined")
+_FRACTION = re.compile(r"[.,](?!0+$|\d{3}\b|\d+[eE])\d")
+_HEADINGS_SHOWN = 20
+_NOTHING = {"", "-", "null", "nan", "n/a", "na", "#n/a", "none", "undefined"}
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,21 @@ def from_csv(path: Path, options: CsvOptions) -> Trace:
     is_header = partial(_is_header, options.time_column)
     table = tables.read(path, is_header, "a time column and one of requests. See --time-column")
     times_at = _time_columns(table.header, options.time_column)
-    table, time_column = _with_one_time_column(table, times_at), times_at[0]
     column = _value_column(table, times_at, options.column)
-    table = table.only([i for i, r in enumerate(table.rows) if r[column].lower() not in _NOTHING])
-    if not table.rows:
+    filled = (cell.lower() not in _NOTHING for cell in table.cells(column))
+    table = table.only(np.fromiter(filled, bool))
+    if not len(table.lines):
         raise ReplayError(f"{path} has no figures under {table.header[column]}")
     per_second = _per_second(table, column) if options.per_second is None else options.per_second
 
-    times = np.array(moments.read(table, time_column, options.zone, options.day_first))
+    table, time_column = _with_one_time_column(table, times_at), times_at[0]
+    times = moments.read(table, time_column, options.zone, options.day_first)
     order = times.argsort(kind="stable")
     if len(twice := np.flatnonzero(np.diff(times[order]) == 0)):
         complaint = "which comes twice. Sum the series or, for local times, give --time-zone"
         raise table.error(order[twice[0] + 1], time_column, complaint)
-    grouped = not per_second and any("," in row[column] for row in table.rows)
-    values = np.array(table.numbers(column, whole=grouped))[order]
+    grouped = not per_second and table.has_comma(column)
+    values = np.asarray(table.numbers(column, whole=grouped))[order]
     rises = np.diff(values)
     if (
         not per_second
@@ -88,10 +91,10 @@ def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
 def _with_one_time_column(table: Table, columns: list[int]) -> Table:
     if len(columns) == 1:
         return table
-    rows, (date, clock) = [list(row) for row in table.rows], columns
-    for row in rows:
-        row[date] += f" {row[clock]}:00" if row[clock].isdigit() else f" {row[clock]}"
-    return replace(table, rows=rows)
+    pairs = zip(*map(table.cells, columns), strict=True)
+    joined = (f"{day} {clock}:00" if clock.isdigit() else f"{day} {clock}" for day, clock in pairs)
+    cells = tables.as_cells(joined, len(table.lines))
+    return replace(table, columns=table.columns | {columns[0]: cells})
 
 
 def _value_column(table: Table, times: list[int], wanted: str | None) -> int:
@@ -100,7 +103,9 @@ def _value_column(table: Table, times: list[int], wanted: str | None) -> int:
     if len(choices) > 1:
         choices = [at for at in choices if _COUNT.fullmatch(tables.plain(others[at]))]
     if len(choices) != 1:
-        headings = ", ".join(repr(heading) for heading in others.values())
+        headings = ", ".join(map(repr, list(others.values())[:_HEADINGS_SHOWN]))
+        if (more := len(others) - _HEADINGS_SHOWN) > 0:
+            headings += f" and {more:,} more"
         raise ReplayError(f"{table.path}: say with --column which holds the requests: {headings}")
     return choices[0]
 
@@ -109,8 +114,8 @@ def _per_second(table: Table, column: int) -> bool:
     heading = table.header[column]
     if _PER_SECOND.search(heading) and not _PER_LONGER.search(heading):
         return True
-    fractions = any(re.search(r"[.,](?!0+$|\d{3}\b|\d+[eE])\d", row[column]) for row in table.rows)
-    if _COUNT.fullmatch(tables.plain(heading)) and not fractions:
+    fractions = map(_FRACTION.search, table.cells(column))
+    if _COUNT.fullmatch(tables.plain(heading)) and not any(fractions):
         return False
     raise ReplayError(
         f"{table.path}: {heading!r} may be requests a second, or a count for each row."

@@ -1,6 +1,8 @@
 """An AIDeployment from a file, read as kubectl would read it."""
 
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,23 @@ from shorttail.api.fields import Model, Name, ObjectName
 from shorttail.replay import ReplayError
 
 LARGEST_BYTES = 1 << 20
+_LARGEST_EXPANDED = 4 * LARGEST_BYTES
 
 
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        # A few lines of aliases can stand for gigabytes.
+        @cache
+        def size(node: yaml.Node) -> int:
+            if isinstance(node, yaml.ScalarNode):
+                return 1 + len(node.value)
+            parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            return 1 + sum(map(size, parts))
+
+        if size(node) > _LARGEST_EXPANDED:
+            raise ValueError(f"its aliases expand to over {_LARGEST_EXPANDED >> 20} MiB")
+        return super().construct_document(node)
+
     def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
         # To this library an unquoted 18:00 is the number 1080.
         return node.value if ":" in node.value else super().construct_yaml_int(node)
@@ -25,6 +41,8 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+# To kubectl an unquoted date is text.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class _Metadata(Model):
@@ -43,17 +61,22 @@ class Manifest:
         existing = {pool.deployment for pool in self.spec.model.existing or ()}
         regions = [region.name for region in self.spec.regions or ()]
         managed = {names.pool_name(self.name, region) for region in (*regions, None)}
-        return {name[: names.WORKLOAD_NAME_LENGTH] for name in existing or managed}
+        return existing or managed
 
 
 def read_manifest(path: Path) -> Manifest:
     try:
-        if path.stat().st_size > LARGEST_BYTES:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_BYTES + 1)
+        if len(data) > LARGEST_BYTES:
             raise ReplayError(f"{path} is over the limit of 1 MiB")
-        documents = [d for d in yaml.load_all(path.read_bytes(), _Loader) if isinstance(d, dict)]
-    except (OSError, ValueError, yaml.YAMLError) as error:
+        documents = [d for d in yaml.load_all(data, _Loader) if isinstance(d, dict)]
+    except RecursionError as error:
+        raise ReplayError(f"{path} is nested too deeply") from error
+    # The library lets through whatever a constructor raises, as for `!!bool maybe`.
+    except (yaml.YAMLError, OSError, ValueError, LookupError, AttributeError) as error:
         raise ReplayError(f"{path} cannot be read: {error}") from error
-    objects = (item for document in documents for item in document.get("items") or [document])
+    objects = chain(*(d["items"] if isinstance(d.get("items"), list) else [d] for d in documents))
     found = [o for o in objects if isinstance(o, dict) and o.get("kind") == "AIDeployment"]
     if len(found) != 1:
         raise ReplayError(f"{path} has {len(found)} AIDeployments. Give a file with one")

@@ -2,87 +2,137 @@
 
 import itertools
 import re
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, tzinfo
+from array import array
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache, partial
 
+import numpy as np
+from numpy.typing import NDArray
+
+from shorttail.decide.forecast import Floats
 from shorttail.tables import Table
 
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f", "%H:%M:%S %z")
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%d %b %y")
 _DATES = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+_BEFORE_CLOCK = re.compile(r"(?<![T\s,])[T\s,]++(?=\d{1,2}:)|$")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LOCAL_EPOCH = _EPOCH.replace(tzinfo=None)
+_SPREADSHEET_DAYS_TO_EPOCH = 25569
+_YEARS = range(2, 9999)
+"""The forecast looks weeks to either side, which the calendar's first and last years lack."""
+
+Parser = Callable[[str], datetime]
 
 
-def read(table: Table, column: int, zone: tzinfo | None, day_first: bool | None) -> list[float]:
-    cells = [
-        row[column].removesuffix(" UTC") + "Z" * row[column].endswith(" UTC") for row in table.rows
-    ]
-    if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})", cells[0]):
-        times = _written(table, column, [f"{cell[:8]}T{cell[8:]}" for cell in cells], day_first)
-    elif re.fullmatch(r"\d[\d,]*([.,]\d+)?([eE]\+?\d+)?", cells[0]):
-        values = table.numbers(column)
-        for row in (i for i, value in enumerate(values) if not (3e4 < value < 1e5 or value > 1e8)):
-            raise table.error(row, column, "which is not a date or an epoch time")
-        times = [_numeric(value) for value in values]
+@dataclass(frozen=True)
+class _Times:
+    seconds: Floats
+    local: NDArray[np.bool_]
+    """Which of them name no zone, and so are counted from 1970 on the local clock."""
+
+
+def read(table: Table, column: int, zone: tzinfo | None, day_first: bool | None) -> Floats:
+    first = table.cells(column)[0]
+    if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})( UTC)?", first):
+        times = _written(table, column, [_compact])
+    elif re.fullmatch(r"\d[\d,]*+(\.\d+)?([eE]\+?\d+)?", first):
+        times = _numeric(table, column)
     else:
-        times = _written(table, column, cells, day_first)
-    if times[0].replace(tzinfo=None) > times[-1].replace(tzinfo=None):
-        return _in_zone(times[::-1], zone)[::-1]
-    return _in_zone(times, zone)
+        orders = _DATES.values() if day_first is None else [_DATES[day_first]]
+        patterns = itertools.chain(_PLAIN_DATES, *orders)
+        times = _written(table, column, [_iso, *(partial(_spelled, p) for p in patterns)])
+    return times.seconds if zone in (None, UTC) else _in_zone(times, zone)
 
 
-def _numeric(value: float) -> datetime:
-    if value < 100_000:  # A spreadsheet's own count of days, on the local clock.
-        return _SPREADSHEET_EPOCH.replace(tzinfo=None) + timedelta(seconds=round(value * 86400))
-    while value > 1e11:  # Milliseconds or finer.
-        value /= 1000
-    return datetime.fromtimestamp(value, UTC)
+def _numeric(table: Table, column: int) -> _Times:
+    values = np.asarray(table.numbers(column))
+    # A spreadsheet's own count of days is on the local clock.
+    days, epoch = (values > 3e4) & (values < 1e5), (values > 1e8) & (values < 1e20)
+    if not (known := days | epoch).all():
+        raise table.error(int(known.argmin()), column, "which is not a date or an epoch time")
+    values[days] = np.round(values[days] * 86400) - _SPREADSHEET_DAYS_TO_EPOCH * 86400
+    while (finer_than_seconds := values > 1e11).any():
+        values[finer_than_seconds] /= 1000
+    return _Times(values.round(6), days)
 
 
-def _written(table: Table, column: int, cells: list[str], day_first: bool | None) -> list[datetime]:
-    orders = _DATES.values() if day_first is None else [_DATES[day_first]]
-    patterns = itertools.product([*_PLAIN_DATES, *itertools.chain(*orders)], _CLOCKS)
-    parsers = [datetime.fromisoformat, *(_parser(date, clock) for date, clock in patterns)]
-    # The second row, because a spreadsheet writes a first row at midnight with no time at all.
-    sample = min(1, len(cells) - 1)
-    likely = (parser for parser in parsers if _all(parser, [cells[sample]]))
-    attempts = [_all(parser, cells) for parser in likely]
-    complete = [times for times in attempts if len(times) == len(cells)]
+def _written(table: Table, column: int, parsers: list[Parser]) -> _Times:
+    cells = table.cells(column)
+    attempts = []
+    for parser in parsers:
+        attempts.append(times := _all(parser, cells))
+        if parser is _iso and len(times.seconds) == len(cells):
+            return times
+    complete = [times for times in attempts if len(times.seconds) == len(cells)]
     if not complete:
-        row = max(map(len, attempts), default=sample)
+        row = max(len(times.seconds) for times in attempts)
         raise table.error(row, column, "which is not a time such as 2025-01-31 14:05")
-    other = next((times for times in complete if times != complete[0]), None)
-    if other and not _all(datetime.fromisoformat, cells[:1]):
-        row = next(i for i, (a, b) in enumerate(zip(complete[0], other, strict=True)) if a != b)
-        raise table.error(row, column, "which has two readings. Add --day-first or --month-first")
+    for other in complete[1:]:
+        if (differs := other.seconds != complete[0].seconds).any():
+            complaint = "which has two readings. Add --day-first or --month-first"
+            raise table.error(int(differs.argmax()), column, complaint)
     return complete[0]
 
 
-def _parser(date: str, clock: str) -> Callable[[str], datetime]:
-    def parse(cell: str) -> datetime:
-        day, time = re.split(r"[T\s,]+(?=\d{1,2}:)|$", cell, maxsplit=1)
-        text = f"{' '.join(re.split(r'[-/., ]+', day))} {' '.join(time.split())}".strip()
-        return datetime.strptime(text, f"{date} {clock}" if time else date)  # noqa: DTZ007
-
-    return parse
-
-
-def _all(parser: Callable[[str], datetime], cells: list[str]) -> list[datetime]:
+def _all(parser: Parser, cells: Iterable[str]) -> _Times:
     """As many as can be read, from the top."""
-    times = []
+    seconds, local = array("d"), array("b")
     for cell in cells:
         try:
-            times.append(parser(cell))
+            moment = parser(cell)
         except ValueError:
             break
-    return times
+        if moment.year not in _YEARS:
+            break
+        seconds.append((moment - (_EPOCH if moment.tzinfo else _LOCAL_EPOCH)).total_seconds())
+        local.append(not moment.tzinfo)
+    return _Times(np.asarray(seconds), np.asarray(local, bool))
 
 
-def _in_zone(times: list[datetime], zone: tzinfo | None) -> list[float]:
-    moments: list[float] = []
-    for time in times:
-        placed = time if time.tzinfo else time.replace(tzinfo=zone or UTC)
+def _iso(cell: str) -> datetime:
+    return datetime.fromisoformat(cell.replace(" UTC", "Z"))
+
+
+def _compact(cell: str) -> datetime:
+    return _iso(f"{cell[:8]}T{cell[8:]}")
+
+
+def _spelled(pattern: str, cell: str) -> datetime:
+    day, clock = _BEFORE_CLOCK.split(cell, maxsplit=1)
+    return datetime.combine(_day(day, pattern), _clock(clock))
+
+
+# strptime is slow, and a large file has few different days and clock readings.
+@lru_cache(maxsize=1024)
+def _day(text: str, pattern: str) -> date:
+    return datetime.strptime(" ".join(re.split("[-/., ]+", text)).strip(), pattern).date()  # noqa: DTZ007
+
+
+@lru_cache(maxsize=86400)
+def _clock(text: str) -> time:
+    # A spreadsheet writes midnight with no time at all.
+    spaced = " ".join(text.replace(" UTC", " Z").split()) or "0:00"
+    for pattern in _CLOCKS:
+        # Counting the separators first spares most of the attempts that would fail.
+        if pattern.count(" ") == spaced.count(" ") and ("." in pattern) == ("." in spaced):
+            try:
+                return datetime.strptime(spaced, pattern).timetz()  # noqa: DTZ007
+            except ValueError:
+                continue
+    raise ValueError(text)
+
+
+def _in_zone(times: _Times, zone: tzinfo | None) -> Floats:
+    moments, origin = times.seconds.copy(), _EPOCH.replace(tzinfo=zone)
+    rows, previous = np.flatnonzero(times.local), -np.inf
+    for row in rows[::-1] if moments[0] > moments[-1] else rows:
+        placed = origin + timedelta(seconds=moments[row])
+        moment = placed.timestamp()
         # When the clocks go back an hour is listed twice, and only the order tells which is which.
-        repeated = moments and placed.timestamp() <= moments[-1]
-        moments.append((placed.replace(fold=1) if repeated else placed).timestamp())
+        moments[row] = previous = (
+            moment if moment > previous else placed.replace(fold=1).timestamp()
+        )
     return moments
