@@ -111,6 +111,8 @@ def test_the_page_stands_alone_and_a_file_name_stays_text(tmp_path):
     [
         ([], "give --capacity"),
         (["--capacity=nan"], "give --capacity"),
+        (["--capacity=1e-320"], "give --capacity"),
+        (["--capacity=1e308"], "give --capacity"),
         (["--capacity=2", "--cold-start=5"], "with a unit"),
         (["--capacity=2", "--min=5", "--max=2"], "above the maximum"),
         (["--capacity=2", "--time-zone=Dublin"], "IANA"),
@@ -155,3 +157,24 @@ def test_a_query_of_ones_own_is_sent_as_it_is():
     with secured.server(answer) as url:
         options = ("--query=sum(rate(mine[1m]))", "--capacity=2", "--days=1", "--format=csv")
         assert column(replay(url, *options).stdout, "replicas")[-1] == "3"
+
+
+def test_a_thousand_settings_are_each_scored_as_one_alone_is():
+    rising = fleet(range(1, 1001))
+    orders = np.tile(np.arange(1000, dtype=np.int16), (1000, 1))
+    assert rising.late_share(orders).tolist() == [rising.late_share(one) for one in orders.T]
+
+
+@pytest.mark.parametrize("output", ["table", "html"])
+def test_controls_and_markup_in_a_file_name_stay_text(tmp_path, output):
+    (path := tmp_path / "\x1b[2J[b]:smile:\udcff.csv").write_text(
+        "time,rps\n2025-01-01 10:00,1\n2025-01-01 10:15,2\n"
+    )
+    printed = replay(str(path), "--capacity=2", f"--format={output}").stdout
+    assert r"\x1b[2J[b]:smile:\udcff.csv" in printed
+    assert "\x1b" not in printed
+
+
+def test_controls_in_a_heading_stay_text(tmp_path):
+    (path := tmp_path / "t.csv").write_text("time,rps\x1b]0;a\x07\n2025-01-01 10:00,lots\n")
+    assert r"rps\x1b]0;a\x07 is 'lots'" in replay(str(path), "--capacity=2").stderr

@@ -1,6 +1,5 @@
 """`shorttail replay`."""
 
-import math
 from dataclasses import replace
 from datetime import UTC
 from enum import StrEnum
@@ -14,6 +13,7 @@ from typer import Option
 from shorttail.api.durations import seconds
 from shorttail.cli.errors import fail
 from shorttail.cli.operate import read_settings
+from shorttail.cli.terminal import printable
 
 if TYPE_CHECKING:
     from shorttail.decide.policy import Policy
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _CSV, _PROMETHEUS = "Reading a CSV file", "Reading Prometheus"
 _LONGEST_COLD_START = 3600
+_LEAST_CAPACITY, _MOST_CAPACITY = 1e-9, 1e100
+"""Outside this range the arithmetic of a replay overflows."""
 
 
 class Format(StrEnum):
@@ -93,7 +95,7 @@ def replay(
         cold_start_seconds = seconds(cold_start)
     except (ReplayError, ValueError) as error:
         fail(error)
-    if policy.capacity is None or not 0 < policy.capacity < math.inf:
+    if policy.capacity is None or not _LEAST_CAPACITY <= policy.capacity <= _MOST_CAPACITY:
         fail("give --capacity: the requests a second, above 0, that a replica serves in the SLA")
     if policy.min_replicas > policy.max_replicas:
         fail(f"the minimum of {policy.min_replicas} is above the maximum of {policy.max_replicas}")
@@ -108,6 +110,7 @@ def replay(
             traffic = csvfile.from_csv(Path(trace), options)
     except (ReplayError, TableError) as error:
         fail(error)
+    traffic = replace(traffic, name=printable(traffic.name))
     learning_minutes = min(7 * 1440, len(traffic.rates) // 3)
     fleet = Fleet(traffic, policy, policy.capacity, cold_start_seconds, learning_minutes)
     result = comparison.compare(fleet, (resource.spec.model.gpus if resource else 1) or 1)
@@ -128,7 +131,7 @@ def _policy(resource: "Manifest | None", time_zone: str | None) -> "Policy":
     name = time_zone or (resource.spec.prewarm.time_zone if resource else None)
     try:
         zone = ZoneInfo(name) if name else UTC
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError):
         fail(f"{name!r} is not a time zone. Use an IANA name, such as Europe/Dublin")
     if resource is None:
         shortfall = Forecast().shortfall_percent / 100

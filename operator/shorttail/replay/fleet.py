@@ -24,6 +24,8 @@ from shorttail.replay.trace import Trace
 Orders = NDArray[np.int16]
 """Replicas ordered at the start of each minute. With two axes, a column for each setting."""
 
+_SETTINGS_AT_ONCE = 300
+"""Scoring takes eleven bytes a minute for each: 1.5 GB for a thousand settings over 100 days."""
 _GAP = Problem(Reason.NOT_SCRAPED, "The trace has no figure for this minute.")
 
 
@@ -47,6 +49,9 @@ class Fleet:
         return ready
 
     def late_share(self, orders: Orders) -> Floats:
+        if orders.ndim == 2 and orders.shape[1] > _SETTINGS_AT_ONCE:
+            halves = np.array_split(orders, 2, axis=1)
+            return np.concatenate([self.late_share(half) for half in halves])
         demand = np.nan_to_num(self.trace.rates[self.learning_minutes :])
         needed = np.ceil(demand / self.capacity - 1e-9)
         short = needed > self.ready(orders)[self.learning_minutes :].T

@@ -70,7 +70,7 @@ def as_table(comparison: Comparison) -> str:
     for row in rows(comparison):
         table.add_row(*row)
     text = io.StringIO()
-    console = Console(file=text, width=110, markup=False, highlight=False)
+    console = Console(file=text, width=110, markup=False, highlight=False, emoji=False)
     for part in (table, "", conclusion(comparison), "", *method(comparison)):
         console.print(part)
     return text.getvalue()

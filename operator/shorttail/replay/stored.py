@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 
 from shorttail.api.conditions import Problem
 from shorttail.api.settings import PrometheusSettings
 from shorttail.decide.forecast import DAY
 from shorttail.observe import answers
+from shorttail.observe.lineage import Lineage, Series
 from shorttail.observe.prometheus import Prometheus
 from shorttail.replay import ReplayError
 from shorttail.replay.trace import Trace, from_samples
@@ -27,7 +29,9 @@ def from_prometheus(
     found = asyncio.run(fetch())
     if isinstance(found, Problem):
         raise ReplayError(found.message)
-    wanted = (part for (_, name), part in found.items() if workloads is None or name in workloads)
+    wanted: Iterable[Series] = (series for each in found.values() for series in each.values())
+    if workloads is not None:
+        wanted = Lineage(frozenset(workloads)).series(found.get(namespace, {}))
     minutes, rates = answers.total(wanted)
     if not len(minutes):
         raise ReplayError(f"Prometheus has no requests for this in the last {days} days")
