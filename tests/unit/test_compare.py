@@ -41,6 +41,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     [
         (LINES[0], "utf-16", "not UTF-8"),
         (f"{LINES[0]}\n{{oops", "utf-8", "line 2"),
+        (f"```json\n{LINES[0]}\n```", "utf-8", "line 1, is not JSON at '```json'"),
         ('{"question": "a"}', "utf-8", '"prompt" or "messages"'),
         ('{"prompt": null}', "utf-8", "must be a text"),
         ("\n", "utf-8", "no requests"),
@@ -49,6 +50,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 def test_a_file_that_cannot_be_used_says_why(tmp_path, text, encoding, complaint):
     with pytest.raises(CompareError, match=complaint):
         cases.read(written(tmp_path, text, encoding))
+
+
+def test_an_expected_text_from_a_word_processor_matches_plain_punctuation(tmp_path):
+    expect = "\u201cIt\u2019s 9\u201310\u201d"
+    (case,) = cases.read(written(tmp_path, json.dumps({"prompt": "When?", "expect": expect})))
+    assert (case.accepts('"it\'s 9-10"'), case.accepts('"its 9-10"')) == (True, False)
 
 
 def test_a_record_counts_once_it_is_whole():

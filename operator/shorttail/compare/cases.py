@@ -19,6 +19,9 @@ DEEPEST = 200
 # A token is a string, an opening bracket (group 1), a closing one (group 2) or any other value.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])|[^\s,:"\[\]{}]++')
 _SPACE = re.compile(r"\s*")
+_QUOTED_CHARACTERS = 20
+_TYPED_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
+"""Word processors and models write curly quotes and long dashes where a keyboard has these."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +77,11 @@ def _values(text: str, where: str) -> Iterator[Any]:
         try:
             value, at = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
-            raise CompareError(f"{where}, line {error.lineno}, is not JSON: {error.msg}") from error
+            found = text[error.pos : error.pos + _QUOTED_CHARACTERS].partition("\n")[0]
+            place = repr(found) if found else "its end"
+            raise CompareError(
+                f"{where}, line {error.lineno}, is not JSON at {place}: {error.msg}"
+            ) from error
         except ValueError as error:
             line = text.count("\n", 0, at) + 1
             raise CompareError(f"{where} has too large a number, from line {line} on") from error
@@ -118,4 +125,5 @@ def _after_space(text: str, at: int) -> int:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    folded = unicodedata.normalize("NFKC", text).casefold().translate(_TYPED_PUNCTUATION)
+    return " ".join(folded.split())
