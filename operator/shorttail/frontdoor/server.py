@@ -76,7 +76,7 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
                 runner := web.ServerRunner(server, shutdown_timeout=config.drain_seconds)
             )
             await runner.setup()
-            await web.TCPSite(runner, config.host, port, backlog=1024).start()
+            await web.TCPSite(runner, config.host, port, backlog=4096).start()
         try:
             yield metrics
         finally:
