@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 LARGEST_BYTES = 100 << 20
 MOST_LINES = 20_000_000
 MOST_COLUMNS = 100_000
+TOP_ROWS = 600_000
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 30
 _QUOTED_CHARACTERS = 40
@@ -101,8 +102,16 @@ def plain(heading: str) -> str:
     return re.sub("[^a-z0-9]", "", heading.lower())
 
 
-def read(path: Path, is_header: IsHeader, expected: str) -> Table:
-    """The table under the first line that `is_header`. Titles and empty rows are passed over."""
+def read(
+    path: Path,
+    is_header: IsHeader,
+    expected: str,
+    check_top: Callable[[Table], None] = lambda _: None,
+) -> Table:
+    """The table under the first line that `is_header`. Titles and empty rows are passed over.
+
+    `check_top` is given the first rows of a long table, and may refuse it before the rest are read.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_BYTES + 1)
@@ -115,7 +124,7 @@ def read(path: Path, is_header: IsHeader, expected: str) -> Table:
                 if line.count(separator) >= MOST_COLUMNS:
                     raise _too_wide(path, above + 1)
                 if is_header([cell.strip() for cell in next(_reader([line], separator), [])]):
-                    return _table(path, data, above, separator, is_header)
+                    return _table(path, data, above, separator, is_header, check_top)
     except UnicodeDecodeError as error:
         raise TableError(f"{path} is not UTF-8. Save it as CSV UTF-8") from error
     except (OSError, csv.Error) as error:
@@ -135,7 +144,14 @@ def _too_wide(path: Path, line: int) -> TableError:
     return TableError(f"{path}, line {line}, is over the limit of {MOST_COLUMNS:,} columns")
 
 
-def _table(path: Path, data: bytes, above: int, separator: str, is_header: IsHeader) -> Table:
+def _table(
+    path: Path,
+    data: bytes,
+    above: int,
+    separator: str,
+    is_header: IsHeader,
+    check_top: Callable[[Table], None],
+) -> Table:
     rows, lines = _rows(path, data, above, separator), array("I")
     _, header = next(rows)
     if not is_header(header):
@@ -146,6 +162,8 @@ def _table(path: Path, data: bytes, above: int, separator: str, is_header: IsHea
         if len(row) > len(header) and any(row[len(header) :]):
             raise TableError(f"{path}, line {line}: there are more cells than headings")
         lines.append(line)
+        if len(lines) == TOP_ROWS:
+            check_top(Table(path, data, separator, above, header, np.array(lines)))
     if not lines:
         raise TableError(f"{path} has no rows under its header")
     return Table(path, data, separator, above, header, np.asarray(lines))

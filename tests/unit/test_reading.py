@@ -44,6 +44,8 @@ def csv(header="timestamp,requests", row=lambda t, n: f"{t:%Y-%m-%dT%H:%M:%SZ},{
         "Time range,Last 7 days\n" + csv(row=lambda t, n: f"{t:%Y%m%d%H%M},{n}"),
         csv("Response time,timestamp,requests", lambda t, n: f"0.4,{t},{n}"),
         csv("Date,Time (UTC),Requests", lambda t, n: f"{t:%Y-%m-%d,%H:%M},{n}"),
+        csv("Date,Time,Requests", lambda t, n: f"{45657 + t.timetuple().tm_yday},{t:%H:%M},{n}"),
+        csv("time,Error rate,req/s,Remarks", lambda t, n: f"{t},0.1,{n / 60},checked"),
         "Traffic report\nDate range,2025-01-31\n\n" + csv() + ",\n\n",
         "sep=;\n" + csv("Time;Requests", lambda t, n: f"{t:%d.%m.%Y %H:%M};{n}"),
         csv(
@@ -152,6 +154,23 @@ def test_of_thousands_of_columns_to_choose_from_the_first_are_named(read):
 def test_a_quotation_mark_left_open_in_the_last_row_loses_nothing(read):
     text = csv("time,requests,note").rstrip() + ',"a\n\n'
     assert read(text).rates.tolist() == read(csv()).rates.tolist()
+
+
+def test_a_trace_whose_top_spans_too_long_is_refused_before_the_rest_is_read(read, monkeypatch):
+    monkeypatch.setattr(tables, "TOP_ROWS", 2)
+    with pytest.raises(ReplayError, match="by line 3, spans 151 days"):
+        read("time,rps\n2025-01-01,1\n2025-06-01,1\ntoo,many,cells\n")
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["01/02/2025,1\n02/02/2025,1", "01/01/2020,\n01/02/2025,1", "a,\nb,\n01/02/2025,1"],
+    ids=["ambiguous", "old, with no figure", "empty"],
+)
+def test_a_trace_is_not_refused_for_what_later_rows_settle(read, monkeypatch, top):
+    monkeypatch.setattr(tables, "TOP_ROWS", 2)
+    trace = read(f"time,rps\n{top}\n13/02/2025,1\n")
+    assert trace.first_minute * 60 == datetime(2025, 2, 1, tzinfo=UTC).timestamp()
 
 
 def test_a_table_holds_only_the_columns_that_are_asked_for(tmp_path):

@@ -1,5 +1,6 @@
 """A trace from a CSV file, as dashboards and spreadsheets export it."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +12,8 @@ import numpy as np
 
 from shorttail import tables
 from shorttail.replay import ReplayError, moments
-from shorttail.replay.trace import Trace, from_samples
-from shorttail.tables import Table
+from shorttail.replay.trace import Trace, from_samples, require_short
+from shorttail.tables import Table, TableError
 
 _TIME = re.compile("(date)?time(stamp)?|date|ts|ds|epoch")
 _TIME_LIKE = re.compile(
@@ -21,6 +22,7 @@ _TIME_LIKE = re.compile(
 _PER_LONGER = re.compile(r"per[ _]?(min|h|day)|/ ?(m|min|h|hr)\b|rpm|\* ?(60|3600)", re.IGNORECASE)
 _PER_SECOND = re.compile(r"\brate\b|_rate|rate_|[rq]ps|per[ _]?sec|/ ?s(ec)?\b", re.IGNORECASE)
 _COUNT = re.compile("(total|num|numberof)?(requests?|count|hits|calls)(count)?")
+_RATE = re.compile("[rq]ps|req(uest)?s?(per)?s(ec(ond)?)?|requestrate")
 _FRACTION = re.compile(r"[.,](?!0+$|\d{3}\b|\d+[eE])\d")
 _HEADINGS_SHOWN = 20
 _NOTHING = {"", "-", "null", "nan", "n/a", "na", "#n/a", "none", "undefined"}
@@ -37,16 +39,13 @@ class CsvOptions:
 
 def from_csv(path: Path, options: CsvOptions) -> Trace:
     is_header = partial(_is_header, options.time_column)
-    table = tables.read(path, is_header, "a time column and one of requests. See --time-column")
-    times_at = _time_columns(table.header, options.time_column)
-    column = _value_column(table, times_at, options.column)
-    filled = (cell.lower() not in _NOTHING for cell in table.cells(column))
-    table = table.only(np.fromiter(filled, bool))
+    expected = "a time column and one of requests. See --time-column"
+    table = tables.read(path, is_header, expected, partial(_check_top, options))
+    table, time_column, column = _with_figures(table, options)
     if not len(table.lines):
         raise ReplayError(f"{path} has no figures under {table.header[column]}")
     per_second = _per_second(table, column) if options.per_second is None else options.per_second
 
-    table, time_column = _with_one_time_column(table, times_at), times_at[0]
     times = moments.read(table, time_column, options.zone, options.day_first)
     order = times.argsort(kind="stable")
     if len(twice := np.flatnonzero(np.diff(times[order]) == 0)):
@@ -63,6 +62,26 @@ def from_csv(path: Path, options: CsvOptions) -> Trace:
     ):
         raise ReplayError(f"{path}: {table.header[column]} is a running total. Export its rate")
     return from_samples(path.name, times[order], values, per_second=per_second)
+
+
+def _with_figures(table: Table, options: CsvOptions) -> tuple[Table, int, int]:
+    """The rows that have a figure, then the column of their times and that of the figures."""
+    times_at = _time_columns(table.header, options.time_column)
+    column = _value_column(table, times_at, options.column)
+    filled = (cell.lower() not in _NOTHING for cell in table.cells(column))
+    table = table.only(np.fromiter(filled, bool))
+    if len(times_at) == 2 and len(table.lines):
+        table = _with_one_time_column(table, *times_at)
+    return table, times_at[0], column
+
+
+def _check_top(options: CsvOptions, top: Table) -> None:
+    top, time_column, _ = _with_figures(top, options)
+    # Later rows may settle a date that is ambiguous here, so only the span is judged.
+    with contextlib.suppress(TableError):
+        if len(top.lines):
+            times = moments.read(top, time_column, options.zone, options.day_first)
+            require_short(f"{top.path.name}, by line {top.lines[-1]},", np.ptp(times))
 
 
 def _word(heading: str) -> str:
@@ -88,20 +107,19 @@ def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
     return 0 < len(_time_columns(headings, wanted)) < len(headings)
 
 
-def _with_one_time_column(table: Table, columns: list[int]) -> Table:
-    if len(columns) == 1:
-        return table
-    pairs = zip(*map(table.cells, columns), strict=True)
-    joined = (f"{day} {clock}:00" if clock.isdigit() else f"{day} {clock}" for day, clock in pairs)
+def _with_one_time_column(table: Table, dates: int, clocks: int) -> Table:
+    joined = map(moments.joined, table.cells(dates), table.cells(clocks))
     cells = tables.as_cells(joined, len(table.lines))
-    return replace(table, columns=table.columns | {columns[0]: cells})
+    return replace(table, columns=table.columns | {dates: cells})
 
 
 def _value_column(table: Table, times: list[int], wanted: str | None) -> int:
     others = {at: heading for at, heading in enumerate(table.header) if heading and at not in times}
     choices = [at for at, heading in others.items() if wanted in (None, heading)]
     if len(choices) > 1:
-        choices = [at for at in choices if _COUNT.fullmatch(tables.plain(others[at]))]
+        words = {at: tables.plain(others[at]) for at in choices}
+        counts = [at for at in choices if _COUNT.fullmatch(words[at])]
+        choices = counts or [at for at in choices if _RATE.fullmatch(words[at])]
     if len(choices) != 1:
         headings = ", ".join(map(repr, list(others.values())[:_HEADINGS_SHOWN]))
         if (more := len(others) - _HEADINGS_SHOWN) > 0:

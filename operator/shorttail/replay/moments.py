@@ -20,6 +20,7 @@ _DATES = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
 _BEFORE_CLOCK = re.compile(r"(?<![T\s,])[T\s,]++(?=\d{1,2}:)|$")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LOCAL_EPOCH = _EPOCH.replace(tzinfo=None)
+_SPREADSHEET_DAYS = range(30_000, 100_000)
 _SPREADSHEET_DAYS_TO_EPOCH = 25569
 _YEARS = range(2, 9999)
 """The forecast looks weeks to either side, which the calendar's first and last years lack."""
@@ -47,10 +48,18 @@ def read(table: Table, column: int, zone: tzinfo | None, day_first: bool | None)
     return times.seconds if zone in (None, UTC) else _in_zone(times, zone)
 
 
+def joined(day: str, clock: str) -> str:
+    """One time from the cells of a date and of a time of day, which may be a bare hour."""
+    if len(day) == 5 and day.isdecimal() and int(day) in _SPREADSHEET_DAYS:
+        day = f"{_EPOCH + timedelta(int(day) - _SPREADSHEET_DAYS_TO_EPOCH):%Y-%m-%d}"
+    return f"{day} {clock}:00" if clock.isdigit() else f"{day} {clock}"
+
+
 def _numeric(table: Table, column: int) -> _Times:
     values = np.asarray(table.numbers(column))
     # A spreadsheet's own count of days is on the local clock.
-    days, epoch = (values > 3e4) & (values < 1e5), (values > 1e8) & (values < 1e20)
+    days = (values >= _SPREADSHEET_DAYS.start) & (values < _SPREADSHEET_DAYS.stop)
+    epoch = (values > 1e8) & (values < 1e20)
     if not (known := days | epoch).all():
         raise table.error(int(known.argmin()), column, "which is not a date or an epoch time")
     values[days] = np.round(values[days] * 86400) - _SPREADSHEET_DAYS_TO_EPOCH * 86400

@@ -1,5 +1,6 @@
 """Past traffic as requests a second, one figure a minute."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,8 +33,7 @@ class Trace:
 def from_samples(name: str, times: Floats, values: Floats, *, per_second: bool) -> Trace:
     """`times` ascend, and each is the start of the bucket that its value is for."""
     span = times[-1] - times[0] if len(times) else 0
-    if span > LONGEST_DAYS * DAY * 60:
-        raise ReplayError(f"{name} spans {span / 86400:.0f} days. The limit is {LONGEST_DAYS}")
+    require_short(name, span)
     bucket = float(np.median(np.diff(times))) if len(times) > 1 else 0
     if span + bucket < SHORTEST_MINUTES * 60:
         raise ReplayError(f"{name} has under {SHORTEST_MINUTES} minutes of traffic")
@@ -53,6 +53,11 @@ def from_samples(name: str, times: Floats, values: Floats, *, per_second: bool) 
     by_minute = np.interp(middles, times + bucket / 2, rates)
     since_sample = middles - times[np.maximum(0, times.searchsorted(middles) - 1)]
     return Trace(name, first, np.where(since_sample < 1.5 * bucket, by_minute, np.nan), bucket)
+
+
+def require_short(name: str, span_seconds: float) -> None:
+    if (days := span_seconds / 60 / DAY) > LONGEST_DAYS:
+        raise ReplayError(f"{name} spans {math.ceil(days)} days. The limit is {LONGEST_DAYS}")
 
 
 def _require_one_step(name: str, times: Floats, bucket: float) -> None:
