@@ -2441,6 +2441,13 @@ spec:
               appliedGeneration:
                 type: integer
                 description: The last generation that was carried out.
+              appliedReferences:
+                items:
+                  type: string
+                type: array
+                description: A digest for each object that the spec named when it was last carried out.
+                  If one of these goes missing, traffic moves. If any other is missing, the edit is taken
+                  for a mistake.
               conditions:
                 description: Ready means configured and able to serve. It does not depend on SLAMet.
                 items:
@@ -2961,7 +2968,8 @@ spec:
                       description: It was lately sent more than it can serve, so a breach earns it no
                         cut.
                     cut:
-                      description: A limit on the pool's share of traffic, after a breach.
+                      description: A limit on the share of traffic, after a pool's breach or a peer's
+                        outage.
                       properties:
                         limitPercent:
                           description: The most traffic that the pool gets while others have room.
@@ -2988,7 +2996,7 @@ spec:
                           type: boolean
                           description: Whether most of what it still gets is late, so that even a pool
                             in breach covers for it.
-                      required:
+                      required: &id024
                       - limitPercent
                       - since
                       - relapses
@@ -3095,6 +3103,37 @@ spec:
                     note:
                       type: string
                       description: Why it is sent no more.
+                    cut:
+                      description: A limit on the share of traffic, after a pool's breach or a peer's
+                        outage.
+                      properties:
+                        limitPercent:
+                          description: The most traffic that the pool gets while others have room.
+                          type: number
+                        since:
+                          description: When the limit last changed.
+                          type: string
+                        relapses:
+                          description: How often it breached again while traffic was returning. Each slows
+                            the return.
+                          type: integer
+                        rising:
+                          description: Whether traffic has begun to return.
+                          type: boolean
+                        overloaded:
+                          description: Whether load explained the breach, so that more replicas lift the
+                            limit.
+                          type: boolean
+                        retrieval:
+                          description: Whether slow retrieval explained it, so that no replicas are ordered
+                            to cover for it.
+                          type: boolean
+                        mostlyLate:
+                          type: boolean
+                          description: Whether most of what it still gets is late, so that even a pool
+                            in breach covers for it.
+                      required: *id024
+                      type: object
                   required:
                   - region
                   - weight

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from shorttail.sandbox.supervisor import chart
 from tests.support.cluster import (
-    OPERATOR,
     Namespace,
     eventually,
+    holder,
     namespace,
     operator_uninstalled,
     resource,
     run,
     stopped,
+    upgrade_operator,
 )
 from tests.support.specs import TWO_REGIONS
 
@@ -63,10 +63,6 @@ def until_reconciling(ns):
     return ns.until_ready("chat", 2)
 
 
-def holder(system):
-    return system.read("leases", "shorttail")["spec"].get("holderIdentity", "")
-
-
 def lose_the_leader(ns, system, **fault):
     """Returns its pod, and the seconds until another was at work."""
     before = holder(system)
@@ -99,22 +95,9 @@ def test_serving_outlives_the_leader_the_api_server_an_upgrade_and_an_uninstall(
         with stopped("peer-kube-apiserver"):
             pass
         until_reconciling(ns)
-        run(
-            "helm",
-            OPERATOR[0],
-            "upgrade",
-            "shorttail",
-            str(chart()),
-            "--reuse-values",
-            "--wait",
-            "--set=image.tag=next",
-        )
-        eventually(
-            lambda: (
-                {p["spec"]["containers"][0]["image"] for p in system.get("pods")}
-                == {"shorttail:next"}
-            )
-        )
+        upgrade_operator({"image": {"tag": "next"}})
+        images = {pod["spec"]["containers"][0]["image"] for pod in system.get("pods")}
+        assert images == {"shorttail:next"}
         until_reconciling(ns)
 
         with operator_uninstalled():

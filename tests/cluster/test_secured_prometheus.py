@@ -1,13 +1,8 @@
-import os
-
-import httpx
 import pytest
-import yaml
 
 from shorttail.sandbox.network import HOST
-from shorttail.sandbox.supervisor import chart
 from tests.support import secured
-from tests.support.cluster import OPERATOR, eventually, resource, run
+from tests.support.cluster import OPERATOR, forwarded, resource, run, upgrade_operator
 
 
 @pytest.mark.xdist_group("peer")
@@ -20,8 +15,7 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
         wanted = (request.headers["Authorization"], request.headers["X-Scope-OrgID"])
         if wanted != ("Bearer sesame", "7") or "dedup=true" not in request.path:
             return 401, ""
-        answer = httpx.get(os.environ["PROMETHEUS_URL"] + request.path.removeprefix("/mimir"))
-        return answer.status_code, answer.text
+        return forwarded(request.path.removeprefix("/mimir"))
 
     tls = secured.certificates(tmp_path, HOST)
     files = (f"--from-file={tmp_path / name}" for name in ("ca.crt", "tls.crt", "tls.key"))
@@ -35,7 +29,6 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
         *files,
         "--from-literal=token=sesame",
     )
-    helm = ("helm", OPERATOR[0])
     with secured.server(forward, HOST, tls) as url:
         prometheus = {
             "url": f"{url}/mimir/",
@@ -48,23 +41,10 @@ def test_the_helm_values_reach_prometheus_behind_mutual_tls_a_token_and_a_prefix
         values = {"prometheus": prometheus, "podMonitors": {"labels": {"release": "stack"}}}
         ns.apply(resource("chat"))
         try:
-            run(
-                *helm,
-                "upgrade",
-                "shorttail",
-                str(chart()),
-                "--reuse-values",
-                "--wait",
-                "-f",
-                "-",
-                stdin=yaml.safe_dump(values),
-            )
-            eventually(
-                lambda: len(run("kubectl", "get", "pods", OPERATOR[0]).stdout.splitlines()) == 3
-            )
+            upgrade_operator(values)
             ns.patch("chat", {"sla": {"window": "11s"}})
             status = ns.until_condition("chat", "MetricsAvailable", "True Scraped")
             assert status.metrics.matchers == {"cluster": "peer", "job": "peer-pods"}
             assert ns.get("podmonitor", "chat")["metadata"]["labels"]["release"] == "stack"
         finally:
-            run(*helm, "rollback", "shorttail", "--wait")
+            run("helm", OPERATOR[0], "rollback", "shorttail", "--wait")

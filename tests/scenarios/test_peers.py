@@ -1,5 +1,8 @@
 """Two clusters, each with its own operator, which know each other only by exported figures."""
 
+import math
+from types import SimpleNamespace
+
 import pytest
 
 from shorttail.api import overrides
@@ -104,3 +107,44 @@ def test_two_clusters_that_both_fail_withdraw_their_offers():
     pair.east["east"].failing_share = pair.west["west"].failing_share = 0.3
     pair.run(3)
     assert set(pair.run(30)) == {(0, 0)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("local_pods", ["full", "lost"])
+def test_a_peer_that_keeps_going_down_is_left_alone_until_it_has_been_steady(seed, local_pods):
+    model = {"capacity": {"requestsPerSecond": 4}, "replicas": {"min": 3, "max": 3}}
+    peer = {"backendRef": {"name": "gateway", "port": 80}}
+    regions = [{"name": "east"}, *({"name": n, "priority": 1, "peer": peer} for n in ("a", "b"))]
+    east = World(demand=4, seed=seed, routing=GATEWAY, model=model, regions=regions)
+    east.peers = {name: SimpleNamespace(spilled_in={}, offers=[30]) for name in ("a", "b")}
+    east.run(20)
+    east.demand, east["east"].lost = 20, local_pods == "lost"
+    east.run(10)
+    assert east.share(peer_key("a")) >= 0.4
+
+    shares = []
+    for step in range(6 * 30):
+        east.peers["a"].offers = [30 if step // 4 % 2 else -math.inf]
+        east.restart() if step == 92 else None
+        east.step()
+        shares.append(east.share(peer_key("a")))
+    assert set(shares) == {0}
+    assert east.share(peer_key("b")) >= 0.4
+
+    east.peers["a"].offers = [30]
+    east.step()
+    assert east.status.peers[0].note.startswith("It has lately been down")
+    east.run_until(lambda: east.share(peer_key("a")) >= 0.3, minutes=20)
+
+
+def test_a_peer_that_was_just_down_is_used_when_nothing_else_serves():
+    pair = Pair()
+    pair.east.demand = 16
+    pair.run(10)
+    pair.west.offers.extend([-math.inf] * 3)
+    pair.east.step()
+    assert pair.east.share(peer_key("west")) == 0
+    pair.east["east"].lost = True
+    pair.west.offers.extend([10] * 3)
+    pair.east.step()
+    assert pair.east.share(peer_key("west")) == 1

@@ -306,6 +306,24 @@ def stopped(program):
         run("shorttail", "sandbox", "start", program)
 
 
+def holder(system):
+    return system.read("leases", "shorttail")["spec"].get("holderIdentity", "")
+
+
+def upgrade_operator(values):
+    """Returns once the pods from before are gone."""
+    upgrade = ("upgrade", "shorttail", str(chart()), "--reuse-values", "--wait", "-f", "-")
+    run("helm", OPERATOR[0], *upgrade, stdin=yaml.safe_dump(values))
+    pods = ("kubectl", "get", "pods", OPERATOR[0], "-o", "name")
+    eventually(lambda: len(run(*pods).stdout.split()) == 2)
+
+
+def forwarded(path):
+    """Prometheus's status and text, for a proxy in front of it."""
+    answer = _HTTP.get(os.environ["PROMETHEUS_URL"] + path, timeout=60)
+    return answer.status_code, answer.text
+
+
 @contextmanager
 def operator_uninstalled():
     values = run("helm", OPERATOR[0], "get", "values", "shorttail", "-o", "yaml").stdout

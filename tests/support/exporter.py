@@ -42,6 +42,18 @@ def vllm_old(n):
     return vllm(n, gap="vllm:time_per_output_token_seconds")
 
 
+def decimal_comma(n):
+    return (line.replace('le="0.25"', 'le="0,25"') for line in vllm(n))
+
+
+def clashing(n):
+    """Two series that a query cannot keep apart, as it uses the same label for its own ends."""
+    yield from vllm(n)
+    for part in "ab":
+        labels = f'handler="/v1/completions",method="POST",status="2xx",part="{part}"'
+        yield f"http_requests_total{{{labels}}} {n}"
+
+
 def sglang(n):
     labels, failed, n = 'model_name="m",is_streaming="true",', n // 10, n * 9 // 10
     yield from histogram("sglang:time_to_first_token_seconds", (0.2, 0.4, "1.0"), FIRST, n, labels)

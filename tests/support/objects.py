@@ -10,6 +10,7 @@ from shorttail.observe import pools
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.cluster import Cluster, Key, View
 from shorttail.observe.coverage import no_target_hint
+from shorttail.observe.lineage import Lineage
 from shorttail.observe.measure import Inquiry, measure
 from shorttail.observe.questions import Buckets, Count, Figure
 from shorttail.runtime.intent import interpret
@@ -68,7 +69,15 @@ def observed(cluster, figures, without_samples=()):
     """`figures` gives each pod's numbers, counts as rates. A pod with an age has fast samples."""
     resource = cluster.get(KEY)
     intent = interpret(resource.spec, SETTINGS)
-    asked = intent.questions
+    readings = readings_of(intent.questions, figures, without_samples)
+    hint = no_target_hint(intent.spec, with_pod_monitors=True)
+    ours = Lineage(frozenset({"chat"}))
+    inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint, ours)
+    layout = pools.survey(resource, intent.spec, None, intent.policy, View(cluster, KEY))
+    return measure(inquiry, layout.sites, layout.index, NOW)[0]
+
+
+def readings_of(asked, figures, without_samples=()):
     tables = {query: Table() for query in asked.recent}
     for name, numbers in figures.items():
         for figure, value in numbers.items():
@@ -79,11 +88,7 @@ def observed(cluster, figures, without_samples=()):
         timed = isinstance(asked.objectives[0], Buckets) and name not in without_samples
         if timed and numbers.get(Figure.AGE) is not None:
             tables[asked.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
-    readings = Readings({query: {"ns": table} for query, table in tables.items()})
-    hint = no_target_hint(intent.spec, with_pod_monitors=True)
-    inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint)
-    layout = pools.survey(resource, intent.spec, None, intent.policy, View(cluster, KEY))
-    return measure(inquiry, layout.sites, layout.index, NOW)[0]
+    return Readings({query: {"ns": table} for query, table in tables.items()})
 
 
 def file(table, pod, value, times=1):

@@ -28,3 +28,8 @@ def test_a_queue_that_comes_and_goes_teaches_the_same_as_one_that_stands():
 
 def test_waiting_for_the_next_step_is_not_a_sign_of_load():
     assert learned_from(replace(QUEUEING, finishing=2.4, mean_waiting=0.1)) == BEFORE
+
+
+def test_a_gauge_beyond_all_reason_is_taken_for_a_large_batch():
+    huge, large = (learned_from(replace(SATURATED, running=n, queue_limit=n)) for n in (1e15, 1e4))
+    assert huge == large

@@ -14,7 +14,7 @@ from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe.doors import Entrance
 from shorttail.observe.pools import Site
-from shorttail.observe.records import READERS
+from shorttail.observe.reading import READERS
 from tests.support.objects import body
 
 GOLDEN = Path(__file__).with_name("golden")

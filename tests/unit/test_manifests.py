@@ -11,7 +11,7 @@ from shorttail.api.vectorindex import VectorIndexSpec
 from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
-from shorttail.observe.records import READERS
+from shorttail.observe.reading import READERS
 from tests.support.objects import body
 from tests.support.specs import spec
 

@@ -4,7 +4,8 @@ from shorttail.api.conditions import Reason
 from shorttail.kube import kinds
 from shorttail.observe.cluster import Cluster, Key, View
 from shorttail.observe.questions import Count, Figure
-from shorttail.observe.records import READERS, Pod, Service
+from shorttail.observe.reading import READERS
+from shorttail.observe.records import Pod, Service
 from shorttail.runtime.aideployments import interpret
 from tests.support.objects import (
     HEALTHY,
@@ -95,7 +96,7 @@ def test_a_deleted_pods_requests_count_but_its_gauges_and_strangers_do_not():
     queued = HEALTHY | {Figure.WAITING: 50, Figure.LEAST_WAITING: 50}
     (pool,) = observed(cluster, {"a": HEALTHY, "gone": queued, "stranger": queued}).pools
     assert (pool.load.finishing, pool.load.waiting, pool.load.standing_queue) == (4, 0, False)
-    cluster.remove(Key(kinds.POD, "ns", "gone"), NOW + 301)
+    cluster.forget_gone_pods(NOW + 301)
     assert [p.name for p in View(cluster, KEY).group(kinds.POD, "chat", Pod)] == ["a"]
 
 

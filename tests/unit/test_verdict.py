@@ -119,3 +119,8 @@ def test_end_to_end_time_is_reported_unless_asked_otherwise():
     assert not goal(Objective(metric="EndToEnd", target="5s")).enforced
     assert goal(Objective(metric="EndToEnd", target="5s", action="Enforce")).enforced
     assert not goal(Objective(metric="TimeToFirstToken", target="5s", action="Report")).enforced
+
+
+def test_counts_beyond_all_reason_are_judged_by_their_share():
+    assert chance_of_at_least(5 * 10**15 + 10**6, 10**17, 0.05) == pytest.approx(0.5, abs=0.01)
+    assert chance_of_at_least(6 * 10**15, 10**17, 0.05) == 0

@@ -1,73 +1,182 @@
-import asyncio
+"""The whole operator on a fake API server: its watches, its start, and its workers."""
 
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from shorttail.api.settings import Settings
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
-from shorttail.observe.cluster import Key
-from shorttail.runtime import watches
+from shorttail.observe.cluster import Cluster, Key
+from shorttail.runtime import operator, watches
+from shorttail.runtime.operator import WORKERS, Operator
 from shorttail.runtime.watches import Watches
-from tests.support.objects import body, cluster_with
-from tests.support.specs import raw_spec
+from tests.support.cluster import condition
+from tests.support.controllers import Controllers, Platform
+from tests.support.fake_api import Failure
+from tests.support.specs import GATEWAY, TWO_REGIONS
+
+
+class HangingPrometheus:
+    async def now(self):
+        return 0.0
+
+    async def check(self):
+        return None
+
+    async def read(self, *_, **__):
+        await asyncio.Event().wait()
+
+    minutes = read
+
+
+@pytest.fixture(autouse=True)
+def _no_waits(monkeypatch):
+    monkeypatch.setattr(watches, "ABSENT_SECONDS", 0.001)
+    monkeypatch.setattr(watches, "RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(operator, "SLOW_SECONDS", 0.001)
+
+
+async def until(holds):
+    async with asyncio.timeout(30):
+        while not holds():
+            await asyncio.sleep(0.001)
+
+
+@asynccontextmanager
+async def leading(api, namespaces=()):
+    settings = Settings(prometheus={"url": "http://prometheus"}, namespaces=list(namespaces))
+    running = Operator(settings, api, HangingPrometheus())
+    task = asyncio.create_task(running.run())
+    await until(lambda: running.health()["leading"])
+    yield running
+    assert not task.done()
+    task.cancel()
+
+
+def serving_in_two_regions():
+    world = Controllers()
+    world.api.apply_resource(
+        regions=TWO_REGIONS, routing=GATEWAY, model={"capacity": {"requestsPerSecond": 9}}
+    )
+    world.run(12)
+    assert world.api.weights() == {"chat-east": 100, "chat-west": 0}
+    return world.api
+
+
+@pytest.mark.parametrize("lost", ["before it leads", "after"])
+def test_a_new_leader_fails_over_while_prometheus_hangs(lost):
+    api = serving_in_two_regions()
+
+    async def lose_east():
+        api.down = {"chat-east"}
+        if lost != "after":
+            api.run_pods()
+        async with leading(api) as running:
+            await until(running.figures)
+            api.run_pods()
+            await until(lambda: api.weights() == {"chat-west": 100})
+
+    asyncio.run(lose_east())
+
+
+def test_a_new_leader_leaves_the_verdict_alone_until_prometheus_answers():
+    api = serving_in_two_regions()
+    before, api.writes = api.status(), []
+
+    async def restart():
+        async with leading(api):
+            api.apply_resource("new")
+            await until(lambda: api.status("new").conditions)
+
+    asyncio.run(restart())
+    assert (api.status(), before.sla.state) == (before, "Met")
+    assert {write.name for write in api.writes} == {"new"}
+
+
+def test_resources_whose_writes_hang_hold_up_no_other():
+    api = serving_in_two_regions()
+    api.fails = lambda write: Failure.HANGS if write.name.startswith("stuck") else None
+
+    async def lose_east():
+        async with leading(api):
+            for number in range(2 * WORKERS):
+                api.apply_resource(f"stuck-{number}", namespace="other")
+            await until(lambda: sum(map(bool, map(api.fails, api.writes))) >= WORKERS)
+            api.down = {"chat-east"}
+            api.run_pods()
+            await until(lambda: api.weights() == {"chat-west": 100})
+
+    asyncio.run(lose_east())
+
+
+@pytest.mark.parametrize("kind", watches.INCIDENTAL)
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_kind_that_serving_does_not_need_may_fail_to_list(kind, status):
+    api = Platform()
+    api.list_errors[kind, ""] = status
+    api.apply_resource()
+
+    async def start():
+        async with leading(api):
+            await until(lambda: api.status().conditions)
+
+    asyncio.run(start())
+    assert api.replicas("chat") == 1
+
+
+def test_a_namespace_is_left_alone_until_it_can_be_read_whole():
+    api = Platform()
+    api.list_errors[kinds.POD, "ns"] = 403
+
+    async def give_the_role_back():
+        async with leading(api, ["ns", "other"]):
+            for namespace in ("ns", "other"):
+                api.apply_resource(namespace=namespace)
+            await until(lambda: api.status(namespace="other").conditions)
+            assert not api.status().conditions
+            api.list_errors.clear()
+            await until(lambda: api.status().conditions)
+
+    asyncio.run(give_the_role_back())
+
+
+@pytest.mark.parametrize("namespaces", [[], ["ns", "default"]])
+def test_a_kind_that_is_installed_later_is_watched(namespaces):
+    api = Platform()
+    api.list_errors = {(kinds.HTTP_ROUTE, name): 404 for name in namespaces or [""]}
+
+    async def install():
+        async with leading(api, namespaces):
+            api.apply_resource(routing=GATEWAY)
+            await until(lambda: condition(api.status(), "Ready") == "False GatewayAPIMissing")
+            api.list_errors.clear()
+            await until(lambda: (kinds.DEPLOYMENT, "ns", "chat") in api.objects)
+
+    asyncio.run(install())
+
+
+def test_the_operator_does_not_start_without_a_kind_that_it_needs():
+    api = Platform()
+    api.list_errors[kinds.VECTOR_INDEX, ""] = 404
+    with pytest.raises(ApiError, match="no VectorIndex kind"):
+        asyncio.run(Watches(api, Cluster(lambda key: None), lambda: None).list_all())
 
 
 def test_a_deletion_that_the_watch_missed_is_found_by_listing():
-    kept, gone = (body(name, spec={}) for name in ("kept", "gone"))
+    api, cluster = Platform(), Cluster(lambda key: None)
 
-    class Api:
-        async def items(self, kind, _namespace):
-            if kind is kinds.SERVICE:
-                yield kept
+    async def miss_one():
+        watching = Watches(api, cluster, lambda: None)
+        await watching.list_all()
+        task = asyncio.create_task(watching.run())
+        for name in ("kept", "gone"):
+            api.put(kinds.SERVICE, name, spec={})
+        await until(lambda: len(cluster.keys(kinds.SERVICE)) == 2)
+        api.delete(kinds.SERVICE, "gone")
+        api.lose_history()
+        await until(lambda: cluster.keys(kinds.SERVICE) == [Key(kinds.SERVICE, "ns", "kept")])
+        task.cancel()
 
-    cluster = cluster_with()
-    for service in (kept, gone):
-        cluster.put(kinds.SERVICE, service)
-    asyncio.run(Watches(Api(), cluster).list_all())
-    assert cluster.keys(kinds.SERVICE) == [Key(kinds.SERVICE, "ns", "kept")]
-
-
-class ApiWithRoles:
-    """Each namespace has one AIDeployment. In `ns`, the kinds in `forbidden` cannot be read."""
-
-    def __init__(self, *forbidden):
-        self.forbidden, self.refusals = forbidden, 0
-
-    async def request(self, _method, path, **_):
-        if any(path == kind.path("ns") for kind in self.forbidden):
-            self.refusals += 1
-            raise ApiError(403, "forbidden")
-
-    async def items(self, kind, namespace):
-        await self.request("GET", kind.path(namespace))
-        if kind is kinds.AI_DEPLOYMENT:
-            yield body("chat", {"namespace": namespace}, spec=raw_spec())
-
-
-def watching_two_namespaces(api):
-    cluster = cluster_with()
-    cluster.namespaces = ["ns", "other"]
-    watching = Watches(api, cluster)
-    asyncio.run(watching.list_all())
-    return watching, cluster
-
-
-def test_a_namespace_that_can_be_read_only_in_part_is_not_acted_on():
-    watching, cluster = watching_two_namespaces(ApiWithRoles(kinds.POD))
-    late = {"type": "MODIFIED", "object": body("chat", spec=raw_spec())}
-    asyncio.run(watching._on_event(late, kinds.AI_DEPLOYMENT))
-    assert cluster.keys(kinds.AI_DEPLOYMENT) == [Key(kinds.AI_DEPLOYMENT, "other", "chat")]
-
-
-def test_the_operator_restarts_once_a_lost_namespace_can_be_read_whole(monkeypatch):
-    monkeypatch.setattr(watches, "ABSENT_KIND_SECONDS", 0)
-    api = ApiWithRoles(kinds.SERVICE)
-    watching, _ = watching_two_namespaces(api)
-
-    async def give_the_role_back():
-        listing = asyncio.create_task(watching.keep_listing())
-        while api.refusals < 3 and not watching._restart.is_set():
-            await asyncio.sleep(0)
-        early, api.forbidden = watching._restart.is_set(), ()
-        await asyncio.wait_for(watching._restart.wait(), 30)
-        listing.cancel()
-        return early
-
-    assert not asyncio.run(give_the_role_back())
+    asyncio.run(miss_one())

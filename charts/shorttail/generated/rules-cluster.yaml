@@ -3,7 +3,7 @@
 - apiGroups: ['']
   resources: [nodes]
   verbs: [list, watch]
-# Notice new kinds, and CRDs that are older than the operator
+# Notice CRDs that are older than the operator
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  verbs: [get, list, watch]
+  verbs: [get]

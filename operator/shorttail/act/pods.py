@@ -92,7 +92,7 @@ def template(
         claimed = {"persistentVolumeClaim": {"claimName": cache.claim_name}}
         pod["volumes"].append({"name": "model-cache"} | (claimed if cache.claim_name else on_node))
     if spec.prewarm.requests:
-        pod["initContainers"] = [_warm_up(spec, helper_image)]
+        pod["initContainers"] = [_warm_up(spec, helper_image, rules)]
         # The kubelet runs this probe after every start of the engine, with or without the operator.
         engine["startupProbe"]["httpGet"] = {"path": warmup.PATH, "port": warmup.PORT}
     annotations = {
@@ -132,6 +132,11 @@ def _health_path(model: ModelSpec) -> str:
     return model.health_path or LAUNCHES[model.engine].health_path
 
 
+def _literal(text: str, rules: Rules) -> str:
+    """Escaped for the kubelet, which reads $$ as $, and $(NAME) as a variable."""
+    return text.replace("$", "$$") if rules >= Rules.SECOND else text
+
+
 def _engine(model: ModelSpec, drain_seconds: int, rules: Rules) -> Body:
     launch, graceful = LAUNCHES[model.engine], drains_itself(model)
     draining = launch.drain_arguments(drain_seconds) if graceful else []
@@ -144,6 +149,7 @@ def _engine(model: ModelSpec, drain_seconds: int, rules: Rules) -> Body:
         "timeoutSeconds": 5,
     }
     attempts = max(1, math.ceil(startup_seconds(model) / _PROBE_SECONDS))
+    generated = [*launch.arguments(model, port(model), rules), *draining]
     container: Body = {
         "name": "engine",
         "image": model.image,
@@ -153,7 +159,8 @@ def _engine(model: ModelSpec, drain_seconds: int, rules: Rules) -> Body:
         "lifecycle": {"preStop": {"sleep": {"seconds": pause}}},
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
         "command": model.command or list(launch.command),
-        "args": [*launch.arguments(model, port(model), rules), *draining, *(model.args or ())],
+        # The user's own arguments are left for the kubelet, which expands $(NAME) in them.
+        "args": [*(_literal(word, rules) for word in generated), *(model.args or ())],
         "env": [],
     }
     if launch.keep_alive_variable and rules >= Rules.SECOND:
@@ -175,7 +182,7 @@ def _engine(model: ModelSpec, drain_seconds: int, rules: Rules) -> Body:
     return {key: value for key, value in container.items() if value != []}
 
 
-def _warm_up(spec: AIDeploymentSpec, image: str) -> Body:
+def _warm_up(spec: AIDeploymentSpec, image: str, rules: Rules) -> Body:
     model = spec.model
     bodies = (
         json.dumps(_chat(request, model), ensure_ascii=False) for request in spec.prewarm.requests
@@ -186,7 +193,11 @@ def _warm_up(spec: AIDeploymentSpec, image: str) -> Body:
         "restartPolicy": "Always",
         "command": ["python3", "-m", warmup.__name__],
         # The kubelet would read $(NAME) in a prompt as a variable.
-        "args": [str(port(model)), _health_path(model), *(b.replace("$", "$$") for b in bodies)],
+        "args": [
+            str(port(model)),
+            _literal(_health_path(model), rules),
+            *(b.replace("$", "$$") for b in bodies),
+        ],
         "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "128Mi"}},
         "securityContext": RESTRICTED,
     }

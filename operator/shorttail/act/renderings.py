@@ -15,7 +15,7 @@ from shorttail.observe.records import Deployment
 class Rules(IntEnum):
     FIRST = 1
     SECOND = 2
-    """Long keep-alives, Kubernetes' merge keys, and exact flags for parallelism."""
+    """Long keep-alives, Kubernetes' merge keys, exact flags for parallelism, and a literal $."""
 
 
 LATEST = max(Rules)

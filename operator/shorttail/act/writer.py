@@ -1,13 +1,13 @@
 """Sends one resource's writes, skipping those that would change nothing."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from shorttail import counters
 from shorttail.act.reverts import Reverts
 from shorttail.act.writes import Apply, Delete, Patch, Scale, Write
-from shorttail.api.conditions import Problem, Reason
+from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.fields import Model
 from shorttail.api.names import FIELD_MANAGER
 from shorttail.api.times import stamp
@@ -17,6 +17,8 @@ from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
 from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.records import Deployment, Record, Route
+
+_CARRY_NO_TRAFFIC = (kinds.POD_MONITOR, kinds.DISRUPTION_BUDGET)
 
 log = logging.getLogger(__name__)
 
@@ -32,31 +34,51 @@ class Writer:
         self._client, self._cluster, self._key, self._uid = client, cluster, key, uid
         self._sent: dict[Key, _Sent] = {}
         self._reverts: dict[Key, Reverts] = {}
+        self._failed: set[Key] = set()
 
     async def send(self, writes: Iterable[Write], now: float) -> Outcome:
-        """A refusal goes into the outcome. A passing failure is raised, for the next pass."""
-        scaled, rerouted, overruled, failure = set(), False, False, None
-        for write in list(writes):
-            key = Key(write.kind, self._key.namespace, write.name)
-            before = self._cluster.get(key)
-            # The route may be what failed or was undone, in which case the traffic is still there.
-            if (failure or overruled) and (isinstance(write, Delete) or _growth(write, before) < 0):
+        """Every write that is safe is tried, whatever became of those before it."""
+        due = {Key(write.kind, self._key.namespace, write.name): write for write in writes}
+        # Names can collide, and the first resource to ask must get all of them and not a part.
+        new = [key for key in due if self._cluster.get(key) is None]
+        self._cluster.creating |= dict.fromkeys(new, self._uid)
+        try:
+            return await self._send_all(due, now)
+        finally:
+            for key in new:
+                self._cluster.creating.pop(key, None)
+
+    async def _send_all(self, due: Mapping[Key, Write], now: float) -> Outcome:
+        scaled, rerouted, unsafe = set(), False, False
+        errors: dict[Key, ApiError] = {}
+        for key, write in due.items():
+            before, is_route = self._cluster.get(key), key.kind is kinds.HTTP_ROUTE
+            # After a write that failed or was undone, traffic may still be where it was.
+            if unsafe and (isinstance(write, Delete) or _growth(write, before) < 0):
                 continue
             try:
                 sent = await self._send(key, write, before, now)
             except ApiError as error:
-                if error.passing:
-                    raise
-                message = f"The API server refused {write.kind.name} {write.name}: {error}"
-                failure = failure or Problem(Reason.WRITE_REFUSED, message[:800])
+                errors[key] = error
+                unsafe |= key.kind not in _CARRY_NO_TRAFFIC
                 continue
-            overruled |= write.kind is kinds.HTTP_ROUTE and self._reverts.get(
-                key, Reverts()
-            ).persistent(now)
-            rerouted |= sent and write.kind is kinds.HTTP_ROUTE
+            unsafe |= is_route and self._reverts.get(key, Reverts()).persistent(now)
+            rerouted |= sent and is_route
             if sent and _growth(write, before):
                 scaled.add(write.name)
-        return Outcome(frozenset(scaled), rerouted, failure, self._contest(now))
+        # A conflict or a timeout happens every day, and is no news until it comes twice in a row.
+        lasting = (_failure(k, e) for k, e in errors.items() if not e.passing or k in self._failed)
+        failure, self._failed = next(lasting, None), set(errors)
+        return Outcome(
+            scaled=frozenset(scaled),
+            rerouted=rerouted,
+            complete=not errors,
+            route_failed=any(
+                key.kind is kinds.HTTP_ROUTE and not isinstance(due[key], Delete) for key in errors
+            ),
+            failure=failure,
+            contest=self._contest(now),
+        )
 
     async def status(self, status: Model) -> None:
         metadata = {"name": self._key.name, "namespace": self._key.namespace, "uid": self._uid}
@@ -92,7 +114,7 @@ class Writer:
                 },
                 "type": "Warning" if notice.warning else "Normal",
                 "reason": notice.reason,
-                "message": notice.message[:1024],
+                "message": shortened(notice.message, 1024),
                 "source": {"component": FIELD_MANAGER},
                 "firstTimestamp": stamp(now),
                 "lastTimestamp": stamp(now),
@@ -106,7 +128,11 @@ class Writer:
     async def _send(self, key: Key, write: Write, live: Record | None, now: float) -> bool:
         path = key.kind.path(key.namespace, key.name)
         if isinstance(write, Delete):
-            await self._client.request("DELETE", path, {"preconditions": {"uid": write.uid}})
+            try:
+                await self._client.request("DELETE", path, {"preconditions": {"uid": write.uid}})
+            except ApiError as error:
+                if error.status != 404:
+                    raise
             self._cluster.remove(key, now)
             self._sent.pop(key, None)
             return True
@@ -147,6 +173,12 @@ class Writer:
                     " Have that writer ignore the field.",
                 )
         return None
+
+
+def _failure(key: Key, error: ApiError) -> Problem:
+    verb = "could not write" if error.passing else "refused"
+    message = f"The API server {verb} {key.kind.name} {key.name}: {error}"
+    return Problem(Reason.WRITE_REFUSED, shortened(message, 800))
 
 
 def _growth(write: Write, before: Record | None) -> int:

@@ -92,7 +92,7 @@ def needed(
             in_use = _ports_in_use(owner, spec, site, pods.port(tier.model), settings, layout, view)
             yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name, in_use))
             yield Apply(kinds.DEPLOYMENT, name, body)
-            if free(owner, kinds.DISRUPTION_BUDGET, name, view):
+            if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
         elif site.exists and replicas != pool.pool.replicas:
             yield Scale(name, replicas)
@@ -132,7 +132,7 @@ def _door(
         yield Apply(
             kinds.DEPLOYMENT, name, doors.deployment(owner, name, region, door, config, live, image)
         )
-        if free(owner, kinds.DISRUPTION_BUDGET, name, view):
+        if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
             yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
 
 
@@ -217,17 +217,12 @@ def _route(
         yield Apply(kinds.HTTP_ROUTE, owner.name, route)
 
 
-def free(owner: Owner, kind: Kind, name: str, view: View) -> bool:
-    other = view.get(kind, name, Record)
-    return other is None or other.owner == owner.uid
-
-
 def monitoring(
     owner: Owner, name: str, pods_with: str, ports: Sequence[str], settings: Settings, view: View
 ) -> Iterator[Write]:
     """A team's own monitor of the same name does the job, and is left alone."""
     possible = settings.pod_monitors.enabled and kinds.POD_MONITOR in view.cluster.served
-    if ports and possible and free(owner, kinds.POD_MONITOR, name, view):
+    if ports and possible and not view.taken(kinds.POD_MONITOR, name, owner.uid):
         body = manifests.pod_monitor(owner, name, pods_with, ports, settings)
         yield Apply(kinds.POD_MONITOR, name, body)
     else:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from shorttail.api.fields import Model
+from shorttail.api.fields import Model, Timestamp
+
+_CUT = " [...]"
 
 
 class ConditionType(StrEnum):
@@ -33,6 +35,8 @@ class Reason(StrEnum):
     SCALED_TO_ZERO = "ScaledToZero"
     STARTING = "Starting"
     INVALID_SPEC = "InvalidSpec"
+    INTERNAL_ERROR = "InternalError"
+    STATUS_DAMAGED = "StatusDamaged"
     SPEC_WARNING = "SpecWarning"
     UNKNOWN_TIME_ZONE = "UnknownTimeZone"
     DEPLOYMENT_NOT_FOUND = "DeploymentNotFound"
@@ -63,6 +67,7 @@ class Reason(StrEnum):
     NOT_SCRAPED = "NotScraped"
     STALE_METRICS = "StaleMetrics"
     METRIC_MISSING = "MetricMissing"
+    METRIC_UNREADABLE = "MetricUnreadable"
     NOT_MEASURABLE = "NotMeasurable"
     # Replicas
     MINIMUM = "Minimum"
@@ -78,6 +83,7 @@ class Reason(StrEnum):
     AT_MAXIMUM = "AtMaximum"
     GPU_UNAVAILABLE = "GPUUnavailable"
     UNSCHEDULABLE = "Unschedulable"
+    SCHEDULING_GATED = "SchedulingGated"
     ROLLOUT_BLOCKED = "RolloutBlocked"
     PREWARM_LATE = "PrewarmLate"
     POD_FAILING = "PodFailing"
@@ -122,6 +128,14 @@ class Problem:
     message: str
 
 
+def shortened(text: str, most: int) -> str:
+    """Another program's message, cut between two words and marked as cut, if it is too long."""
+    if len(text) <= most:
+        return text
+    kept = text[: most - len(_CUT)]
+    return (kept.rpartition(" ")[0] or kept) + _CUT
+
+
 class Condition(Model):
     type: str
     """What the condition is about."""
@@ -131,7 +145,7 @@ class Condition(Model):
     """Why, in one word."""
     message: str
     """Why, and what to do about it."""
-    last_transition_time: str
+    last_transition_time: Timestamp
     """When the status last changed."""
     observed_generation: int | None = None
     """The generation that the condition describes."""

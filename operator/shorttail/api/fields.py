@@ -1,12 +1,18 @@
 """The base model, and field types that carry their own validation into the CRD."""
 
 import json
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic.alias_generators import to_camel
 
-from shorttail.api import durations
+from shorttail.api import durations, times
+
+MOST_LEVELS = 64
+"""Of nesting in a schemaless field. A pod template with affinity rules has about a dozen."""
+_STORED = object()
 
 
 class Model(BaseModel):
@@ -18,15 +24,53 @@ class Model(BaseModel):
     )
 
     @classmethod
-    def readable(cls, stored: dict[str, Any]) -> Self:
-        """A stored status, or an empty one if something else has mangled it."""
-        try:
-            return cls.model_validate(stored)
-        except ValidationError:
-            return cls()
+    def readable(cls, stored: Any) -> Self:
+        """A stored status, without the fields that something else has mangled."""
+        return cls.salvaged(stored)[0]
+
+    @classmethod
+    def salvaged(cls, stored: Any) -> tuple[Self, list[str]]:
+        """What `readable` gives, and the paths of the fields that it leaves out."""
+        kept = stored if isinstance(stored, dict) else {}
+        dropped: list[str] = []
+        while True:
+            try:
+                return cls.model_validate(kept, context=_STORED), dropped
+            except ValidationError as invalid:
+                # An object that lacks a field that it needs goes as a whole.
+                paths = {
+                    e["loc"][: -1 if e["type"] == "missing" else None] for e in invalid.errors()
+                }
+                dropped += sorted(".".join(map(str, path)) for path in paths)
+                less = _without(kept, paths)
+                kept = {} if less == kept else less
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _without(value: Any, paths: Collection[tuple[int | str, ...]]) -> Any:
+    below = defaultdict(set)
+    for first, *rest in paths:
+        below[first].add(tuple(rest))
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    kept = {
+        key: _without(item, below[key]) if below[key] else item
+        for key, item in entries
+        if () not in below[key]
+    }
+    return kept if isinstance(value, dict) else list(kept.values())
+
+
+def _when_stored(holds: Callable[[Any], bool]) -> AfterValidator:
+    """A check on a stored status alone. It is not in the CRD, where it could refuse a write."""
+
+    def check(value: Any, info: ValidationInfo) -> Any:
+        if info.context is _STORED and not holds(value):
+            raise ValueError("is out of range")
+        return value
+
+    return AfterValidator(check)
 
 
 def rule(expression: str, message: str, field: str | None = None) -> dict[str, str]:
@@ -69,6 +113,12 @@ def _parses(text: str) -> str:
 
 def _small_enough(content: dict[str, Any]) -> dict[str, Any]:
     # A schema cannot limit what it does not describe.
+    level: list[Any] = [content]
+    for _ in range(MOST_LEVELS):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inside for item in items if isinstance(item, dict | list)]
+    if level:
+        raise ValueError(f"must be nested at most {MOST_LEVELS} levels deep")
     if len(json.dumps(content)) > 1 << 16:
         raise ValueError("must be at most 64 KiB as JSON")
     return content
@@ -125,3 +175,10 @@ Text = Annotated[str, Field(min_length=1, max_length=512)]
 AbsolutePath = Annotated[str, Field(max_length=256, pattern=r"^/\S*$")]
 Schemaless = Annotated[dict[str, Any], AfterValidator(_small_enough)]
 Argument = Annotated[str, Field(max_length=8192)]
+
+# For the fields of a status that the next decision builds on.
+Timestamp = Annotated[str, _when_stored(lambda text: 0 < times.moment(text) < times.FOR_EVER)]
+Count = Annotated[int, _when_stored(lambda count: 0 <= count <= 1_000_000)]
+Amount = Annotated[float, _when_stored(lambda amount: 0 <= amount < 1e12)]
+Percent = Annotated[float, _when_stored(lambda percent: 0 <= percent <= 100)]
+WholePercent = Annotated[int, _when_stored(lambda percent: 0 <= percent <= 100)]

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from shorttail.api import GROUP
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.times import FOR_EVER
 
 PAUSE_UNTIL = f"{GROUP}/pause-until"
 PIN_UNTIL = f"{GROUP}/pin-until"
@@ -18,8 +19,6 @@ FALLBACK = "fallback"
 TOTAL = ""
 """The key of a count that names no pool."""
 _LARGEST = 1000
-_FOR_EVER = 2e11
-"""In the year 8307. The last day of 9999 cannot be shown in every time zone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +58,7 @@ def _still_ahead(annotations: Mapping[str, str], key: str, now: float) -> float 
         moment = None
     if moment is None or moment.tzinfo is None:
         raise ValueError(f"{key} must be a time with its zone, such as 2030-01-31T18:00:00Z")
-    return min(moment.timestamp(), _FOR_EVER) if moment.timestamp() > now else None
+    return min(moment.timestamp(), FOR_EVER) if moment.timestamp() > now else None
 
 
 def _counts(annotations: Mapping[str, str], key: str, names: Collection[str]) -> dict[str, int]:

@@ -50,8 +50,8 @@ RIGHTS = (
     Right(
         "apiextensions.k8s.io",
         ("customresourcedefinitions",),
-        ("get", *_READ),
-        "Notice new kinds, and CRDs that are older than the operator",
+        ("get",),
+        "Notice CRDs that are older than the operator",
         "Cluster",
     ),
 )

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from shorttail.api.conditions import Condition, State
-from shorttail.api.fields import Model, keyed_by
+from shorttail.api.fields import Amount, Count, Model, Percent, Timestamp, WholePercent, keyed_by
 
 
 class Judgement(Model):
@@ -60,7 +60,7 @@ class BudgetStatus(Model):
 
 
 class LatencyChange(Model):
-    time: str
+    time: Timestamp
     """When the first objective's reading changed."""
     state: State
     """Its verdict from then on."""
@@ -141,13 +141,13 @@ class Signals(Model):
 
 
 class CutStatus(Model):
-    """A limit on the pool's share of traffic, after a breach."""
+    """A limit on the share of traffic, after a pool's breach or a peer's outage."""
 
-    limit_percent: float
+    limit_percent: Percent
     """The most traffic that the pool gets while others have room."""
-    since: str
+    since: Timestamp
     """When the limit last changed."""
-    relapses: int
+    relapses: Count
     """How often it breached again while traffic was returning. Each slows the return."""
     rising: bool
     """Whether traffic has begun to return."""
@@ -162,9 +162,9 @@ class CutStatus(Model):
 class ShortageStatus(Model):
     """The scheduler has found room for only some replicas here."""
 
-    fits: int
+    fits: Count
     """How many."""
-    since: str
+    since: Timestamp
     """When it first refused one."""
     reason: str
     """Why, in one word."""
@@ -179,11 +179,11 @@ class PoolStatus(Model):
     """Its region."""
     fallback: bool | None = None
     """Whether it runs the fallback model."""
-    replicas: int
+    replicas: Count
     """Replicas ordered."""
     ready: int
     """Replicas that can take traffic."""
-    weight: int | None = None
+    weight: WholePercent | None = None
     """Its share of traffic, in percent."""
     requests_per_second: float | None = None
     """Requests arriving at it."""
@@ -193,7 +193,7 @@ class PoolStatus(Model):
     """Each objective, for this pool alone."""
     retrieval: Judgement | None = None
     """The budget's retrieval stage, in this region."""
-    callers_percent: int | None = None
+    callers_percent: WholePercent | None = None
     """The share of all traffic that is estimated to ask for this region by name."""
     stalled_pods: list[str] | None = None
     """Pods that were sent requests, and have made no progress since."""
@@ -208,12 +208,13 @@ class PoolStatus(Model):
 class PeerStatus(Model):
     region: str
     """The peer's region."""
-    weight: int
+    weight: WholePercent
     """Its share of traffic, in percent."""
     spare_requests_per_second: float | None = None
     """What its operator says that it can take beyond that."""
     note: str | None = None
     """Why it is sent no more."""
+    cut: CutStatus | None = None
 
 
 class ReplicaStatus(Model):
@@ -225,7 +226,7 @@ class ReplicaStatus(Model):
     """Replicas ordered or, in Observe mode, recommended."""
     display: str
     """Ready out of desired."""
-    for_load: int | None = None
+    for_load: Count | None = None
     """What demand and the forecast alone ask for."""
     arithmetic: str
     """How the number came about."""
@@ -238,11 +239,11 @@ class CapacityStatus(Model):
     """The figure in use."""
     source: str
     """Spec; Learned; or Learning, while no limit has been met and the figure is a guess."""
-    tokens_per_request: float | None = None
+    tokens_per_request: Amount | None = None
     """Output tokens, plus prompt tokens at a twenty-fifth."""
-    best_tokens_per_second: float | None = None
+    best_tokens_per_second: Amount | None = None
     """The most that a replica has served within the SLA."""
-    tokens_per_second: float | None = None
+    tokens_per_second: Amount | None = None
     """The figure in use, in the unit in which it is learned."""
     learned_for: str | None = None
     """A digest of the model and objectives that the learned figures hold for."""
@@ -253,18 +254,18 @@ class ColdStartStatus(Model):
 
     lead_time: str
     """How far ahead replicas are ordered."""
-    recent_seconds: list[int] = []
+    recent_seconds: list[Count] = []
     """The last measured cold starts."""
-    measured_until: str | None = None
+    measured_until: Timestamp | None = None
     """When the last measured pod became ready."""
 
 
 class FallbackStatus(Model):
     """The fallback model. Its pools are listed with the others."""
 
-    traffic_percent: int
+    traffic_percent: WholePercent
     """The share of traffic that overflows to it."""
-    since: str | None = None
+    since: Timestamp | None = None
     """Since when it has had some."""
     serves_name: bool
     """Whether it is known to serve the public model name. If not, it gets no traffic."""
@@ -275,11 +276,11 @@ class FallbackStatus(Model):
 class PeakStatus(Model):
     """The busiest time in the coming day, going by earlier days."""
 
-    time: str
+    time: Timestamp
     """When."""
     requests_per_second: float
     """Its usual rate."""
-    replicas: int | None = None
+    replicas: Count | None = None
     """What it takes, with today's headroom."""
 
 
@@ -313,7 +314,7 @@ class MetricsStatus(Model):
 
 
 class Decision(Model):
-    time: str
+    time: Timestamp
     """When it was made."""
     reason: str
     """Why, in one word."""
@@ -328,6 +329,9 @@ class AIDeploymentStatus(Model):
     """The generation that this status describes."""
     applied_generation: int | None = None
     """The last generation that was carried out."""
+    applied_references: list[str] | None = None
+    """A digest for each object that the spec named when it was last carried out. If one of these
+    goes missing, traffic moves. If any other is missing, the edit is taken for a mistake."""
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
     """Ready means configured and able to serve. It does not depend on SLAMet."""
     summary: str | None = None
@@ -344,7 +348,7 @@ class AIDeploymentStatus(Model):
     replicas: ReplicaStatus | None = None
     shifted: str | None = None
     """Traffic that is served away from where it would normally go."""
-    requests_per_second: float | None = None
+    requests_per_second: Amount | None = None
     """Requests arriving at all pools."""
     requests: RequestsStatus | None = None
     capacity: CapacityStatus | None = None

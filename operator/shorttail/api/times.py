@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime
 
+FOR_EVER = 2e11
+"""In the year 8307. The last day of 9999 cannot be shown in every time zone."""
+
 
 def stamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -8,6 +8,7 @@ from pydantic import Field
 from shorttail.api.conditions import Condition
 from shorttail.api.fields import (
     Argument,
+    Count,
     Duration,
     Model,
     Name,
@@ -149,7 +150,7 @@ class ReadAddress(Model):
     """The region whose clients should use this address."""
     host: str
     """A DNS name that stays the same, whichever copy it leads to."""
-    port: int
+    port: Count
     """Its port."""
     leads_to: str
     """The Service of the copy that new connections reach."""

@@ -23,6 +23,8 @@ _AS_FAST_AS_EVER = 0.8
 _USUAL_UTILISATION = 0.8
 """Where no first-token objective says how long a request may wait."""
 _BUSY_BATCH = 8
+_MOST_PLACES = 2048
+"""The queueing formulas take a step for each place, and a pod's gauge can claim any number."""
 _IMPATIENT_SHARE = 0.1
 _REAL_WAIT_SECONDS = 0.1
 """Any request waits for the next step. A mean wait above this is a wait for a slot."""
@@ -157,7 +159,7 @@ def _safe_utilisation(policy: Policy, pool: Pool, fullness: float) -> float:
     A pool that queues shows its batch limit and its speed, which is all that M/M/c needs.
     """
     load = pool.load
-    slots = round(load.running / pool.serving / fullness)
+    slots = round(min(load.running / pool.serving / fullness, _MOST_PLACES))
     enforced = [goal for goal in policy.goals if goal.enforced]
     first_token = [goal for goal in enforced if goal.metric is Metric.TIME_TO_FIRST_TOKEN]
     if not slots:
@@ -181,7 +183,7 @@ def _safe_utilisation(policy: Policy, pool: Pool, fullness: float) -> float:
 def _chance_of_refusal(slots: int, utilisation: float, queue_limit: int = 0) -> float:
     """The Erlang B recurrence, carried on through the places in the queue."""
     offered, blocked = slots * utilisation, 1.0
-    for place in range(1, slots + queue_limit + 1):
+    for place in range(1, slots + min(queue_limit, _MOST_PLACES) + 1):
         blocked = offered * blocked / (min(place, slots) + offered * blocked)
     return blocked
 

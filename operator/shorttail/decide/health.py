@@ -161,13 +161,16 @@ def next_cut(
             return replace(cut, suspect_at=now)
         relapses = min(MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
         return Cut(limit, now, now, relapses, overloaded=overloaded, retrieval=retrieval)
-    if cut is None:
-        return None
-    if cut.limit >= 1:
-        return cut if now - cut.since < PROBATION_WINDOWS * window else None
-    if health.suspect:
+    if cut and cut.limit < 1 and health.suspect:
         return replace(cut, suspect_at=now)
-    if now < next_rise(policy, cut, health.measured):
+    return cut and recovering(policy, cut, health.measured, now)
+
+
+def recovering(policy: Policy, cut: Cut, measured: bool, now: float) -> Cut | None:
+    """While nothing is wrong, the limit rises in steps, and then the cut is forgotten."""
+    if cut.limit >= 1:
+        return cut if now - cut.since < PROBATION_WINDOWS * policy.window_seconds else None
+    if now < next_rise(policy, cut, measured):
         return cut
     limit = min(1.0, round(max(2.5 * cut.limit, cut.limit + 0.13), 2))
     limit = 1.0 if limit > 0.85 else limit

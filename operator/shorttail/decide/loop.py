@@ -18,7 +18,8 @@ def decide(policy: Policy, snapshot: Snapshot, memory: Memory, now: float) -> Pl
     primary = review(policy, snapshot.pools, snapshot, memory, now)
     measured = measure(policy, snapshot, memory, now)
     demand = measured.rate
-    peers = [outlets.of_peer(policy, peer, demand, memory, now) for peer in snapshot.peers]
+    memory = replace(memory, peer_cuts=outlets.peer_cuts(policy, snapshot.peers, memory, now))
+    peers = outlets.of_peers(policy, snapshot.peers, demand, memory, now)
     if policy.fallback is None or (pools := snapshot.fallback) is None:
         return tier.plan(policy, snapshot, primary, measured, peers, memory, now).finished({})
 

@@ -107,6 +107,7 @@ class Memory:
     decided_at: float | None = None
     outlets: Mapping[str, int] = field(default_factory=dict)
     """The weights of peers and of the fallback."""
+    peer_cuts: Mapping[str, Cut] = field(default_factory=dict)
     away: tuple[Away, ...] = ()
     """The changes within the load window, and the one before."""
     fallback: "Memory | None" = None

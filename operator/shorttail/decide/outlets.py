@@ -1,10 +1,12 @@
 """Where traffic goes when this cluster's primary pools have no room: peers, then the fallback."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-from shorttail.decide import placement
+from shorttail.decide import health, placement
 from shorttail.decide.demand import mean_away
-from shorttail.decide.memory import Away, Memory
+from shorttail.decide.memory import Away, Cut, Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.review import Review
 from shorttail.decide.sizing import TARGET_UTILISATION
@@ -30,7 +32,43 @@ def remember(policy: Policy, memory: Memory, weights: Weights, now: float) -> tu
     )
 
 
-def of_peer(policy: Policy, peer: Peer, rate: float, memory: Memory, now: float) -> Outlet:
+def peer_cuts(policy: Policy, peers: Sequence[Peer], memory: Memory, now: float) -> dict[str, Cut]:
+    """A peer that fails while it has traffic gets that back in steps, as a pool does."""
+    cuts: dict[str, Cut] = {}
+    for peer in peers:
+        cut = memory.peer_cuts.get(name := peer_key(peer.region))
+        if peer.problem and (memory.outlets.get(name) or (cut and cut.rising)):
+            cut = Cut(
+                0, now, now, min(health.MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
+            )
+        elif cut and peer.problem:
+            cut = replace(cut, suspect_at=now)
+        elif cut and now - cut.suspect_at >= policy.window_seconds:
+            cut = health.recovering(policy, cut, measured=True, now=now)
+        cuts |= {name: cut} if cut else {}
+    return cuts
+
+
+def of_peers(
+    policy: Policy, peers: Sequence[Peer], rate: float, memory: Memory, now: float
+) -> list[Outlet]:
+    cuts = (memory.peer_cuts.get(peer_key(peer.region)) for peer in peers)
+    limits = [cut.limit if cut else 1 for cut in cuts]
+    found = [
+        _of_peer(policy, p, limit, rate, memory, now)
+        for p, limit in zip(peers, limits, strict=True)
+    ]
+    # When nothing serves here, a peer that has lately been down is still better than none.
+    trusted = any(outlet.usable and limit for outlet, limit in zip(found, limits, strict=True))
+    return [
+        replace(outlet, usable=False) if trusted and not limit else outlet
+        for outlet, limit in zip(found, limits, strict=True)
+    ]
+
+
+def _of_peer(
+    policy: Policy, peer: Peer, limit: float, rate: float, memory: Memory, now: float
+) -> Outlet:
     name = peer_key(peer.region)
     has = memory.outlets.get(name, 0) / 100
     sent = memory.away[-1].peers if memory.away else 0
@@ -42,7 +80,7 @@ def of_peer(policy: Policy, peer: Peer, rate: float, memory: Memory, now: float)
         # Until a window has passed, its figure does not yet allow for what it was last sent.
         steady = (now - (memory.away[-1].since if memory.away else 0)) / policy.load_window_seconds
         room = has + spare if steady >= (1.5 if spare > 0 else 0.75) else max(has, spare)
-    room = _whole_percent(min(peer.max_share, max(0, room)))
+    room = _whole_percent(min(peer.max_share, limit, max(0, room)))
     return Outlet(
         name,
         peer.priority,

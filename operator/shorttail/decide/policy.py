@@ -4,7 +4,7 @@ import datetime
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import exact, seconds
@@ -15,6 +15,8 @@ from shorttail.decide.windows import Schedule, Span
 
 SCRAPES_PER_WINDOW = 4
 """A rate needs two scrapes. Four leave room for one that fails and one that is late."""
+_FINEST_SHARE = 1e-12
+"""A finer share would round to none or all of the requests, of which no odds can be worked out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class Goal:
 
     @property
     def allowed_share(self) -> float:
-        return exact((100 - self.percentile) / 100)
+        return min(max(exact((100 - self.percentile) / 100), _FINEST_SHARE), 1 - _FINEST_SHARE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,7 @@ def load_window(scrape_seconds: float) -> float:
 def resolve(
     spec: AIDeploymentSpec, scrape_seconds: float, zone: datetime.tzinfo | None = None
 ) -> Policy:
-    """Raises `ZoneInfoNotFoundError` or `ValueError` for a time zone that does not exist."""
+    """Raises `ZoneInfoNotFoundError` for a time zone that does not exist."""
     model, forecast = spec.model, spec.prewarm.forecast
     goals = tuple(map(goal, spec.sla.objectives))
     served_by = model.model_dump_json(include={"engine", "image", "source", "args", "gpus"})
@@ -95,9 +97,9 @@ def resolve(
         window_seconds=max(seconds(spec.sla.window), SCRAPES_PER_WINDOW * scrape_seconds),
         load_window_seconds=load_window(scrape_seconds),
         scrape_seconds=scrape_seconds,
-        capacity=model.capacity.requests_per_second if model.capacity else None,
+        capacity=_within_reason(model.capacity.requests_per_second) if model.capacity else None,
         schedule=Schedule(
-            zone or ZoneInfo(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))
+            zone or _zone(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))
         ),
         shortfall=forecast.shortfall_percent / 100 if forecast.mode == "Enabled" else None,
         scale_down_seconds=seconds(spec.prewarm.scale_down_delay or "0s"),
@@ -117,13 +119,26 @@ def resolve(
     )
 
 
+def _within_reason(rate: float) -> float:
+    """The CRD takes any rate above zero, and dividing by the most extreme ones would overflow."""
+    return min(max(rate, 1e-9), 1e9)
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    # The library uses the name as a path and as a module, and lets any error from that through.
+    except Exception as error:
+        raise ZoneInfoNotFoundError(f"No time zone found with key {name}") from error
+
+
 def goal(objective: Objective) -> Goal:
     default = "Report" if objective.metric is Metric.END_TO_END else "Enforce"
     percentile, threshold = objective.percentile, 0.0
     if objective.max_error_percent is not None:
         percentile = exact(100 - objective.max_error_percent)
     elif objective.min_tokens_per_second is not None:
-        threshold = exact(1 / objective.min_tokens_per_second)
+        threshold = exact(1 / _within_reason(objective.min_tokens_per_second))
     elif objective.target is not None:
         threshold = seconds(objective.target)
     enforced = (objective.action or default) == "Enforce"

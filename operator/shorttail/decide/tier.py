@@ -164,6 +164,7 @@ def plan(
             weights_since=now if moved else memory.weights_since,
             decided_at=now,
             outlets=away,
+            peer_cuts=memory.peer_cuts,
             away=outlets.remember(policy, memory, away, now) if away else (),
         ),
         overflow=max(0.0, supply.overflow(slack=False) - away.get(FALLBACK, 0) / 100)

@@ -22,6 +22,8 @@ _WORST_FIRST = (
     State.IDLE,
 )
 _NO_SAMPLES = Samples()
+_MOST_TRIALS = 10**8
+"""More would take long to sum, and a pod's counter can claim any number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +99,8 @@ def chance_of_at_least(hits: int, trials: int, share: float) -> float:
     """The binomial tail. At or under the mean it is reported as 1, as no test passes there."""
     if hits <= trials * share:
         return 1.0
+    if trials > _MOST_TRIALS:
+        hits, trials = hits * _MOST_TRIALS // trials, _MOST_TRIALS
     ways = math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)
     term = math.exp(ways + hits * math.log(share) + (trials - hits) * math.log1p(-share))
     total = term

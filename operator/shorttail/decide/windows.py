@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, tzinfo
 from typing import get_args
 
 from shorttail.api.aideployment import Day, Window
@@ -61,7 +61,8 @@ class Schedule:
             today = datetime.fromtimestamp(now, self.zone).date()
             dates = [today + timedelta(days=ahead) for ahead in range(-1, days)]
             for day in [span.only_on] if span.only_on else dates:
-                if day.weekday() not in span.weekdays:
+                # The first and last days of the calendar cannot be told in every time zone.
+                if day.weekday() not in span.weekdays or not MINYEAR < day.year < MAXYEAR:
                     continue
                 # On the night the clocks change, a wall time has two readings. Taking the earlier
                 # start and the later end keeps the window whole, and opens it once.

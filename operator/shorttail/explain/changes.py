@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from shorttail.api.conditions import Reason, State
+from shorttail.api.conditions import ConditionType, Reason, State
 from shorttail.api.fields import Model
 from shorttail.api.status import AIDeploymentStatus, CapacityStatus, RequestsStatus
 
@@ -50,6 +50,7 @@ def states(status: AIDeploymentStatus) -> object:
     return (
         status.observed_generation,
         status.applied_generation,
+        status.applied_references,
         status.reason,
         status.reason in (Reason.PAUSED, Reason.PINNED) and status.holding,
         [c.message for c in status.conditions[:1] if c.status == "False"],
@@ -62,13 +63,25 @@ def states(status: AIDeploymentStatus) -> object:
         [(p.over_capacity, p.shortage and p.shortage.fits) for p in status.pools],
         status.warnings,
         status.fallback and status.fallback.serves_name,
-        [(p.region, p.weight, p.note) for p in status.peers or ()],
+        [(p.region, p.weight, p.note, p.cut) for p in status.peers or ()],
         # A pool on a trickle of traffic passes in and out of Idle, which is no news.
         [p.state for p in status.pools if p.state not in (State.IDLE, State.MET)],
         [
             (p.callers_percent, p.retrieval and p.retrieval.state is State.BREACHED)
             for p in status.pools
         ],
+    )
+
+
+def without_metrics(status: AIDeploymentStatus) -> object:
+    """The part of a status that is the same whether or not Prometheus has answered."""
+    kinds = (ConditionType.READY, ConditionType.CAPACITY_AVAILABLE)
+    troubles = [c for c in status.conditions if c.type in kinds and c.status == "False"]
+    return (
+        status.observed_generation,
+        [c.reason for c in troubles if c.reason not in (Reason.AT_MAXIMUM, Reason.ALL_POOLS_FULL)],
+        [(pool.name, pool.replicas, pool.ready, pool.weight) for pool in status.pools],
+        [(peer.region, peer.weight) for peer in status.peers or ()],
     )
 
 

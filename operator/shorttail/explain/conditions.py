@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from shorttail.api.conditions import Condition, ConditionType, Problem, Reason, State
-from shorttail.api.status import AIDeploymentStatus
+from shorttail.api.status import AIDeploymentStatus, SlaStatus
 from shorttail.api.times import stamp
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.decide.plan import PoolPlan
@@ -63,13 +63,15 @@ def invalid_spec(invalid: ValidationError) -> Problem:
 
 
 def refusal(status: S, problem: Problem, generation: int, now: float) -> tuple[S, list[Notice]]:
-    """The status of a resource whose spec cannot be read. What it remembered is kept."""
+    """The status of a resource that cannot be worked on. What it remembered is kept."""
     ready = stamped(
         ConditionType.READY, Finding.against(problem), status.conditions, generation, now
     )
     changes = {"observed_generation": generation, "conditions": [ready], "reason": problem.reason}
     if isinstance(status, AIDeploymentStatus):
-        changes["summary"] = problem.message
+        # The last verdict would otherwise stand for as long as nothing is measured.
+        unknown = status.sla and SlaStatus(state=State.UNKNOWN, recent=status.sla.recent)
+        changes |= {"summary": problem.message, "sla": unknown}
     return status.model_copy(update=changes), list(transitions(status.conditions, [ready]))
 
 

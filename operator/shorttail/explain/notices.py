@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shorttail.api.conditions import Condition, ConditionType, Reason
+from shorttail.api.conditions import Condition, ConditionType, Reason, shortened
 from shorttail.decide.plan import PoolPlan
 from shorttail.explain import narrative, wording
 from shorttail.explain.situation import Situation
@@ -55,6 +55,13 @@ def transitions(previous: Sequence[Condition], current: Sequence[Condition]) -> 
             and (was is None or was.status != "True")
         ):
             yield Notice(condition.reason, condition.message)
+
+
+def damage(fields: Sequence[str]) -> Iterator[Notice]:
+    if fields:
+        named = shortened(", ".join(f"status.{field}" for field in fields), 600)
+        said = f"Left out of the stored status, as unreadable: {named}. The rest is kept."
+        yield Notice(Reason.STATUS_DAMAGED, said, warning=True)
 
 
 def _warns(condition: Condition) -> bool:

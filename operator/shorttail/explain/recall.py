@@ -4,8 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shorttail.api.conditions import Problem, Reason
-from shorttail.api.status import AIDeploymentStatus, CapacityStatus, ColdStartStatus, PoolStatus
+from shorttail.api.status import (
+    AIDeploymentStatus,
+    CapacityStatus,
+    ColdStartStatus,
+    CutStatus,
+    PoolStatus,
+)
 from shorttail.api.times import moment
+from shorttail.decide.health import MAX_RELAPSES
 from shorttail.decide.memory import Away, ColdStarts, Cut, Learned, Memory, PoolMemory, Shortage
 from shorttail.decide.outlets import peer_key
 from shorttail.decide.traffic import FALLBACK
@@ -17,6 +24,7 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
     memory = replace(
         _tier((p for p in status.pools if not p.fallback), status.capacity, status.cold_start, now),
         demand=status.requests_per_second or 0.0,
+        peer_cuts={peer_key(p.region): _cut(p.cut, now) for p in status.peers or () if p.cut},
         for_load=status.replicas.for_load if status.replicas else None,
     )
     to_peers, to_fallback = sum(outlets.values()) / 100, 0.0
@@ -33,7 +41,7 @@ def recall(status: AIDeploymentStatus, now: float) -> Memory:
         memory = replace(
             memory,
             fallback=_tier(pools, small.capacity, small.cold_start, now),
-            fallback_since=moment(small.since) if small.since else None,
+            fallback_since=_past(small.since, now) if small.since else None,
         )
     return replace(
         memory, outlets=outlets, away=(Away(0, to_peers, to_fallback),) if outlets else ()
@@ -57,29 +65,37 @@ def _tier(
             safe=in_use if capacity.source == "Learned" else None,
         )
     if cold and cold.measured_until:
-        starts = ColdStarts(tuple(cold.recent_seconds), moment(cold.measured_until))
+        starts = ColdStarts(tuple(cold.recent_seconds), _past(cold.measured_until, now))
     remembered = {pool.name: _pool(pool, now) for pool in pools}
     return Memory(remembered, learned=learned, cold_starts=starts, weights_since=now)
 
 
 def _pool(pool: PoolStatus, now: float) -> PoolMemory:
-    cut = shortage = None
-    if was := pool.cut:
-        flags = (was.rising, was.overloaded, was.retrieval, bool(was.mostly_late))
-        cut = Cut(was.limit_percent / 100, moment(was.since), now, was.relapses, *flags)
+    shortage = None
     if short := pool.shortage:
         reason = (
             Reason.GPU_UNAVAILABLE
             if short.reason == Reason.GPU_UNAVAILABLE
             else Reason.UNSCHEDULABLE
         )
-        shortage = Shortage(short.fits, moment(short.since), Problem(reason, short.message))
+        shortage = Shortage(short.fits, _past(short.since, now), Problem(reason, short.message))
     return PoolMemory(
         ordered=pool.replicas,
         weight=pool.weight,
-        cut=cut,
+        cut=_cut(pool.cut, now) if pool.cut else None,
         callers=(pool.callers_percent or 0) / 100,
         shortage=shortage,
         stalled=tuple(pool.stalled_pods or ()),
         swamped_at=now if pool.over_capacity else None,
     )
+
+
+def _cut(was: CutStatus, now: float) -> Cut:
+    flags = (was.rising, was.overloaded, was.retrieval, bool(was.mostly_late))
+    relapses = min(was.relapses, MAX_RELAPSES)
+    return Cut(was.limit_percent / 100, _past(was.since, now), now, relapses, *flags)
+
+
+def _past(stamped: str, now: float) -> float:
+    """A time in the future, as from a node with a wrong clock, would stop a timer until then."""
+    return min(moment(stamped), now)

@@ -17,7 +17,11 @@ class Outcome:
 
     scaled: frozenset[str] = frozenset()
     rerouted: bool = False
+    complete: bool = True
+    """No write failed."""
+    route_failed: bool = False
     failure: Problem | None = None
+    """A refusal, or a passing failure that has come twice in a row."""
     contest: Problem | None = None
     """Writes that keep being undone."""
 
@@ -43,6 +47,7 @@ class Situation:
     blocker: Problem | None = None
     """Why nothing may be written until the spec or the cluster is mended."""
     missing: Problem | None = None
+    references: tuple[str, ...] = ()
     door_problem: Problem | None = None
     rival: Problem | None = None
     index_problem: Problem | None = None

@@ -19,6 +19,7 @@ from shorttail.api.status import (
     ShortageStatus,
 )
 from shorttail.api.times import stamp
+from shorttail.decide.memory import Cut
 from shorttail.decide.outlets import peer_key
 from shorttail.decide.plan import Plan, PoolPlan
 from shorttail.decide.policy import Policy
@@ -40,10 +41,12 @@ def describe(
     made = [
         Decision(time=stamp(situation.now), reason=d.reason, message=d.message) for d in decided
     ]
-    carried_out = not (situation.blocker or situation.observing or situation.outcome.failure)
+    carried_out = situation.outcome.complete and not (situation.blocker or situation.observing)
+    references = previous.applied_references if situation.blocker else list(situation.references)
     status = AIDeploymentStatus(
         observed_generation=situation.generation,
         applied_generation=situation.generation if carried_out else previous.applied_generation,
+        applied_references=references or None,
         conditions=current,
         summary=_summary(situation, current),
         reason=_headline(situation, current),
@@ -124,14 +127,19 @@ def _fallback(situation: Situation) -> FallbackStatus | None:
 
 
 def _peer(peer: Peer, plan: Plan) -> PeerStatus:
-    unknown = (
-        "Its figures are stale, or its capacity is not known yet." if peer.spare is None else None
-    )
+    cut, note = plan.memory.peer_cuts.get(peer_key(peer.region)), None
+    if peer.problem:
+        note = peer.problem.message
+    elif peer.spare is None:
+        note = "Its figures are stale, or its capacity is not known yet."
+    elif cut and cut.limit < 1:
+        note = f"It has lately been down, so it is limited to {cut.limit:.0%} of traffic."
     return PeerStatus(
         region=peer.region,
         weight=plan.memory.outlets[peer_key(peer.region)],
         spare_requests_per_second=peer.spare and wording.rounded(peer.spare),
-        note=peer.problem.message if peer.problem else unknown,
+        note=note,
+        cut=cut and _cut(cut),
     )
 
 
@@ -184,14 +192,17 @@ def _pool(plan: PoolPlan) -> PoolStatus:
             reason=short.problem.reason,
             message=short.problem.message,
         ),
-        cut=cut
-        and CutStatus(
-            limit_percent=round(100 * cut.limit, 1),
-            since=stamp(cut.since),
-            relapses=cut.relapses,
-            rising=cut.rising,
-            overloaded=cut.overloaded,
-            retrieval=cut.retrieval,
-            mostly_late=cut.mostly_late or None,
-        ),
+        cut=cut and _cut(cut),
+    )
+
+
+def _cut(cut: Cut) -> CutStatus:
+    return CutStatus(
+        limit_percent=round(100 * cut.limit, 1),
+        since=stamp(cut.since),
+        relapses=cut.relapses,
+        rising=cut.rising,
+        overloaded=cut.overloaded,
+        retrieval=cut.retrieval,
+        mostly_late=cut.mostly_late or None,
     )

@@ -8,8 +8,8 @@ import json
 import math
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import aiohttp
@@ -18,10 +18,14 @@ from kubernetes.aio import client, config
 
 from shorttail import counters
 from shorttail.api.names import FIELD_MANAGER
+from shorttail.kube.decoding import decode
 from shorttail.kube.kinds import Body, Kind
 
 TIMEOUT_SECONDS = 15
+_WATCH_SECONDS = 300
 _PAGE_SIZE = 100
+_LONGEST_EVENT = 1 << 26
+"""Escapes can make the JSON of an object six times as long as the few megabytes that etcd holds."""
 _NOT_PLAIN = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -35,7 +39,7 @@ class ApiError(Exception):
     @property
     def passing(self) -> bool:
         """Whether the same request may well succeed a moment later."""
-        return self.status in (0, 404, 409, 429, 503)
+        return self.status in (0, 404, 409, 429, 502, 503, 504)
 
 
 class Client:
@@ -63,48 +67,53 @@ class Client:
         if method != "GET" and (timeout := min(timeout, self._may_write())) <= 0:
             raise ApiError(0, "this operator's Lease has run out")
         counters.API_REQUESTS.labels(method).inc()
-        try:
+        with self._reaching():
             response = await self._send(method, path, body, query, content_type, timeout)
-            data = await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            cause = str(error) or "timed out"
-            raise ApiError(0, f"cannot reach {self.configuration.host}: {cause}") from error
-        try:
-            answer: Body = json.loads(data)
-        except ValueError:
-            said = (
-                f"{self.configuration.host} answered {response.status}, and not as Kubernetes does"
-            )
-            raise ApiError(response.status if response.status >= 300 else 0, said) from None
-        if response.status >= 300:
-            raise ApiError(response.status, answer.get("message") or f"status {response.status}")
-        return answer
+            return self._answer(response.status, await response.read())
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Body:
         return await self.request("GET", kind.path(namespace, name))
 
-    async def items(
+    async def pages(
         self, kind: Kind, namespace: str | None = None, selector: str = ""
     ) -> AsyncIterator[Body]:
         query = {"limit": str(_PAGE_SIZE), "labelSelector": selector}
         while True:
             page = await self.request("GET", kind.path(namespace), query=query)
-            for item in page["items"]:
-                yield item
+            yield page
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, kind: Kind) -> AsyncIterator[tuple[str, Body]]:
-        """Every object as ADDED, then each change, until the server ends the stream."""
-        # With no version, the server waits for its cache to reach etcd's, which on a quiet kind
+    async def items(
+        self, kind: Kind, namespace: str | None = None, selector: str = ""
+    ) -> AsyncIterator[Body]:
+        async for page in self.pages(kind, namespace, selector):
+            for item in page["items"]:
+                yield item
+
+    async def watch(
+        self, kind: Kind, namespace: str | None = None, since: str | None = None
+    ) -> AsyncIterator[tuple[str, Body]]:
+        """Each change after a version, with bookmarks, for a few minutes.
+
+        With no version it is every object as ADDED, and then each change, for up to a day.
+        """
+        # Without version 0, the server waits for its cache to reach etcd's, which on a quiet kind
         # and an etcd without progress notices it may never do.
-        query = {"watch": "true", "resourceVersion": "0"}
-        response = await self._send("GET", kind.path(), None, query, "", 86400)
-        response.response.raise_for_status()
-        async for line in response.response.content:
-            event = json.loads(line)
-            yield event["type"], event["object"]
+        seconds = _WATCH_SECONDS if since else 86400
+        query = {"watch": "true", "resourceVersion": since or "0", "timeoutSeconds": str(seconds)}
+        query |= {"allowWatchBookmarks": "true"} if since else {}
+        with self._reaching():
+            path, timeout = kind.path(namespace), seconds + TIMEOUT_SECONDS
+            async with (await self._send("GET", path, None, query, "", timeout)).response as stream:
+                if stream.status >= 300:
+                    self._answer(stream.status, await stream.read())
+                while line := await stream.content.readline(max_line_length=_LONGEST_EVENT):
+                    event = self._answer(stream.status, line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"].get("code", 0), event["object"]["message"])
+                    yield event["type"], event["object"]
 
     async def apply(self, kind: Kind, body: Body, *subresource: str) -> Body:
         metadata = body["metadata"]
@@ -134,6 +143,27 @@ class Client:
             query={"fieldManager": FIELD_MANAGER},
             content_type="application/json-patch+json",
         )
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "timed out"
+            raise ApiError(0, f"cannot reach {self.configuration.host}: {cause}") from error
+
+    def _answer(self, status: int, data: bytes) -> Body:
+        """Raises ApiError unless it is a success."""
+        try:
+            answer = decode(data)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            said = f"{self.configuration.host} answered {status}, and not as Kubernetes does"
+            raise ApiError(status if status >= 300 else 0, said)
+        if status >= 300:
+            raise ApiError(status, answer.get("message") or f"status {status}")
+        return answer
 
     async def _send(
         self,
@@ -185,6 +215,8 @@ async def connect(
     context: str | None = None, kubeconfig: str | None = None
 ) -> AsyncIterator[Client]:
     configuration, namespace = await configure(context, kubeconfig)
+    # Each watch holds a connection, and with a limit a write could wait behind them for ever.
+    configuration.connection_pool_maxsize = 0
     async with client.ApiClient(configuration) as api:
         api.user_agent = FIELD_MANAGER
         yield Client(api, namespace)

@@ -43,3 +43,8 @@ AUTOSCALER = Kind("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPo
 SCALED_OBJECT = Kind("keda.sh", "v1alpha1", "scaledobjects", "ScaledObject")
 LEASE = Kind("coordination.k8s.io", "v1", "leases", "Lease")
 CRD = Kind("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
+
+
+def condition(body: Body, kind: str) -> Body:
+    conditions = body.get("status", {}).get("conditions") or ()
+    return next((c for c in conditions if c["type"] == kind), {})

@@ -90,4 +90,6 @@ class Activity:
         )
 
     def _number(self, figure: Figure, pod: str) -> float:
-        return self.figures[figure].get(pod, 0.0)
+        """A pod may export anything, but only a growth can really be below zero."""
+        value = self.figures[figure].get(pod, 0.0)
+        return value if figure is Figure.WAITING_GROWTH else max(0.0, value)

@@ -1,13 +1,14 @@
 """The operator's picture of the cluster. It notes who read what, to tell them when it changes."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe.records import READERS, Deployment, Pod, Record
+from shorttail.observe.reading import read
+from shorttail.observe.records import Deployment, Pod, Record
 
 GONE_POD_SECONDS = 300
 """A deleted pod's requests still count towards demand until they have left the load window."""
@@ -31,9 +32,12 @@ class Cluster:
         """Those that are watched. None named means all."""
         self.served: set[Kind] = set()
         """The kinds that the API server has. Gateway API and PodMonitors are optional."""
+        self.creating: dict[Key, str] = {}
+        """The objects that are being written now, each with the uid of the resource that asks."""
         self._changed = changed
         self._records: dict[Key, Record] = {}
         self._versions: dict[Key, int] = {}
+        self._gone: deque[tuple[float, Key]] = deque()
         self._groups: defaultdict[Key, dict[str, Record]] = defaultdict(dict)
         self._readers: defaultdict[Key, set[Key]] = defaultdict(set)
 
@@ -41,10 +45,7 @@ class Cluster:
         key, version = Key.of(kind, body), int(body["metadata"]["resourceVersion"])
         # The answer to a write can overtake the watch, which then delivers older versions.
         if version >= self._versions.get(key, 0):
-            record = READERS[kind](body)
-            if isinstance(record, Pod):
-                earlier = self._records.get(key)
-                record = record.following(earlier if isinstance(earlier, Pod) else None)
+            record = read(kind, body, self._records.get(key))
             self._file(key, record)
             if record:
                 self._versions[key] = version
@@ -56,10 +57,18 @@ class Cluster:
 
     def remove(self, key: Key, now: float) -> None:
         record = self._records.get(key)
-        if isinstance(record, Pod) and now - (record.gone_at or now) < GONE_POD_SECONDS:
-            self._file(key, replace(record, leaving=True, gone_at=record.gone_at or now))
-        else:
+        if not isinstance(record, Pod):
             self._file(key, None)
+        elif record.gone_at is None:
+            self._file(key, replace(record, leaving=True, gone_at=now))
+            self._gone.append((now, key))
+
+    def forget_gone_pods(self, now: float) -> None:
+        while self._gone and now - self._gone[0][0] >= GONE_POD_SECONDS:
+            gone_at, key = self._gone.popleft()
+            # A StatefulSet gives the same name to the next pod.
+            if isinstance(pod := self._records.get(key), Pod) and pod.gone_at == gone_at:
+                self._file(key, None)
 
     def keys(self, kind: Kind) -> list[Key]:
         return [key for key in self._records if key.kind is kind]
@@ -115,3 +124,9 @@ class View:
         records = self.cluster.group(Key(kind, self.reader.namespace, name), self.reader)
         found = (record for record in records if isinstance(record, expected))
         return sorted(found, key=lambda record: record.name)
+
+    def taken(self, kind: Kind, name: str, uid: str) -> bool:
+        """Whether the object exists, or is about to, and is not that resource's."""
+        if other := self.get(kind, name, Record):
+            return other.owner != uid
+        return self.cluster.creating.get(Key(kind, self.reader.namespace, name), uid) != uid

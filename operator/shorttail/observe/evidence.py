@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 
-from shorttail.api.conditions import Problem
+from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import exact
 from shorttail.decide.histogram import Histogram, Samples
 from shorttail.decide.snapshot import Evidence
@@ -21,7 +21,14 @@ def gather(
     table = readings.table(source.past if past else source.recent, namespace)
     if isinstance(table, Problem):
         return table
-    found = [h for pod in choose(table) if (h := table.histograms.get(pod))]
+    pods = list(choose(table))
+    if pod := next((pod for pod in pods if pod in table.unreadable), None):
+        return Problem(
+            Reason.METRIC_UNREADABLE,
+            f"Pod {pod} exports {source.metric} with {table.unreadable[pod]}. Correct the program"
+            " that exports it.",
+        )
+    found = [h for pod in pods if (h := table.histograms.get(pod))]
     scaled = (Histogram(_in_seconds(h.edges, source.unit_seconds), h.counts) for h in found)
     return Samples.of(scaled) if found else None
 
@@ -31,7 +38,7 @@ def these(pods: Collection[str]) -> Choice:
 
 
 def everyone(table: Table) -> Iterable[str]:
-    return table.histograms
+    return (*table.histograms, *table.unreadable)
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ from shorttail.decide.histogram import Histogram, Samples, Untimed
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.counters import Counters, Responses, when_clients_left
 from shorttail.observe.door_metrics import ENDING_OF_PART
+from shorttail.observe.lineage import Lineage
 from shorttail.observe.questions import Count
 
 _THROUGH_THE_DOOR = 0.5
@@ -31,10 +32,10 @@ class Ledger:
             else:
                 self._tables[count] = table
 
-    def pods_of(self, workloads: Iterable[str]) -> list[str]:
+    def pods_of(self, lineage: Lineage) -> list[str]:
         """By their names alone, for a span of time that outlives them."""
         counts = (Count.FINISHED, Count.RESPONSES, Count.ENDINGS)
-        return sorted({pod for count in counts for pod in self._tables[count].pods_of(workloads)})
+        return sorted({pod for count in counts for pod in self._tables[count].pods_of(lineage)})
 
     def exports(self, count: Count, pod: str) -> bool:
         table = self._tables[count]
@@ -42,7 +43,8 @@ class Ledger:
 
     def counters(self, pod: str) -> Counters:
         def number(count: Count) -> float:
-            return self._tables[count].numbers.get(pod, 0.0)
+            value = self._tables[count].numbers.get(pod, 0.0)
+            return value if count is Count.RUNNING_GROWTH else max(0.0, value)
 
         parts = self._tables[Count.RESPONSES].parts.get(pod, {})
         by_status = {part.partition("=")[2]: count for part, count in parts.items()}

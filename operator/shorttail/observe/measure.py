@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import Problem, Reason
-from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.api.sla import Metric
 from shorttail.api.status import RequestSource
 from shorttail.decide.histogram import Samples
@@ -16,6 +15,7 @@ from shorttail.observe.activity import Activity
 from shorttail.observe.answers import Readings, Table
 from shorttail.observe.coverage import Coverage
 from shorttail.observe.ledger import Ledger
+from shorttail.observe.lineage import Lineage
 from shorttail.observe.objectives import Objectives
 from shorttail.observe.pools import Site
 from shorttail.observe.questions import Buckets, Count, Figure, Outcomes, Questions, Source
@@ -33,6 +33,7 @@ class Inquiry:
     recent: Readings
     past: Readings
     no_target_hint: str
+    lineage: Lineage
 
 
 def measure(
@@ -87,7 +88,6 @@ class _Join:
         self._fresh += [promql.as_pod(site.pool.name) for site in sites if site.entrance]
         self._settled = {pod.name for pod in self._pods if self._coverage.settled(pod)}
         self._any_measured = any(map(self._coverage.measured, self._pods))
-        self._workloads = {site.pool.name[:WORKLOAD_NAME_LENGTH] for site in sites}
 
     def pool(self, site: Site) -> Pool:
         ready = [pod for pod in site.pods if pod.ready]
@@ -236,12 +236,12 @@ class _Join:
         inquiry, found = self._inquiry, None
 
         def choose(table: Table) -> list[str]:
-            own = table.pods_of(self._workloads)
+            own = table.pods_of(inquiry.lineage)
             return own or (list(table.histograms) if anywhere else [])
 
         anywhere = isinstance(source, Buckets) and source.anywhere
         if goal and not (anywhere or isinstance(source, Problem) or period.ledger.failure):
-            found = period.evidence(goal, source, period.pods_of(source, self._workloads))
+            found = period.evidence(goal, source, period.pods_of(source, inquiry.lineage))
         elif isinstance(source, Buckets) and (anywhere or not goal):
             found = evidence.gather(source, inquiry.past, inquiry.namespace, choose, past=True)
         return found if isinstance(found, Samples) else Samples()
@@ -251,4 +251,4 @@ class _Join:
         table = self._inquiry.past.table(query, self._inquiry.namespace)
         if isinstance(table, Problem):
             return []
-        return [table.numbers[pod] for pod in table.pods_of(self._workloads)]
+        return [table.numbers[pod] for pod in table.pods_of(self._inquiry.lineage)]

@@ -11,6 +11,7 @@ from shorttail.decide.snapshot import Evidence
 from shorttail.observe import evidence
 from shorttail.observe.answers import Readings
 from shorttail.observe.ledger import Ledger
+from shorttail.observe.lineage import Lineage
 from shorttail.observe.questions import Buckets, Outcomes, Questions, queries
 
 _BEYOND_SKEW = 0.1
@@ -27,10 +28,10 @@ class Objectives:
     ledger: Ledger
     past: bool = False
 
-    def pods_of(self, source: Buckets | Outcomes, workloads: set[str]) -> list[str]:
+    def pods_of(self, source: Buckets | Outcomes, lineage: Lineage) -> list[str]:
         tables = (self.readings.table(q, self.namespace) for q in queries(source, past=self.past))
-        timed = (pod for t in tables if not isinstance(t, Problem) for pod in t.pods_of(workloads))
-        return sorted({*timed, *self.ledger.pods_of(workloads)})
+        timed = (pod for t in tables if not isinstance(t, Problem) for pod in t.pods_of(lineage))
+        return sorted({*timed, *self.ledger.pods_of(lineage)})
 
     def evidence(self, goal: Goal, source: Buckets | Outcomes, pods: list[str]) -> Evidence:
         if isinstance(source, Outcomes):

@@ -1,19 +1,20 @@
 """A resource's pools as the cluster shows them, before any metric is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec, Region
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.routing import BackendRef
+from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe import doors, retrieval, rivals, routes, services
 from shorttail.observe.cluster import View
-from shorttail.observe.records import Deployment, Pod, Record, Resource, Service
+from shorttail.observe.records import Deployment, Pod, Resource, Service
 
 # A longer start is an outage, such as a wait for quota, and no guide to the next one.
 _LONGEST_START_SECONDS = 3600
@@ -55,14 +56,26 @@ class Layout:
     fallback_sites: tuple[Site, ...]
     blocker: Problem | None
     """Why the spec cannot be carried out at all."""
-    missing: Problem | None
-    """An object that the spec names and the cluster lacks."""
+    references: Mapping[str, Problem | None]
+    """A digest for each existing pool and for the route, with what the cluster lacks for it."""
     index: retrieval.Source | Problem | None
     route_rival: Problem | None
 
     @property
     def all_sites(self) -> tuple[Site, ...]:
         return self.sites + self.fallback_sites
+
+    @property
+    def missing(self) -> Problem | None:
+        """An object that the spec names and the cluster lacks."""
+        return next(filter(None, self.references.values()), None)
+
+    def mistake(self, previous: AIDeploymentStatus, generation: int) -> Problem | None:
+        """What an edit names for the first time, and is missing. Anything else is an outage."""
+        if previous.applied_generation == generation:
+            return None
+        known = previous.applied_references or ()
+        return next((p for name, p in self.references.items() if p and name not in known), None)
 
 
 def survey(
@@ -90,17 +103,31 @@ def survey(
         sites = _with_doors(resource, sites, view, only_way_in=False)
         fallback = _with_doors(resource, fallback, view, only_way_in=renamed)
     wanted = [site for site in sites + fallback if site.pool.in_spec]
-    backends = [site.backend for site in wanted]
-    absent = (*(site.missing for site in wanted), routes.missing(spec, backends, view))
     blocker = _blocker(resource, spec, wanted, view)
     theirs = spec.routing.existing if spec.routing else None
     rival = rivals.on_route(resource, theirs, view) if theirs else None
-    return Layout(sites, fallback, blocker, next(filter(None, absent), None), index, rival)
+    return Layout(sites, fallback, blocker, _references(spec, wanted, view), index, rival)
+
+
+def _references(spec: AIDeploymentSpec, sites: list[Site], view: View) -> dict[str, Problem | None]:
+    named = {
+        f"{site.pool.name} {site.service} {site.port}": site.missing
+        for site in sites
+        if site.service and not site.pool.managed
+    }
+    if routing := spec.routing:
+        route = routing.model_dump_json(include={"existing", "parent_refs"}, exclude_defaults=True)
+        # Only a team's own route has to list the backends already.
+        backends = [site.backend for site in sites] if routing.existing else []
+        named[f"{route} {[each['name'] for each in backends]}"] = routes.missing(
+            spec, backends, view
+        )
+    return {names.digest(reference): problem for reference, problem in named.items()}
 
 
 def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) -> Problem | None:
     for kind, name in claimed:
-        if (other := view.get(kind, name, Record)) and other.owner != resource.uid:
+        if view.taken(kind, name, resource.uid):
             return Problem(
                 Reason.NAME_TAKEN,
                 f"{kind.name} {name} exists and does not belong to this resource."

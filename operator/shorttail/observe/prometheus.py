@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -16,11 +17,12 @@ from requests.adapters import Retry
 from requests.auth import HTTPBasicAuth
 
 from shorttail import counters
-from shorttail.api.conditions import Problem, Reason
+from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.durations import seconds
 from shorttail.api.settings import PrometheusSettings
-from shorttail.observe import answers, promql
-from shorttail.observe.answers import Answer, ByMinute, Readings
+from shorttail.observe import answers, promql, splitting
+from shorttail.observe.answers import Answer, ByMinute, Readings, Table
+from shorttail.observe.splitting import QueryFailed
 
 _CONCURRENT_QUERIES = 4
 _SCRAPE_SECONDS = 0.25
@@ -32,8 +34,8 @@ T = TypeVar("T")
 
 
 class _Unusable(Exception):
-    def __init__(self, reason: Reason, message: str) -> None:
-        self.problem = Problem(reason, message[:400])
+    def __init__(self, problem: Problem) -> None:
+        self.problem = replace(problem, message=shortened(problem.message, 400))
 
 
 class Prometheus:
@@ -92,12 +94,20 @@ class Prometheus:
         return Readings(dict(zip(wanted, results, strict=True)))
 
     async def ask(self, query: str, namespaces: Collection[str], at: float | None = None) -> Answer:
-        text = promql.scoped(query, namespaces, self._matchers)
+        """With no time, the query is for the moment at which Prometheus gets it."""
         params = self._params | ({} if at is None else {"time": f"{at:.3f}"})
-        counters.QUERIES.labels("instant").inc()
-        return await self._call(
-            lambda: answers.parse(self._client.custom_query(text, params), namespaces)
-        )
+
+        async def ask_for(some: Collection[str]) -> dict[str, Table] | Problem:
+            text = promql.scoped(query, some, self._matchers)
+            counters.QUERIES.labels("instant").inc()
+            return await self._call(
+                lambda: answers.parse(self._client.custom_query(text, params), some)
+            )
+
+        answer = await ask_for(namespaces)
+        if isinstance(answer, QueryFailed) and len(namespaces) > 1 and promql.is_scoped(query):
+            return await splitting.asked_apart(ask_for, namespaces)
+        return answer
 
     async def minutes(
         self, query: str, namespaces: Collection[str], span: range, *where: promql.Matcher
@@ -129,7 +139,7 @@ class Prometheus:
             return error.problem
         except (TimeoutError, requests.Timeout):
             return _unreachable(f"no answer within {self._settings.timeout}")
-        except (LookupError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             return _unreachable("the answer is not in the form of its query API")
         except OSError as error:
             return _unreachable(_root_cause(error))
@@ -149,21 +159,21 @@ def _refuse_unusable(response: requests.Response, **_: Any) -> None:
     """The library drops the marks of a partial answer: `warnings`, and VictoriaMetrics' own."""
     status = response.status_code
     if status in (401, 403):
-        raise _Unusable(
-            Reason.QUERY_REFUSED,
-            f"Prometheus answered {status}. Check the credentials and tenant in the Helm values.",
-        )
+        advice = "Check the credentials and tenant in the Helm values."
+        raise _Unusable(Problem(Reason.QUERY_REFUSED, f"Prometheus answered {status}. {advice}"))
     if status in (400, 422):
-        raise _Unusable(Reason.QUERY_REFUSED, f"Prometheus refused a query: {response.text}")
+        kind = QueryFailed if status == 422 else Problem
+        raise _Unusable(kind(Reason.QUERY_REFUSED, f"Prometheus refused a query: {response.text}"))
     if status >= 400:
-        problem = _unreachable(f"it answered {status} {response.reason}")
-        raise _Unusable(problem.reason, problem.message)
+        raise _Unusable(_unreachable(f"it answered {status} {response.reason}"))
     if b'"warnings"' in response.content or _PARTIAL.search(response.content):
         answer = response.json()
         # Notes on the query itself, such as on a counter's name, are filed under warnings too.
         causes = [w for w in answer.get("warnings") or () if not _NOTE.search(w)]
-        for cause in causes or ["a storage node did not answer"] * bool(answer.get("isPartial")):
-            raise _Unusable(Reason.PARTIAL_ANSWER, f"Prometheus's answer is partial: {cause}")
+        if causes or answer.get("isPartial"):
+            cause = causes[0] if causes else "a storage node did not answer"
+            said = f"Prometheus's answer is partial: {cause}"
+            raise _Unusable(Problem(Reason.PARTIAL_ANSWER, said))
 
 
 def _decode_slimly(response: requests.Response, **_: Any) -> None:
@@ -184,4 +194,4 @@ def _root_cause(error: BaseException) -> str:
     """The outer messages hold object addresses and the query, which would churn the status."""
     while cause := error.__cause__ or error.__context__:
         error = cause
-    return str(error)[:200]
+    return shortened(str(error), 200)

@@ -11,7 +11,7 @@ from shorttail.api.names import POD_SUFFIX, WORKLOAD_NAME_LENGTH
 # Stands for the matchers that `scoped` adds. Quoting escapes it, so user text cannot hold one.
 _SCOPE = "\0"
 # Past this many, naming the namespaces makes a URL that proxies refuse.
-_MOST_NAMESPACES = 20
+MOST_NAMESPACES = 20
 # What tells apart two copies of one series: the job that scraped it, and which Prometheus did.
 _COPY = "job,instance,service,prometheus,prometheus_replica,receive_replica,replica,__replica__"
 _ISTIO = "15020"
@@ -82,11 +82,16 @@ def equalities(labels: Mapping[str, str] | None) -> tuple[Matcher, ...]:
 
 def scoped(query: str, namespaces: Collection[str], matchers: Sequence[Matcher]) -> str:
     """The text to send: one query for all the namespaces that need it."""
-    if len(namespaces) > _MOST_NAMESPACES:
+    if len(namespaces) > MOST_NAMESPACES:
         where = Matcher("namespace", "", "!=")
     else:
         where = Matcher("namespace", "|".join(sorted(namespaces)), "=~")
     return query.replace(_SCOPE, ",".join(map(str, (where, *matchers))))
+
+
+def is_scoped(query: str) -> bool:
+    """Whether `scoped` can narrow it to some namespaces."""
+    return _SCOPE in query
 
 
 def current(names: Names) -> str:
@@ -201,13 +206,12 @@ def door_arrivals(arrived: Names, invalid: Names, seconds: float) -> str:
 
 
 def arrivals_by_workload(per_pod: str) -> str:
-    """Requests a second for each Deployment, known by its pods' names as they may be long gone."""
-    for source, pattern in (
-        ("pod", "(.*)"),
-        ("pod", f"(.*){POD_SUFFIX}"),
-        ("workload", f"(.{{{WORKLOAD_NAME_LENGTH}}}).*"),
-    ):
-        per_pod = _labelled(per_pod, "workload", "$1", source, pattern)
+    """Requests a second for each Deployment, known by its pods' names as they may be long gone.
+
+    Pods with long names are kept apart, for `Lineage` to tell whose they are.
+    """
+    for pattern in ("(.*)", f"(.{{1,{WORKLOAD_NAME_LENGTH - 1}}}){POD_SUFFIX}"):
+        per_pod = _labelled(per_pod, "workload", "$1", "pod", pattern)
     # A front door's figure has the label `pool`, and is of the same requests as the pods' figures.
     return f"max by (namespace, workload) (sum by (namespace, workload, pool) ({per_pod}))"
 

@@ -1,65 +1,68 @@
 """Observe, decide and act for one AIDeployment."""
 
-import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shorttail.act import writes
 from shorttail.act.manifests import Owner
-from shorttail.act.writer import Writer
 from shorttail.api import overrides
 from shorttail.api.conditions import Problem
-from shorttail.api.names import WORKLOAD_NAME_LENGTH, door_name
+from shorttail.api.names import door_name
 from shorttail.api.overrides import Overrides
 from shorttail.api.status import AIDeploymentStatus
-from shorttail.decide import pins
+from shorttail.decide import applied, pins
 from shorttail.decide.forecast.forecaster import Terms
 from shorttail.decide.loop import decide
 from shorttail.decide.snapshot import Background, Snapshot
-from shorttail.explain import changes, conditions, figures, status
-from shorttail.explain.figures import Figure
+from shorttail.explain import changes, figures, status
+from shorttail.explain.notices import Notice
 from shorttail.explain.recall import recall
-from shorttail.explain.situation import Outcome, RouteVerdict, Situation
+from shorttail.explain.situation import RouteVerdict, Situation
 from shorttail.kube import kinds
 from shorttail.observe import coverage, peers, pools, retrieval, routes, warnings
-from shorttail.observe.cluster import Key, View
+from shorttail.observe.cluster import Key
+from shorttail.observe.lineage import Lineage
 from shorttail.observe.measure import Inquiry, measure, with_fallback
 from shorttail.observe.pools import Layout, Site
 from shorttail.observe.records import Resource, Route
 from shorttail.observe.retrieval import Source
 from shorttail.observe.signals import Signal
+from shorttail.runtime.controller import Controller
 from shorttail.runtime.intent import Intent, interpret
 from shorttail.runtime.naming import NameCheck
-from shorttail.runtime.publishing import Publisher
 from shorttail.runtime.shared import Shared
 
 _FINE_ENOUGH_WEIGHT = 20
 
 
-class AIDeploymentController:
+class AIDeploymentController(Controller[AIDeploymentStatus]):
     def __init__(self, shared: Shared, key: Key, resource: Resource) -> None:
-        self.uid = resource.uid
-        self.figures: Iterable[Figure] = ()
-        self._shared, self._key = shared, key
-        self._view = View(shared.cluster, key)
-        self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
-        stored = AIDeploymentStatus.readable(json.loads(resource.status))
-        self._publisher = Publisher(self._writer, stored, changes.states)
+        super().__init__(shared, key, resource, AIDeploymentStatus, changes.states)
+        stored = self._publisher.latest()
         self._memory = recall(stored, time.time())
         checked = bool(stored.fallback and stored.fallback.serves_name)
         self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
-        self._adopt(resource)
+        self._adopted: tuple[int, Signal | None] | None = None
+        """The generation, and the index's search latency, that `_intent` was made from."""
 
-    async def reconcile(self, resource: Resource, now: float) -> None:
-        if resource.revision != self._generation or self._index_searches() != self._searches:
-            self._adopt(resource)
-        intent, shared, previous = self._intent, self._shared, self._publisher.latest()
+    def adopt(self, resource: Resource) -> None:
+        if self._adopted and self._adopted == (resource.revision, self._index_searches()):
+            return
+        self._intent = interpret(resource.spec, self._shared.settings)
+        if searches := self._index_searches():
+            self._intent = interpret(resource.spec, self._shared.settings, searches)
+        self._adopted = resource.revision, searches
+        if isinstance(self._intent, Intent):
+            self._shared.recent.want(self._key, self._intent.recent)
+            self._shared.past.want(self._key, self._intent.questions.past)
+
+    async def _run_pass(
+        self, resource: Resource, previous: AIDeploymentStatus, now: float
+    ) -> tuple[AIDeploymentStatus, list[Notice]] | Problem | None:
+        intent, shared = self._intent, self._shared
         if isinstance(intent, Problem):
-            refused, news = conditions.refusal(previous, intent, self._generation, now)
-            self.figures = list(figures.of_conditions(self._key.kind.name, refused.conditions))
-            return await self._publisher.publish(refused, news, now)
-
+            return intent
         spec, small = intent.spec, intent.fallback.spec if intent.fallback else None
         layout = pools.survey(resource, spec, small, intent.policy, self._view)
         snapshot, background = self._observe(intent, layout, now)
@@ -69,30 +72,18 @@ class AIDeploymentController:
         policy, snapshot = pins.apply(given, intent.policy, snapshot)
         plan = decide(policy, snapshot, self._memory, now)
 
-        # An object that is missing after an edit is a mistake, and nothing should move. One that
-        # vanishes later is an outage, and traffic must.
-        edited = previous.applied_generation != self._generation
-        blocker = (
-            mistyped or intent.blocker or layout.blocker or (layout.missing if edited else None)
-        )
-        outcome = Outcome()
-        if not blocker:
-            if policy.acting:
-                owner = Owner(self._key.namespace, resource.name, resource.uid)
-                due = writes.needed(owner, spec, small, shared.settings, layout, plan, self._view)
-                outcome = await self._writer.send(due, now)
-            self._memory = plan.memory
-
+        mistake = layout.mistake(previous, resource.revision)
+        blocker = mistyped or intent.blocker or layout.blocker or mistake
         situation = Situation(
             spec=spec,
             policy=policy,
             plan=plan,
             background=background,
             now=now,
-            generation=self._generation,
-            outcome=outcome,
+            generation=resource.revision,
             blocker=blocker,
             missing=layout.missing,
+            references=tuple(layout.references),
             door_problem=next(
                 (s.entrance.problem for s in layout.sites if s.entrance and s.entrance.problem),
                 None,
@@ -106,19 +97,24 @@ class AIDeploymentController:
             scrape_interval=shared.settings.prometheus.scrape_interval,
             matchers=shared.settings.prometheus.matchers,
         )
+        # A restart must not look like an outage, so with no news the stored status stands.
+        if shared.recent.first_answers_due(self._key):
+            blind, _ = status.describe(situation, previous)
+            if changes.without_metrics(blind) == changes.without_metrics(previous):
+                return None
+
+        if not blocker:
+            if policy.acting:
+                owner = Owner(self._key.namespace, resource.name, resource.uid)
+                due = writes.needed(owner, spec, small, shared.settings, layout, plan, self._view)
+                outcome = await self._writer.send(due, now)
+                if outcome.route_failed:
+                    plan = applied.with_old_weights(plan, self._memory)
+                situation = replace(situation, plan=plan, outcome=outcome)
+            self._memory = plan.memory
         described, news = status.describe(situation, previous)
         self.figures = list(figures.of_deployment(situation, described))
-        return await self._publisher.publish(described, news, now)
-
-    def _adopt(self, resource: Resource) -> None:
-        self._generation = resource.revision
-        self._intent = interpret(resource.spec, self._shared.settings)
-        if searches := self._index_searches():
-            self._intent = interpret(resource.spec, self._shared.settings, searches)
-        self._searches = searches
-        if isinstance(self._intent, Intent):
-            self._shared.recent.want(self._key, self._intent.recent)
-            self._shared.past.want(self._key, self._intent.questions.past)
+        return described, news
 
     def _index_searches(self) -> Signal | None:
         """What the retrieval stage asks Prometheus depends on another resource."""
@@ -135,7 +131,9 @@ class AIDeploymentController:
         def measured(tier: Intent, sites: Sequence[Site]) -> tuple[Snapshot, Background]:
             readings = shared.recent.readings, shared.past.readings
             hint = coverage.no_target_hint(tier.spec, monitors)
-            inquiry = Inquiry(self._key.namespace, tier.policy, tier.questions, *readings, hint)
+            ours = Lineage.of((site.pool.name for site in sites), self._view)
+            namespace = self._key.namespace
+            inquiry = Inquiry(namespace, tier.policy, tier.questions, *readings, hint, ours)
             return measure(inquiry, sites, layout.index, now)
 
         snapshot, background = measured(intent, layout.sites)
@@ -165,11 +163,11 @@ class AIDeploymentController:
             else snapshot.fallback.pools
         )
         pools = (*snapshot.pools, *small)
-        workloads = frozenset(pool.name[:WORKLOAD_NAME_LENGTH] for pool in pools)
+        workloads = {pool.name for pool in pools}
         if intent.spec.front_door:
             # History is fetched by the names of pods, and a front door's are not its pool's.
             workloads |= {door_name(self._key.name, pool.region) for pool in pools}
-        forecast = forecasts.follow(self._key, query, workloads, terms)
+        forecast = forecasts.follow(self._key, query, Lineage.of(workloads, self._view), terms)
         if forecast is None:
             return replace(snapshot, history_pending=True)
         return replace(snapshot, outlook=forecast.outlook(now))

@@ -4,20 +4,23 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from shorttail import counters
 from shorttail.api.conditions import Problem
 from shorttail.decide.forecast import DAY, history
 from shorttail.decide.forecast.forecaster import Forecaster, Terms
-from shorttail.observe import answers, promql
+from shorttail.observe import answers, promql, splitting
 from shorttail.observe.answers import ByMinute
 from shorttail.observe.cluster import Key
+from shorttail.observe.lineage import Lineage, Series
 from shorttail.observe.prometheus import Prometheus
 
 BATCH = 10
 LOAD_ATTEMPTS = 3
+"""After this many, the forecast starts without its history, so that pools may shrink again."""
+LONGEST_RETRY_SECONDS = 600
 CATCH_UP_MINUTES = 30
 CORE_SHARE = 0.09
 """For loading history, once the first few seconds' worth has been spent."""
@@ -31,42 +34,54 @@ log = logging.getLogger(__name__)
 class _Followed:
     key: Key
     query: str
-    workloads: frozenset[str]
+    lineage: Lineage
     terms: Terms
     forecaster: Forecaster
-    loaded: bool = False
+    started: bool = False
+    """The forecaster has its history, or has been set going without."""
+    has_history: bool = False
     failures: int = 0
+    retry_at: float = 0.0
     busy: bool = False
     """A thread is teaching the forecaster, so nothing else may touch it."""
 
     @property
     def usable(self) -> bool:
-        return self.loaded and not self.busy and self.forecaster.fits(self.terms)
+        return self.started and not self.busy and self.forecaster.fits(self.terms)
 
     @property
     def rate(self) -> float:
         outlook = self.forecaster.outlook(time.time())
         return outlook.rate if outlook else 0
 
-    def take(self, found: ByMinute) -> None:
-        self.forecaster.adopt(self.terms)
-        parts = (found.get((self.key.namespace, workload), {}) for workload in self.workloads)
-        self.forecaster.observe(*answers.total(parts))
+    def teach(self, forecaster: Forecaster, found: Mapping[str, Series]) -> None:
+        """`found` is its namespace's part of an answer."""
+        try:
+            forecaster.adopt(self.terms)
+            forecaster.observe(*answers.total(self.lineage.series(found)))
+        except Exception:
+            # One resource's forecast must not end the loop that feeds all the others.
+            log.exception("The forecast for %s/%s starts afresh", *self.key[1:])
+            forecaster = Forecaster(self.terms)
+        self.forecaster = forecaster
 
 
 class Forecasts:
-    def __init__(self, prometheus: Prometheus, changed: Callable[[Key], None]) -> None:
-        self._prometheus, self._changed = prometheus, changed
+    def __init__(
+        self,
+        prometheus: Prometheus,
+        changed: Callable[[Key], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._prometheus, self._changed, self._clock = prometheus, changed, clock
         self._followed: dict[Key, _Followed] = {}
 
-    def follow(
-        self, key: Key, query: str, workloads: frozenset[str], terms: Terms
-    ) -> Forecaster | None:
+    def follow(self, key: Key, query: str, lineage: Lineage, terms: Terms) -> Forecaster | None:
         """None while its history is loading."""
         entry = self._followed.get(key)
         if entry is None or entry.query != query:
-            entry = self._followed[key] = _Followed(key, query, workloads, terms, Forecaster(terms))
-        entry.workloads, entry.terms = workloads, terms
+            entry = self._followed[key] = _Followed(key, query, lineage, terms, Forecaster(terms))
+        entry.lineage, entry.terms = lineage, terms
         return entry.forecaster if entry.usable else None
 
     def forget(self, key: Key) -> None:
@@ -98,39 +113,61 @@ class Forecasts:
             # A short outage is filled in afterwards. One resource that is silent does not count.
             newest = max(entry.forecaster.last_minute or 0 for entry in entries)
             span = range(min(minute, max(newest + 1, minute - CATCH_UP_MINUTES)), minute + 1)
-            found = await self._prometheus.minutes(query, _namespaces(entries), span)
+            found = await self._fetch(query, entries, span)
             for entry in entries:
-                if entry.usable and not isinstance(found, Problem):
+                if entry.usable and not isinstance(own := found[entry.key.namespace], Problem):
                     before = entry.rate
-                    entry.take(found)
+                    entry.teach(entry.forecaster, own)
                     # A rise is ordered for at once. Anything else can wait for the next pass.
                     if entry.rate > before:
                         self._changed(entry.key)
                     await asyncio.sleep(0)
 
     async def _load_a_batch(self, minute: int) -> None:
-        waiting = [entry for entry in self._followed.values() if not entry.usable]
+        entries, now = self._followed.values(), self._clock()
+        waiting = [entry for entry in entries if not entry.usable]
         counters.HISTORY_PENDING.set(len(waiting))
-        batch = [entry for entry in waiting if entry.query == waiting[0].query][:BATCH]
+        # A query that keeps failing may be too large, so it is tried again for one resource alone.
+        retries = [e for e in entries if not e.has_history and e.retry_at <= now][:1]
+        batch = [entry for entry in waiting if entry.query == waiting[0].query][:BATCH] or retries
         if not batch or await self._prometheus.check():
             return
-        minutes = CATCH_UP_MINUTES if all(e.loaded for e in batch) else history.DAYS * DAY + 60
-        found = await self._prometheus.minutes(
-            batch[0].query,
-            _namespaces(batch),
-            range(minute - minutes, minute + 1),
-            promql.pods_of({workload for entry in batch for workload in entry.workloads}),
-        )
+        whole = not all(entry.has_history for entry in batch)
+        span = range(minute - (history.DAYS * DAY + 60 if whole else CATCH_UP_MINUTES), minute + 1)
+        pods = promql.pods_of({prefix for entry in batch for prefix in entry.lineage.prefixes})
+        found = await self._fetch(batch[0].query, batch, span, pods)
         for entry in batch:
-            if isinstance(found, Problem):
-                log.warning("History for %s/%s: %s", *entry.key[1:], found.message)
-                entry.failures += 1
-                if entry.failures < LOAD_ATTEMPTS:
-                    continue
-            entry.busy = True
-            await asyncio.to_thread(entry.take, {} if isinstance(found, Problem) else found)
-            entry.busy, entry.loaded = False, True
-            self._changed(entry.key)
+            await self._load(entry, found[entry.key.namespace])
+
+    async def _load(self, entry: _Followed, found: Mapping[str, Series] | Problem) -> None:
+        forecaster = entry.forecaster
+        if isinstance(found, Problem):
+            log.warning("History for %s/%s: %s", *entry.key[1:], found.message)
+            entry.failures += 1
+            entry.retry_at = self._clock() + min(LONGEST_RETRY_SECONDS, 5 * entry.failures**2)
+            if entry.failures < LOAD_ATTEMPTS or entry.usable:
+                return
+            found = {}
+        elif not entry.has_history:
+            # A forecaster learns only forwards, so one that has started cannot take a past.
+            forecaster, entry.has_history = Forecaster(entry.terms), True
+        entry.busy = forecaster is entry.forecaster
+        await asyncio.to_thread(entry.teach, forecaster, found)
+        entry.busy, entry.started = False, True
+        self._changed(entry.key)
+
+    async def _fetch(
+        self, query: str, entries: Sequence[_Followed], span: range, *where: promql.Matcher
+    ) -> Mapping[str, Mapping[str, Series] | Problem]:
+        async def ask(some: Collection[str]) -> ByMinute | Problem:
+            found = await self._prometheus.minutes(query, some, span, *where)
+            return found if isinstance(found, Problem) else {n: found.get(n, {}) for n in some}
+
+        namespaces = {entry.key.namespace for entry in entries}
+        found = await ask(namespaces)
+        if isinstance(found, splitting.QueryFailed) and len(namespaces) > 1:
+            return await splitting.asked_apart(ask, namespaces)
+        return dict.fromkeys(namespaces, found) if isinstance(found, Problem) else found
 
 
 def _cpu_of_workers() -> float:
@@ -140,7 +177,3 @@ def _cpu_of_workers() -> float:
 
 def _last_whole_minute() -> int:
     return int(time.time() // 60) - 1
-
-
-def _namespaces(entries: Sequence[_Followed]) -> set[str]:
-    return {entry.key.namespace for entry in entries}

@@ -41,7 +41,7 @@ def interpret(
     scrape_seconds, blocker = seconds(settings.prometheus.scrape_interval), None
     try:
         policy = resolve(spec, scrape_seconds)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError:
         policy = resolve(spec, scrape_seconds, UTC)
         blocker = Problem(
             Reason.UNKNOWN_TIME_ZONE,

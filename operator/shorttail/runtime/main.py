@@ -29,8 +29,7 @@ def log_to_stderr(settings: Settings) -> None:
         handler.setFormatter(JsonFormatter(fields, "%Y-%m-%dT%H:%M:%S%z", rename_fields=renamed))
     logging.basicConfig(level=logging.INFO, format=fields, handlers=[handler])
     logging.captureWarnings(True)
-    for chatty in ("kopf", "httpx"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
 async def run(settings: Settings, health_port: int | None) -> None:

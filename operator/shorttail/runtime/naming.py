@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import httpx
 
 from shorttail.api.aideployment import AIDeploymentSpec
-from shorttail.api.conditions import Problem, Reason
+from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.observe import services
 from shorttail.observe.cluster import View
 from shorttail.observe.pools import Site
@@ -78,7 +78,7 @@ class NameCheck:
                     if len(body := body + chunk) > _LARGEST_ANSWER:
                         return None
             return [str(model["id"]) for model in json.loads(body)["data"]]
-        except (httpx.HTTPError, TimeoutError, ValueError, KeyError, TypeError):
+        except (httpx.HTTPError, TimeoutError, ValueError, KeyError, TypeError, RecursionError):
             return None
 
 
@@ -89,8 +89,8 @@ def verdict(spec: AIDeploymentSpec, answers: Sequence[list[str] | None]) -> Prob
     if wrong := next((names for names in answers if names is not None and name not in names), None):
         return Problem(
             Reason.FALLBACK_REFUSED,
-            f"The fallback serves {', '.join(wrong)[:200]}, and is asked for {name}, so it gets"
-            " no traffic. Start it with that name, as with vLLM's --served-model-name.",
+            f"The fallback serves {shortened(', '.join(wrong), 200)}, and is asked for {name}, so"
+            " it gets no traffic. Start it with that name, as with vLLM's --served-model-name.",
         )
     renamed = small and any(word.startswith(_NAMING_OPTIONS) for word in small.args or ())
     vouched = small and (small.name or (small.source and not renamed))

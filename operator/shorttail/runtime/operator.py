@@ -1,9 +1,11 @@
 """Starts the parts and keeps every resource's controller turning."""
 
 import asyncio
+import contextlib
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import httpx
 
@@ -19,6 +21,7 @@ from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.prometheus import Prometheus
 from shorttail.observe.records import Resource
 from shorttail.runtime.aideployments import AIDeploymentController
+from shorttail.runtime.controller import Controller
 from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 from shorttail.runtime.queue import WorkQueue
@@ -30,11 +33,12 @@ WORKERS = 8
 MOST_PER_SECOND = 60
 PASSES_PER_HISTORY_PASS = 30
 STUCK_SECONDS = 120
+SLOW_SECONDS = 0.5
+"""A resource whose writes hang, as behind a dead webhook, holds a worker only this long."""
 
 log = logging.getLogger(__name__)
 
-Controller = AIDeploymentController | VectorIndexController
-_CONTROLLERS: dict[kinds.Kind, type[Controller]] = {
+_CONTROLLERS: dict[kinds.Kind, Callable[[Shared, Key, Resource], Controller[Any]]] = {
     kinds.VECTOR_INDEX: VectorIndexController,
     kinds.AI_DEPLOYMENT: AIDeploymentController,
 }
@@ -58,7 +62,8 @@ class Operator:
             ),
             wake=self._queue.add,
         )
-        self._controllers: dict[Key, Controller] = {}
+        self._watches = Watches(client, self._shared.cluster, self._queue_all)
+        self._controllers: dict[Key, Controller[Any]] = {}
         self._progress_at: float | None = None
         self._passed_at = time.monotonic()
 
@@ -78,44 +83,51 @@ class Operator:
 
     async def run(self) -> None:
         self._progress_at = time.monotonic()
-        shared = self._shared
-        watches = Watches(shared.client, shared.cluster)
-        await watches.list_all()
+        await self._watches.list_all()
         # Everything is news to a new leader, and a real change must not wait behind it all.
         self._queue.make_routine()
-        # Nothing is decided before the first answers, so a restart never looks like an outage.
-        for key in self._resources():
-            self._controller(key)
-        await asyncio.gather(shared.recent.poll(), shared.past.poll())
-        log.info("Watching %d resources", len(self._controllers))
-
+        self._shared.recent.begin()
+        log.info("Watching %d resources", len(self._resources()))
+        # Work starts at once. Failover needs only the API server, and Prometheus may be hanging.
         async with asyncio.TaskGroup() as group:
-            loops = (
-                watches.keep_listing(),
-                shared.recent.run(self._start_pass, soonest=self._interval / 2),
-                shared.past.run(lambda: None, soonest=3 * self._interval, in_turn=True),
-                shared.forecasts.run(),
+            for loop in (
+                self._watches.run(),
+                self._poll(),
+                self._shared.forecasts.run(),
                 self._keep_time(),
-                *(self._work() for _ in range(WORKERS)),
-            )
-            tasks = [group.create_task(loop) for loop in loops]
-            await watches.watch()
-            for task in tasks:
-                task.cancel()
+                *(self._work(group) for _ in range(WORKERS)),
+            ):
+                group.create_task(loop)
+
+    async def _poll(self) -> None:
+        # The first queries are for every resource, also those that no worker has reached yet.
+        for key in self._resources():
+            with contextlib.suppress(Exception):  # A worker will meet it too, and report it.
+                if found := self._controller(key):
+                    found[0].adopt(found[1])
+            await asyncio.sleep(0)
+        await asyncio.gather(
+            self._shared.recent.run(self._start_pass, soonest=self._interval / 2),
+            self._shared.past.run(lambda: None, soonest=3 * self._interval, in_turn=True),
+        )
 
     def _resources(self) -> list[Key]:
         return [key for kind in _CONTROLLERS for key in self._shared.cluster.keys(kind)]
 
+    def _queue_all(self) -> None:
+        for key in self._resources():
+            self._queue.add_routine(key)
+
     def _start_pass(self) -> None:
         self._passed_at = time.monotonic()
         counters.PASSES.inc()
+        self._shared.cluster.forget_gone_pods(time.time())
         keys = self._resources()
         # A large fleet waits for the next scrape, where a small one can afford to look sooner.
         self._shared.recent.interval = max(
             self._interval, min(self._scrape, len(keys) / MOST_PER_SECOND)
         )
-        for key in keys:
-            self._queue.add_routine(key)
+        self._queue_all()
         if not keys:
             self._progress_at = self._passed_at
 
@@ -126,29 +138,30 @@ class Operator:
             if time.monotonic() - self._passed_at > 1.5 * self._shared.recent.interval:
                 self._start_pass()
 
-    async def _work(self) -> None:
+    async def _work(self, group: asyncio.TaskGroup) -> None:
         while True:
-            key = await self._queue.take()
-            try:
-                if found := self._controller(key):
-                    controller, resource = found
-                    await controller.reconcile(resource, time.time())
-                    counters.RECONCILES.labels("done").inc()
-            except ApiError as error:
-                counters.RECONCILES.labels("postponed").inc()
-                log.warning("%s/%s waits for the next pass: %s", key.namespace, key.name, error)
-            except Exception:
-                counters.RECONCILES.labels("failed").inc()
-                # One bad resource must not hold up another.
-                log.exception("%s/%s could not be reconciled", key.namespace, key.name)
-            finally:
-                self._queue.done(key)
-                self._progress_at = time.monotonic()
-            # A pass with nothing to write never waits, and would starve the watches.
-            await asyncio.sleep(0)
+            task = group.create_task(self._reconcile(await self._queue.take()))
+            await asyncio.wait([task], timeout=SLOW_SECONDS)
 
-    def _controller(self, key: Key) -> tuple[Controller, Resource] | None:
-        resource = self._shared.cluster.get(key)
+    async def _reconcile(self, key: Key) -> None:
+        try:
+            if found := self._controller(key):
+                controller, resource = found
+                sound = await controller.reconcile(resource, time.time())
+                counters.RECONCILES.labels("done" if sound else "failed").inc()
+        except ApiError as error:
+            counters.RECONCILES.labels("postponed").inc()
+            log.warning("%s/%s waits for the next pass: %s", key.namespace, key.name, error)
+        except Exception:
+            counters.RECONCILES.labels("failed").inc()
+            log.exception("%s/%s could not be given a status", key.namespace, key.name)
+        finally:
+            self._queue.done(key)
+            self._progress_at = time.monotonic()
+
+    def _controller(self, key: Key) -> tuple[Controller[Any], Resource] | None:
+        visible = self._watches.shows_all_of(key.namespace)
+        resource = self._shared.cluster.get(key) if visible else None
         if not isinstance(resource, Resource) or resource.deleting:
             self._controllers.pop(key, None)
             self._shared.recent.forget(key)

@@ -19,20 +19,32 @@ class Poller:
         self._prometheus, self.interval, self._shelf_life = prometheus, interval, shelf_life
         self._wanted: dict[Key, Collection[str]] = {}
         self._readings, self._read_at = Readings(), time.monotonic()
+        self._began = self._read_at
         self._missed: set[str] = set()
         self._news = asyncio.Event()
+
+    def begin(self) -> None:
+        """A standby may have waited for days before it leads."""
+        self._began = self._read_at = time.monotonic()
 
     @property
     def readings(self) -> Readings:
         if time.monotonic() - self._read_at <= self._shelf_life:
             return self._readings
         late = Problem(Reason.STALE_METRICS, "Prometheus answers too slowly. Check its load.")
-        return Readings(dict.fromkeys(self._readings.answers, late))
+        return Readings(otherwise=late)
 
     def want(self, key: Key, queries: Collection[str]) -> None:
         self._wanted[key] = queries
-        if not all(self._readings.covers(query, key.namespace) for query in queries):
+        if not self._covers(key):
             self._news.set()
+
+    def first_answers_due(self, key: Key) -> bool:
+        """Whether this leader has yet to hear about the resource, and it is too soon to worry."""
+        return time.monotonic() - self._began <= self._shelf_life and not self._covers(key)
+
+    def _covers(self, key: Key) -> bool:
+        return all(self._readings.covers(q, key.namespace) for q in self._wanted.get(key, ()))
 
     def forget(self, key: Key) -> None:
         self._wanted.pop(key, None)
@@ -49,7 +61,7 @@ class Poller:
         now = await self._prometheus.now()
         self.problem = now if isinstance(now, Problem) else None
         if isinstance(now, Problem):
-            self._readings = Readings(dict.fromkeys(namespaces, now))
+            self._take(Readings(dict.fromkeys(namespaces, now)))
         else:
             self._take(await self._prometheus.read(namespaces, now, in_turn=in_turn))
         self._read_at = started
@@ -70,9 +82,9 @@ class Poller:
     ) -> None:
         """A resource with new questions cuts the wait short, but not below `soonest`."""
         while True:
+            await self.poll(in_turn=in_turn)
+            on_answers()
             await asyncio.sleep(soonest)
             if not self.problem:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), self.interval - soonest)
-            await self.poll(in_turn=in_turn)
-            on_answers()

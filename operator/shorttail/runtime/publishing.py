@@ -1,11 +1,12 @@
 """Writes a resource's status: changes of state at once, and mere figures now and then."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from shorttail.act.writer import Writer
 from shorttail.api.fields import Model
+from shorttail.explain import notices
 from shorttail.explain.changes import worth_writing
 from shorttail.explain.notices import Notice
 
@@ -15,10 +16,13 @@ S = TypeVar("S", bound=Model)
 class Publisher(Generic[S]):
     """Statuses are kept as JSON, which takes a fifth of the memory."""
 
-    def __init__(self, writer: Writer, stored: S, states: Callable[[S], object]) -> None:
+    def __init__(
+        self, writer: Writer, stored: S, states: Callable[[S], object], damaged: Sequence[str]
+    ) -> None:
+        """`damaged` names the fields that were left out of the stored status."""
         self._writer, self._model, self._states = writer, type(stored), states
         self._stored = self._latest = stored.model_dump_json()
-        self._written_at = time.monotonic()
+        self._written_at, self._damaged = time.monotonic(), damaged
 
     def latest(self) -> S:
         """What was last stored or, after a failed write, what should have been."""
@@ -26,11 +30,15 @@ class Publisher(Generic[S]):
 
     async def publish(self, new: S, news: Iterable[Notice], now: float) -> None:
         text, waited = new.model_dump_json(), time.monotonic() - self._written_at
-        if text != self._stored and worth_writing(
-            self._model.model_validate_json(self._stored), new, waited, self._states
+        if self._damaged or (
+            text != self._stored
+            and worth_writing(
+                self._model.model_validate_json(self._stored), new, waited, self._states
+            )
         ):
             # Kept until it is stored, so that a failed write loses no decision.
             self._latest = text
+            news, self._damaged = [*notices.damage(self._damaged), *news], ()
             await self._writer.announce(news, now)
             await self._writer.status(new)
             self._stored, self._written_at = text, time.monotonic()

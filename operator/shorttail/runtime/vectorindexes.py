@@ -1,16 +1,14 @@
 """Observe, decide and act for one VectorIndex."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
 
 from shorttail.act import replicas
 from shorttail.act.manifests import Owner
-from shorttail.act.writer import Writer
 from shorttail.api import names
-from shorttail.api.conditions import Problem, Reason
+from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
 from shorttail.decide import reads
@@ -18,39 +16,30 @@ from shorttail.decide.histogram import Samples
 from shorttail.decide.policy import load_window
 from shorttail.decide.reads import IndexCopy, Standing
 from shorttail.explain import conditions, figures, index
-from shorttail.explain.figures import Figure
+from shorttail.explain.notices import Notice
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
 from shorttail.observe import evidence, indexes, pools, promql, stores
-from shorttail.observe.cluster import Key, View
+from shorttail.observe.cluster import Key
 from shorttail.observe.questions import Buckets
 from shorttail.observe.records import Resource
-from shorttail.runtime.publishing import Publisher
+from shorttail.runtime.controller import Controller
 from shorttail.runtime.shared import Shared
 
 
-class VectorIndexController:
+class VectorIndexController(Controller[VectorIndexStatus]):
     def __init__(self, shared: Shared, key: Key, resource: Resource) -> None:
-        self.uid = resource.uid
-        self.figures: Iterable[Figure] = ()
-        self._shared, self._key = shared, key
-        self._view = View(shared.cluster, key)
-        self._writer = Writer(shared.client, shared.cluster, key, resource.uid)
-        stored = VectorIndexStatus.readable(json.loads(resource.status))
-        self._publisher = Publisher(self._writer, stored, index.states)
+        super().__init__(shared, key, resource, VectorIndexStatus, index.states)
         self._standings: dict[str, Standing] | None = None
         self._span = load_window(seconds(shared.settings.prometheus.scrape_interval))
-        self._adopt(resource)
+        self._generation: int | None = None
 
-    async def reconcile(self, resource: Resource, now: float) -> None:
-        if resource.revision != self._generation:
-            self._adopt(resource)
-        spec, view, previous = self._spec, self._view, self._publisher.latest()
+    async def _run_pass(
+        self, resource: Resource, previous: VectorIndexStatus, now: float
+    ) -> tuple[VectorIndexStatus, list[Notice]] | Problem | None:
+        spec, view = self._spec, self._view
         if isinstance(spec, Problem):
-            await self._publisher.publish(
-                *conditions.refusal(previous, spec, self._generation, now), now
-            )
-            return
+            return spec
         was = index.recall(previous, now) if self._standings is None else self._standings
 
         copies, standings = self._judge(indexes.yours(spec, view), self._lags[0], was, now)
@@ -63,6 +52,13 @@ class VectorIndexController:
         ours = [await self._with_refusal(copy) for copy in ours]
         ours, their_standings = self._judge(ours, self._lags[1], was, now)
         copies, standings = copies + ours, standings | their_standings
+        # A restart must not look like an outage, so with no news the stored status stands.
+        if self._shared.recent.first_answers_due(self._key) and (
+            previous.observed_generation == resource.revision
+            and [(c.service, c.ready) for c in copies]
+            == [(c.service, c.ready) for c in previous.copies]
+        ):
+            return None
         readers = {*demand.kept, *(r for standing in standings.values() for r in standing.regions)}
         targets = {region: reads.target(region, copies, standings) for region in sorted(readers)}
 
@@ -85,7 +81,7 @@ class VectorIndexController:
         situation = index.IndexSituation(
             namespace=self._key.namespace,
             name=resource.name,
-            generation=self._generation,
+            generation=resource.revision,
             copies=copies,
             standings=standings,
             targets=targets,
@@ -97,16 +93,20 @@ class VectorIndexController:
         )
         described, news = index.describe(situation, previous)
         self.figures = list(figures.of_index(situation, described))
-        await self._publisher.publish(described, news, now)
+        return described, news
 
-    def _adopt(self, resource: Resource) -> None:
-        self._generation = resource.revision
-        self._spec: VectorIndexSpec | Problem
-        try:
-            self._spec = spec = VectorIndexSpec.model_validate(resource.spec)
-        except ValidationError as invalid:
-            self._spec = conditions.invalid_spec(invalid)
-            return
+    def adopt(self, resource: Resource) -> None:
+        if resource.revision != self._generation:
+            self._spec: VectorIndexSpec | Problem
+            try:
+                self._spec = spec = VectorIndexSpec.model_validate(resource.spec)
+            except ValidationError as invalid:
+                self._spec = conditions.invalid_spec(invalid)
+            else:
+                self._ask_about(spec)
+            self._generation = resource.revision
+
+    def _ask_about(self, spec: VectorIndexSpec) -> None:
         self._lags = [indexes.lag_questions(spec, self._span, of_replicas=b) for b in (False, True)]
         self._latency = None
         queries = [query for lag in self._lags if lag for query in lag.queries]
@@ -128,7 +128,7 @@ class VectorIndexController:
         if not events:
             return copy
         said = max(events, key=lambda event: event.get("lastTimestamp") or "").get("message")
-        problem = Problem(Reason.POD_FAILING, f"Its pod cannot be created: {said}"[:800])
+        problem = Problem(Reason.POD_FAILING, shortened(f"Its pod cannot be created: {said}", 800))
         return replace(copy, problem=problem)
 
     def _judge(

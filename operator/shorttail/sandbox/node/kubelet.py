@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-import aiohttp
 import httpx
 from aiohttp import web
 
@@ -14,7 +13,7 @@ from shorttail.api.durations import seconds
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
-from shorttail.kube.client import Client
+from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Body, Kind
 from shorttail.sandbox.engine import faults
 from shorttail.sandbox.network import Network
@@ -91,11 +90,8 @@ class Kubelet:
         while True:
             try:
                 async for change, body in self._machine.client.watch(kind):
-                    if change == "ERROR":
-                        log.info("The watch on %s ended: %s", kind.plural, body.get("message"))
-                    else:
-                        await handle(change, body)
-            except (aiohttp.ClientError, TimeoutError) as error:
+                    await handle(change, body)
+            except ApiError as error:
                 log.info("The watch on %s broke: %s", kind.plural, error)
             await asyncio.sleep(0.3)
 
