@@ -149,3 +149,19 @@ def test_it_names_the_next_peak():
     at, rate = profile[profile[:, 1].argmax()]
     assert 9 <= datetime.fromtimestamp(at, UTC).hour < 17
     assert rate == pytest.approx(20, rel=0.1)
+
+
+def test_an_hourly_peak_is_led_before_there_is_a_day_of_history():
+    rates = noisy(np.where(np.arange(DAY) % 60 >= 50, 20, 4))
+    assert 20 <= outlook(rates[: 20 * 60 + 46]).rate <= 1.5 * 22
+
+
+def test_a_pool_of_one_gets_its_second_replica_before_it_is_full():
+    assert outlook(np.linspace(0.2, 1.9, 30)).rate > 2
+
+
+def test_a_reserve_for_frequent_surges_stands_between_them():
+    rates = noisy([10] * 6 * DAY)
+    for start in np.random.default_rng(0).integers(0, 5 * DAY, 40):
+        rates[start : start + 20] = 23
+    assert 23 <= outlook(rates).rate <= 1.5 * 23

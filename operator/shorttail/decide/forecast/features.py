@@ -31,6 +31,9 @@ _LAGS = (
 )
 _RISES = (((0, 0), (-5, -1)), (_LEVEL, (-11, -8)), (_LEVEL, (-59, -10)), (_LEVEL, (-29, -18)))
 _HOURS = np.arange(60, 25 * 60, 60)
+_PEAK_MINUTES = 30
+_PEAK_HOURS = 12
+"""A peak is taken to be hourly once it has come in each of this many hours."""
 _LOOK_BACK = 29
 _LOOK_PAST_TARGET = 10
 _OUTLIER = 4
@@ -50,6 +53,8 @@ class Features:
     """The level that earlier days had one cold start after this time."""
     habit: Floats
     """The rise that most days like this one had from here."""
+    peak: Floats
+    """The busiest minute that could recur now: a recent one, an hourly one or a daily one."""
     change: Floats
     """For the regression of how far demand moves."""
     spread: Floats
@@ -77,9 +82,11 @@ def extract(
     limit = _OUTLIER * _median(abs(hourly))[:, None]
     hourly = hourly.clip(-limit, limit)
     hour_slopes, hour_sizes = (x.sum(1) / len(_HOURS) for x in (hourly, abs(hourly)))
+    peak = np.maximum(recent[:, -_PEAK_MINUTES:].max(1), by_hour[:, :_PEAK_HOURS].max(2).min(1))
     habit = np.zeros((2, len(now)))
     if len(days.lags):
         by_day = history.roots(now[:, None, None] - days.lags[:, None] + shapes.day_offsets)
+        peak = np.maximum(peak, by_day.max((1, 2)))
         daily = by_day @ shapes.daily
         typical, alike = _median(daily), _median(daily[:, days.alike])
         week_ago = alike if days.week_ago is None else daily[:, days.week_ago]
@@ -109,7 +116,7 @@ def extract(
             hour_sizes[:, 2 * side, None],
         )
         spread.append(np.concatenate([steps[:, :3], moves, *seasonal, shared_spread], 1))
-    return Features(level, day_slopes[:, 7, 2], habit, np.array(change), np.array(spread))
+    return Features(level, day_slopes[:, 7, 2], habit, peak, np.array(change), np.array(spread))
 
 
 def _volatility(recent: Floats, minutes: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shorttail.decide import capacity, coldstart
-from shorttail.decide.forecast import DAY, Floats, Minutes, features
+from shorttail.decide.forecast import DAY, Floats, Minutes, ceiling, features
 from shorttail.decide.forecast.calendar import earlier_days
 from shorttail.decide.forecast.headroom import MARGINS, RESERVES, Headroom
 from shorttail.decide.forecast.history import History
@@ -35,6 +35,8 @@ _SURGE_ERRORS = 7
 _SURGE_MINUTES = 20
 _SURGE_ROOM = 1.1
 _SURGE_GROWTH_MINUTES = 3
+_SURGE_MOST_GROWTH = 1 / 3
+"""Of the latest rate. A step looks like the steepest of ramps, though it rises no further."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,8 @@ class _Prediction:
     inputs: features.Features
     mean: Floats
     error: Floats
+    most: Floats
+    """The ceiling of each minute, which is a rate and not a root."""
 
 
 class Forecaster:
@@ -148,7 +152,9 @@ class Forecaster:
         # Regression hedges. A sharp step that comes on most days is taken at its full height.
         sharp = inputs.habit > _SURGE_ERRORS * np.maximum(usual_error, least)
         rise = np.where(sharp, np.maximum(rise, inputs.habit), rise)
-        return _Prediction(inputs, np.maximum(0, inputs.level + rise), np.maximum(least, error))
+        most = ceiling.above(inputs.peak**2, self._terms.capacity)
+        mean = np.minimum(np.maximum(0, inputs.level + rise), np.sqrt(most))
+        return _Prediction(inputs, mean, np.maximum(least, error), most)
 
     def _covered(self, guess: _Prediction, margins: Floats) -> Floats:
         """The rate to have ready, by minute and margin."""
@@ -156,22 +162,28 @@ class Forecaster:
             _sharpness(guess) - self._sharpness / self._rows if self._rows else 0 * guess.mean
         )
         widths = np.maximum(0, margins + _CHEAP_COVER * np.minimum(2, sharpness)[:, :, None])
-        covered: Floats = (guess.mean[:, :, None] + widths * guess.error[:, :, None]).max(0) ** 2
+        roots = (guess.mean[:, :, None] + widths * guess.error[:, :, None]).max(0)
+        covered: Floats = np.minimum(roots**2, guess.most[:, None])
         return covered
+
+    def _reserved(self, history: History, guess: _Prediction, reserves: Floats) -> Floats:
+        """By minute and reserve. A surge can come at any hour, so all history sets its ceiling."""
+        most = ceiling.above(np.array(history.peak() ** 2), self._terms.capacity)
+        return np.minimum(reserves * guess.inputs.usual[:, None] ** 2, most)
 
     def _look_ahead(self, history: History) -> Outlook:
         guess = self._predict(history, np.array([history.last]))
         before, latest = history.roots(np.array([history.last - 1, history.last])) ** 2
-        rate = max(
-            self._covered(guess, np.array([self._headroom.margin]))[0, 0],
-            self._headroom.reserve * guess.inputs.usual[0] ** 2,
-        )
+        rate = self._covered(guess, np.array([self._headroom.margin]))[0, 0]
         # What was learned of ordinary days says that a jump will fade. In a surge, believe it.
         if latest > self._next_minute_limit:
             self._surge_at = history.last
-            rate = max(rate, latest + _SURGE_GROWTH_MINUTES * (latest - before))
+            growth = min(_SURGE_GROWTH_MINUTES * (latest - before), _SURGE_MOST_GROWTH * latest)
+            rate = max(rate, min(latest + growth, guess.most[0]))
         if history.last - self._surge_at < _SURGE_MINUTES:
             rate = max(rate, _SURGE_ROOM * latest)
+        if reserve := self._headroom.reserve:
+            rate = max(rate, self._reserved(history, guess, np.array([reserve]))[0, 0])
         if self._rows:
             self._next_minute_limit = (guess.mean[0, 0] + _SURGE_ERRORS * guess.error[0, 0]) ** 2
 
@@ -215,7 +227,7 @@ class Forecaster:
         self._demand = keep * self._demand + demand.sum()
 
         if self._rows > _CALIBRATE_AFTER / 2:
-            reserves = RESERVES * guess.inputs.usual[:, None] ** 2
+            reserves = self._reserved(history, guess, RESERVES)
             ordered = np.maximum(covered[:, :, None], reserves[:, None, :])
             if terms.capacity:
                 # Replicas come whole, and the release band keeps a little more.
