@@ -148,3 +148,15 @@ def test_a_peer_that_was_just_down_is_used_when_nothing_else_serves():
     pair.west.offers.extend([10] * 3)
     pair.east.step()
     assert pair.east.share(peer_key("west")) == 1
+
+
+def test_a_peer_that_is_down_and_pinned_causes_no_stream_of_status_writes():
+    pair = Pair()
+    until = stamp(pair.east.now + 3600)
+    pair.east.annotations = {overrides.PIN_UNTIL: until, overrides.PIN_WEIGHTS: "east=1,west=1"}
+    pair.west.offers.extend([-math.inf] * 3)
+    pair.east.run(3)
+    cut, before = pair.east.status.peers[0].cut, pair.east.status_writes
+    pair.east.run(10)
+    assert cut and pair.east.status.peers[0].cut == cut
+    assert pair.east.status_writes - before <= 10

@@ -132,7 +132,9 @@ def test_an_event_is_sent_once_however_often_the_status_fails(world, failure):
     assert [decision.reason for decision in world.api.status().decisions] == ["Minimum"]
 
 
-@pytest.mark.parametrize("failure", [Failure.REFUSED, Failure.UNAVAILABLE, Failure.TIMED_OUT])
+@pytest.mark.parametrize(
+    "failure", [Failure.REFUSED, Failure.UNAVAILABLE, Failure.TIMED_OUT, "undone"]
+)
 @pytest.mark.parametrize("outlet", ["peer", "fallback"])
 def test_while_the_route_cannot_be_written_state_holds_the_weights_that_it_has(
     world, outlet, failure
@@ -154,7 +156,11 @@ def test_while_the_route_cannot_be_written_state_holds_the_weights_that_it_has(
 
     world.figures = lambda pod: HEALTHY | {Count.FINISHED: share(pod)}
     world.run(10)
-    failing(world, failure, kinds.HTTP_ROUTE)
+    route, run_pods = api[kinds.HTTP_ROUTE, "chat"], api.run_pods
+    if failure == "undone":
+        api.run_pods = lambda: (api.store(kinds.HTTP_ROUTE, route), run_pods())
+    else:
+        failing(world, failure, kinds.HTTP_ROUTE)
     # With its pods gone for a while, all of east's traffic is meant to go elsewhere.
     api.down, rate = {"chat-east"}, 5.5
     world.run(12)
@@ -164,11 +170,12 @@ def test_while_the_route_cannot_be_written_state_holds_the_weights_that_it_has(
         status = api.status()
         assert status.requests_per_second <= 5.5
         assert api.replicas("chat-east") <= 2
-        assert (status.shifted, status.pools[0].weight) == (None, 100)
+        at_home = api.weights()["chat-east"]
+        assert (status.shifted is None, status.pools[0].weight) == (at_home == 100, at_home)
     assert api.weights()["chat-east"] == 100
 
-    api.fails, api.down = lambda write: None, {"chat-east"}
-    world.run()
+    api.fails, api.run_pods, api.down = lambda write: None, run_pods, {"chat-east"}
+    world.run(seconds_apart=600)
     assert api.status().shifted.endswith(" 100%")
 
 
@@ -192,6 +199,8 @@ def test_an_edit_is_carried_out_though_a_service_has_gone_missing(world, operato
     "mistyped",
     [
         theirs("east", "wset", least=6),
+        theirs(least=6)
+        | {"model": existing({"deployment": "wset", "backendRef": {"name": "west", "port": 8000}})},
         theirs("east", "west", least=6, routing={"parentRefs": [{"name": "snadbox"}]}),
     ],
 )
@@ -260,3 +269,33 @@ def test_a_bug_ends_in_that_resources_status_and_passes_with_its_cause(
     assert (world.api.status().sla.state == "Met") == (module is vectorindexes)
     world.run()
     assert reasons() == [Reason.SERVING] * 2
+
+
+def test_a_status_whose_answer_was_lost_is_corrected(world):
+    world.api.apply_resource(**ROUTED)
+    world.run(4)
+    failing(world, Failure.ANSWER_LOST, kinds.AI_DEPLOYMENT, "status")
+    world.figures = lambda pod: {}
+    world.run()
+    assert world.api.status().sla.state == "Unknown"
+    world.api.fails, world.figures = lambda write: None, lambda pod: HEALTHY
+    world.run()
+    assert world.api.status().sla.state == "Met"
+
+
+def test_no_monitor_is_written_or_deleted_until_all_have_been_listed(world):
+    world.cluster.unlisted.add((kinds.POD_MONITOR, "ns"))
+    world.api.apply_resource(**ROUTED)
+    assert kinds.POD_MONITOR not in {write.kind for write in world.run(3)}
+    world.cluster.unlisted.clear()
+    assert [write.kind for write in world.run()] == [kinds.POD_MONITOR]
+
+
+def test_a_new_leader_mends_an_index_without_waiting_for_prometheus(world):
+    world.api.add_workload("db-east", 5432)
+    world.api.put(kinds.VECTOR_INDEX, "docs", spec=PGVECTOR)
+    world.run(3)
+    world.api.delete(kinds.SERVICE, "docs-read-east")
+    world.restart()
+    world.shared.recent.first_answers_due = lambda key: True
+    assert [write.name for write in world.run()] == ["docs-read-east"]

@@ -10,6 +10,7 @@ import pytest
 from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.fields import MOST_LEVELS
 from shorttail.api.settings import PrometheusSettings
+from shorttail.api.times import stamp
 from shorttail.decide.forecast import DAY
 from shorttail.decide.forecast.forecaster import Forecaster, Terms
 from shorttail.decide.memory import Memory
@@ -27,7 +28,7 @@ from shorttail.runtime.polling import Poller
 from tests.support import secured
 from tests.support.cluster import condition
 from tests.support.controllers import Controllers
-from tests.support.objects import KEY, SETTINGS, body, pod
+from tests.support.objects import KEY, NOW, SETTINGS, body, pod
 from tests.support.specs import GATEWAY, TWO_REGIONS, raw_spec, spec
 
 QUERY = promql.current([promql.Selector("queue")])
@@ -151,6 +152,15 @@ def test_a_query_that_always_fails_is_asked_a_bounded_number_of_times_and_quotes
     assert not any("team-" in found[name].message for name in namespaces)
 
 
+def test_the_search_for_a_bad_namespace_ends_at_a_timeout():
+    timeouts = [Problem(Reason.PROMETHEUS_UNREACHABLE, "timed out")]
+
+    async def ask(some):
+        return timeouts.pop()
+
+    assert asyncio.run(splitting.asked_apart(ask, "abcd")).message == "timed out"
+
+
 def test_one_miss_of_the_first_query_is_borne():
     clock = iter([True, False, True, False, False])
 
@@ -240,8 +250,9 @@ def test_a_long_name_has_the_history_of_its_past_pods_and_its_door_counts_once(l
     assert list(answers.total(Lineage(frozenset({name})).series(found))[1]) == [4, 5]
 
 
-def waiting_pod(world, spec, message=""):
+def waiting_pod(world, spec, message="", created=NOW):
     made = pod("chat-new")
+    made["metadata"]["creationTimestamp"] = stamp(created)
     unscheduled = {"type": "PodScheduled", "reason": "Unschedulable", "message": message}
     gpu = [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}]
     made |= {"spec": {"containers": gpu} | spec, "status": {"conditions": [unscheduled]}}
@@ -255,7 +266,9 @@ def waiting_pod(world, spec, message=""):
 
 
 def test_pods_under_a_scheduling_gate_are_reported():
-    told = waiting_pod(Controllers(), {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]})
+    gated = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+    assert waiting_pod(Controllers(), gated, created=NOW + 25).reason == Reason.SUFFICIENT
+    told = waiting_pod(Controllers(), gated)
     assert (told.status, told.reason) == ("False", Reason.SCHEDULING_GATED)
     assert "kueue.x-k8s.io/admission" in told.message
 

@@ -81,6 +81,35 @@ def test_a_new_leader_fails_over_while_prometheus_hangs(lost):
     asyncio.run(lose_east())
 
 
+def test_a_new_leader_routes_round_a_lost_front_door_while_prometheus_hangs():
+    world = Controllers()
+    world.api.apply_resource(routing=GATEWAY, frontDoor={})
+    world.run(4)
+    assert world.api.weights() == {"chat-door": 100}
+    world.api.down = {"chat-door"}
+    world.api.run_pods()
+
+    async def restart():
+        async with leading(world.api):
+            await until(lambda: world.api.weights() == {"chat": 100})
+
+    asyncio.run(restart())
+
+
+def test_a_busy_api_server_is_asked_again_at_the_start():
+    api, cluster = Platform(), Cluster(lambda key: None)
+    api.list_errors[kinds.NODE, ""] = 429
+
+    async def start():
+        listing = asyncio.create_task(Watches(api, cluster, lambda: None).list_all())
+        await until(lambda: kinds.AI_DEPLOYMENT in cluster.served)
+        api.list_errors.clear()
+        await listing
+
+    asyncio.run(start())
+    assert len(cluster.keys(kinds.NODE)) == 2
+
+
 def test_a_new_leader_leaves_the_verdict_alone_until_prometheus_answers():
     api = serving_in_two_regions()
     before, api.writes = api.status(), []

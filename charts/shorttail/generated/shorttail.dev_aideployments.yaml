@@ -2885,7 +2885,7 @@ spec:
                       type: boolean
                       description: Whether it runs the fallback model.
                     replicas:
-                      description: Replicas ordered.
+                      description: Replicas ordered or, while Ready says WriteRefused, wanted.
                       type: integer
                     ready:
                       description: Replicas that can take traffic.
@@ -2978,8 +2978,8 @@ spec:
                           description: When the limit last changed.
                           type: string
                         relapses:
-                          description: How often it breached again while traffic was returning. Each slows
-                            the return.
+                          description: How often the trouble came back while traffic was returning. Each
+                            slows the return.
                           type: integer
                         rising:
                           description: Whether traffic has begun to return.
@@ -3114,8 +3114,8 @@ spec:
                           description: When the limit last changed.
                           type: string
                         relapses:
-                          description: How often it breached again while traffic was returning. Each slows
-                            the return.
+                          description: How often the trouble came back while traffic was returning. Each
+                            slows the return.
                           type: integer
                         rising:
                           description: Whether traffic has begun to return.

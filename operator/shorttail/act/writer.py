@@ -49,7 +49,7 @@ class Writer:
                 self._cluster.creating.pop(key, None)
 
     async def _send_all(self, due: Mapping[Key, Write], now: float) -> Outcome:
-        scaled, rerouted, unsafe = set(), False, False
+        scaled, rerouted, unsafe, route_stuck = set(), False, False, False
         errors: dict[Key, ApiError] = {}
         for key, write in due.items():
             before, is_route = self._cluster.get(key), key.kind is kinds.HTTP_ROUTE
@@ -61,8 +61,10 @@ class Writer:
             except ApiError as error:
                 errors[key] = error
                 unsafe |= key.kind not in _CARRY_NO_TRAFFIC
+                route_stuck |= is_route and not isinstance(write, Delete)
                 continue
-            unsafe |= is_route and self._reverts.get(key, Reverts()).persistent(now)
+            route_stuck |= is_route and self._reverts.get(key, Reverts()).persistent(now)
+            unsafe |= route_stuck
             rerouted |= sent and is_route
             if sent and _growth(write, before):
                 scaled.add(write.name)
@@ -73,9 +75,7 @@ class Writer:
             scaled=frozenset(scaled),
             rerouted=rerouted,
             complete=not errors,
-            route_failed=any(
-                key.kind is kinds.HTTP_ROUTE and not isinstance(due[key], Delete) for key in errors
-            ),
+            route_stuck=route_stuck,
             failure=failure,
             contest=self._contest(now),
         )

@@ -1,7 +1,7 @@
 """The writes that a plan comes to, as data, in the order in which they are safe."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shorttail.act import doors, manifests, pods, routes
@@ -116,6 +116,18 @@ def needed(
     yield from leftovers(owner, {kinds.HTTP_ROUTE: route_names} | wanted, view)
 
 
+def reroutes(due: Iterable[Write], view: View) -> bool:
+    """Whether the route's backends or weights differ from those that are due."""
+    for write in due:
+        if isinstance(write, Apply) and write.kind is kinds.HTTP_ROUTE:
+            route = view.get(kinds.HTTP_ROUTE, write.name, Route)
+            listed = [rule["backendRefs"] for rule in route.rules] if route else None
+            return listed != [rule["backendRefs"] for rule in write.body["spec"]["rules"]]
+        if isinstance(write, Patch):
+            return True
+    return False
+
+
 def _door(
     owner: Owner,
     spec: AIDeploymentSpec,
@@ -221,6 +233,8 @@ def monitoring(
     owner: Owner, name: str, pods_with: str, ports: Sequence[str], settings: Settings, view: View
 ) -> Iterator[Write]:
     """A team's own monitor of the same name does the job, and is left alone."""
+    if not view.has_listed(kinds.POD_MONITOR):
+        return
     possible = settings.pod_monitors.enabled and kinds.POD_MONITOR in view.cluster.served
     if ports and possible and not view.taken(kinds.POD_MONITOR, name, owner.uid):
         body = manifests.pod_monitor(owner, name, pods_with, ports, settings)

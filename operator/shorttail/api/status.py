@@ -148,7 +148,7 @@ class CutStatus(Model):
     since: Timestamp
     """When the limit last changed."""
     relapses: Count
-    """How often it breached again while traffic was returning. Each slows the return."""
+    """How often the trouble came back while traffic was returning. Each slows the return."""
     rising: bool
     """Whether traffic has begun to return."""
     overloaded: bool = False
@@ -180,7 +180,7 @@ class PoolStatus(Model):
     fallback: bool | None = None
     """Whether it runs the fallback model."""
     replicas: Count
-    """Replicas ordered."""
+    """Replicas ordered or, while Ready says WriteRefused, wanted."""
     ready: int
     """Replicas that can take traffic."""
     weight: WholePercent | None = None

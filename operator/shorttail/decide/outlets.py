@@ -37,10 +37,8 @@ def peer_cuts(policy: Policy, peers: Sequence[Peer], memory: Memory, now: float)
     cuts: dict[str, Cut] = {}
     for peer in peers:
         cut = memory.peer_cuts.get(name := peer_key(peer.region))
-        if peer.problem and (memory.outlets.get(name) or (cut and cut.rising)):
-            cut = Cut(
-                0, now, now, min(health.MAX_RELAPSES, cut.relapses + cut.rising) if cut else 0
-            )
+        if peer.problem and (cut.rising if cut else memory.outlets.get(name)):
+            cut = Cut(0, now, now, min(health.MAX_RELAPSES, cut.relapses + 1) if cut else 0)
         elif cut and peer.problem:
             cut = replace(cut, suspect_at=now)
         elif cut and now - cut.suspect_at >= policy.window_seconds:

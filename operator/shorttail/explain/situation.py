@@ -19,7 +19,8 @@ class Outcome:
     rerouted: bool = False
     complete: bool = True
     """No write failed."""
-    route_failed: bool = False
+    route_stuck: bool = False
+    """The route's write failed, or keeps being undone."""
     failure: Problem | None = None
     """A refusal, or a passing failure that has come twice in a row."""
     contest: Problem | None = None

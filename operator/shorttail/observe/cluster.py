@@ -32,8 +32,10 @@ class Cluster:
         """Those that are watched. None named means all."""
         self.served: set[Kind] = set()
         """The kinds that the API server has. Gateway API and PodMonitors are optional."""
+        self.unlisted: set[tuple[Kind, str]] = set()
+        """The kinds whose first list is not whole yet, each in a namespace or, if empty, in all."""
         self.creating: dict[Key, str] = {}
-        """The objects that are being written now, each with the uid of the resource that asks."""
+        """The objects that are being created now, each with the uid of the resource that asks."""
         self._changed = changed
         self._records: dict[Key, Record] = {}
         self._versions: dict[Key, int] = {}
@@ -124,6 +126,9 @@ class View:
         records = self.cluster.group(Key(kind, self.reader.namespace, name), self.reader)
         found = (record for record in records if isinstance(record, expected))
         return sorted(found, key=lambda record: record.name)
+
+    def has_listed(self, kind: Kind) -> bool:
+        return self.cluster.unlisted.isdisjoint({(kind, ""), (kind, self.reader.namespace)})
 
     def taken(self, kind: Kind, name: str, uid: str) -> bool:
         """Whether the object exists, or is about to, and is not that resource's."""

@@ -20,6 +20,8 @@ from shorttail.observe.objectives import Objectives
 from shorttail.observe.pools import Site
 from shorttail.observe.questions import Buckets, Count, Figure, Outcomes, Questions, Source
 
+GATED_SECONDS = 30
+
 Index = retrieval.Source | Problem | None
 
 
@@ -103,6 +105,7 @@ class _Join:
         established = (p.name for p in ready if self._now - (p.ready_at or 0) >= self._span)
         return replace(
             site.pool,
+            obstacle=self._obstacle(site),
             retrieval=searches,
             unseen_network=(site.pool.remote or 0.0) if at_index else 0.0,
             blind=blind,
@@ -155,6 +158,16 @@ class _Join:
                 sum(self._past_figure(Figure.PAST_OUTPUT)), past_requests
             ),
         )
+
+    def _obstacle(self, site: Site) -> Problem | None:
+        """A queueing system gates every new pod for a moment, which is no trouble yet."""
+        obstacle = site.pool.obstacle
+        if obstacle and obstacle.reason is Reason.SCHEDULING_GATED:
+            gated = (pod for pod in site.pods if pod.obstacle == obstacle and not pod.leaving)
+            return (
+                obstacle if any(self._now - p.created_at >= GATED_SECONDS for p in gated) else None
+            )
+        return obstacle
 
     def _door_gap(self, site: Site) -> Problem | None:
         way_in = site.entrance

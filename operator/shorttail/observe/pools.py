@@ -113,15 +113,16 @@ def _references(spec: AIDeploymentSpec, sites: list[Site], view: View) -> dict[s
     named = {
         f"{site.pool.name} {site.service} {site.port}": site.missing
         for site in sites
-        if site.service and not site.pool.managed
+        if not site.pool.managed
     }
     if routing := spec.routing:
         route = routing.model_dump_json(include={"existing", "parent_refs"}, exclude_defaults=True)
         # Only a team's own route has to list the backends already.
         backends = [site.backend for site in sites] if routing.existing else []
-        named[f"{route} {[each['name'] for each in backends]}"] = routes.missing(
-            spec, backends, view
-        )
+        # A managed pool's port is left out, as it is not known until its Service exists.
+        listed = [[b.get(key) for key in ("group", "kind", "namespace", "name")] for b in backends]
+        ports = [site.backend.get("port") for site in sites if backends and not site.pool.managed]
+        named[f"{route} {listed} {ports}"] = routes.missing(spec, backends, view)
     return {names.digest(reference): problem for reference, problem in named.items()}
 
 

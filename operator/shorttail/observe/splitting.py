@@ -26,7 +26,7 @@ _UNTOLD = Problem(
 async def asked_apart(
     ask: Callable[[Collection[str]], Awaitable[Mapping[str, T] | Problem]],
     namespaces: Collection[str],
-) -> dict[str, T | Problem]:
+) -> dict[str, T | Problem] | Problem:
     """Asks a query that has failed for ever fewer namespaces, until only the cause is left."""
     answers: dict[str, T | Problem] = dict.fromkeys(namespaces, _UNTOLD)
     waiting = deque(_parts(sorted(namespaces)))
@@ -36,8 +36,10 @@ async def asked_apart(
         answer = await ask(group := waiting.popleft())
         if isinstance(answer, QueryFailed) and len(group) > 1:
             waiting += _parts(group)
+        elif isinstance(answer, QueryFailed):
+            answers[group[0]] = answer
         elif isinstance(answer, Problem):
-            answers |= dict.fromkeys(group, answer)
+            return answer  # Prometheus itself is in trouble, and every further try would be slow.
         else:
             answers |= answer
     return answers

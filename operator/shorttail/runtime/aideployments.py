@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from shorttail.act import writes
 from shorttail.act.manifests import Owner
+from shorttail.act.writes import Write
 from shorttail.api import overrides
 from shorttail.api.conditions import Problem
 from shorttail.api.names import door_name
@@ -20,7 +21,7 @@ from shorttail.explain.notices import Notice
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import RouteVerdict, Situation
 from shorttail.kube import kinds
-from shorttail.observe import coverage, peers, pools, retrieval, routes, warnings
+from shorttail.observe import coverage, peers, pools, retrieval, routes, warnings, weights
 from shorttail.observe.cluster import Key
 from shorttail.observe.lineage import Lineage
 from shorttail.observe.measure import Inquiry, measure, with_fallback
@@ -97,24 +98,31 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             scrape_interval=shared.settings.prometheus.scrape_interval,
             matchers=shared.settings.prometheus.matchers,
         )
-        # A restart must not look like an outage, so with no news the stored status stands.
-        if shared.recent.first_answers_due(self._key):
-            blind, _ = status.describe(situation, previous)
-            if changes.without_metrics(blind) == changes.without_metrics(previous):
-                return None
-
+        acting, owner = policy.acting and not blocker, Owner(*self._key[1:], resource.uid)
+        due = writes.needed(owner, spec, small, shared.settings, layout, plan, self._view)
+        sending = list(due) if acting else []
+        if self._awaits_metrics(situation, previous, sending):
+            return None
+        if acting:
+            outcome = await self._writer.send(sending, now)
+            if outcome.route_stuck or layout.route_rival:
+                live = weights.live(spec, layout, self._view)
+                plan = applied.with_weights(policy, plan, self._memory, live, now)
+            situation = replace(situation, plan=plan, outcome=outcome)
         if not blocker:
-            if policy.acting:
-                owner = Owner(self._key.namespace, resource.name, resource.uid)
-                due = writes.needed(owner, spec, small, shared.settings, layout, plan, self._view)
-                outcome = await self._writer.send(due, now)
-                if outcome.route_failed:
-                    plan = applied.with_old_weights(plan, self._memory)
-                situation = replace(situation, plan=plan, outcome=outcome)
             self._memory = plan.memory
         described, news = status.describe(situation, previous)
         self.figures = list(figures.of_deployment(situation, described))
         return described, news
+
+    def _awaits_metrics(
+        self, situation: Situation, previous: AIDeploymentStatus, due: Sequence[Write]
+    ) -> bool:
+        """A restart must not look like an outage, so with no news the stored status stands."""
+        if not self._shared.recent.first_answers_due(self._key) or writes.reroutes(due, self._view):
+            return False
+        blind, _ = status.describe(situation, previous)
+        return changes.without_metrics(blind) == changes.without_metrics(previous)
 
     def _index_searches(self) -> Signal | None:
         """What the retrieval stage asks Prometheus depends on another resource."""

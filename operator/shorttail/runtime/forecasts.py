@@ -164,9 +164,9 @@ class Forecasts:
             return found if isinstance(found, Problem) else {n: found.get(n, {}) for n in some}
 
         namespaces = {entry.key.namespace for entry in entries}
-        found = await ask(namespaces)
+        found: Mapping[str, Mapping[str, Series] | Problem] | Problem = await ask(namespaces)
         if isinstance(found, splitting.QueryFailed) and len(namespaces) > 1:
-            return await splitting.asked_apart(ask, namespaces)
+            found = await splitting.asked_apart(ask, namespaces)
         return dict.fromkeys(namespaces, found) if isinstance(found, Problem) else found
 
 

@@ -23,6 +23,8 @@ class Publisher(Generic[S]):
         self._writer, self._model, self._states = writer, type(stored), states
         self._stored = self._latest = stored.model_dump_json()
         self._written_at, self._damaged = time.monotonic(), damaged
+        self._in_doubt = bool(damaged)
+        """What is stored may not be `_stored`: a write that failed may have been carried out."""
 
     def latest(self) -> S:
         """What was last stored or, after a failed write, what should have been."""
@@ -30,16 +32,16 @@ class Publisher(Generic[S]):
 
     async def publish(self, new: S, news: Iterable[Notice], now: float) -> None:
         text, waited = new.model_dump_json(), time.monotonic() - self._written_at
-        if self._damaged or (
+        if self._in_doubt or (
             text != self._stored
             and worth_writing(
                 self._model.model_validate_json(self._stored), new, waited, self._states
             )
         ):
             # Kept until it is stored, so that a failed write loses no decision.
-            self._latest = text
+            self._latest, self._in_doubt = text, True
             news, self._damaged = [*notices.damage(self._damaged), *news], ()
             await self._writer.announce(news, now)
             await self._writer.status(new)
-            self._stored, self._written_at = text, time.monotonic()
+            self._stored, self._written_at, self._in_doubt = text, time.monotonic(), False
         self._latest = self._stored

@@ -52,13 +52,6 @@ class VectorIndexController(Controller[VectorIndexStatus]):
         ours = [await self._with_refusal(copy) for copy in ours]
         ours, their_standings = self._judge(ours, self._lags[1], was, now)
         copies, standings = copies + ours, standings | their_standings
-        # A restart must not look like an outage, so with no news the stored status stands.
-        if self._shared.recent.first_answers_due(self._key) and (
-            previous.observed_generation == resource.revision
-            and [(c.service, c.ready) for c in copies]
-            == [(c.service, c.ready) for c in previous.copies]
-        ):
-            return None
         readers = {*demand.kept, *(r for standing in standings.values() for r in standing.regions)}
         targets = {region: reads.target(region, copies, standings) for region in sorted(readers)}
 
@@ -77,6 +70,13 @@ class VectorIndexController(Controller[VectorIndexStatus]):
             r: c for r, c in targets.items() if names.read_service(resource.name, r) not in taken
         }
         self._standings = standings
+        # A restart must not look like an outage, so with no news the stored status stands.
+        if self._shared.recent.first_answers_due(self._key) and (
+            previous.observed_generation == resource.revision
+            and [(c.service, c.ready) for c in copies]
+            == [(c.service, c.ready) for c in previous.copies]
+        ):
+            return None
 
         situation = index.IndexSituation(
             namespace=self._key.namespace,

@@ -15,10 +15,11 @@ from shorttail.observe.cluster import Cluster, Key
 from shorttail.observe.reading import READERS
 
 RETRY_SECONDS = 1
+LISTS_AT_ONCE = 16
 ABSENT_SECONDS = 5
 """How often to look for a kind that is not installed, or a namespace that may not be read."""
 INCIDENTAL = (kinds.POD_MONITOR, kinds.SCALED_OBJECT)
-"""Serving does not depend on these kinds, so no resource waits for them."""
+"""Serving does not depend on these kinds, so the operator works on if they cannot be listed."""
 OPTIONAL = (kinds.HTTP_ROUTE, kinds.GATEWAY, *INCIDENTAL)
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,8 @@ class Watches:
         """What to watch from. A source that has none must be listed."""
         self._forbidden: set[_Source] = set()
         self._turns: defaultdict[Kind, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._lists = asyncio.Semaphore(LISTS_AT_ONCE)
+        cluster.unlisted.update(self._sources)
 
     def shows_all_of(self, namespace: str) -> bool:
         """Acting on part of a namespace would take what cannot be seen for deleted."""
@@ -50,7 +53,22 @@ class Watches:
         return all(source.namespace != namespace for source in needed)
 
     async def list_all(self) -> None:
-        await asyncio.gather(*(self._list(s) for s in self._sources if s.kind not in INCIDENTAL))
+        """PodMonitors can wait. ScaledObjects cannot, as they say which pools to leave alone."""
+        needed = (source for source in self._sources if source.kind is not kinds.POD_MONITOR)
+        await asyncio.gather(*map(self._list_first, needed))
+
+    async def _list_first(self, source: _Source) -> None:
+        while True:
+            try:
+                await self._list(source)
+                return
+            except ApiError as error:
+                if source.kind in INCIDENTAL:
+                    return
+                if not error.passing or error.status == 404:
+                    raise
+                log.warning("Listing %s failed: %s", source.kind.plural, error)
+                await asyncio.sleep(RETRY_SECONDS)
 
     async def run(self) -> None:
         await asyncio.gather(*map(self._follow, self._sources))
@@ -82,23 +100,27 @@ class Watches:
                 await asyncio.sleep(ABSENT_SECONDS)
 
     async def _watch(self, source: _Source) -> None:
+        soonest = time.monotonic() + RETRY_SECONDS
         async for change, body in self._client.watch(*source, self._versions[source]):
             if change == "DELETED":
                 self._cluster.remove(Key.of(source.kind, body), time.time())
             elif change != "BOOKMARK":
                 self._cluster.put(source.kind, body)
             self._versions[source] = body["metadata"]["resourceVersion"]
+        # A proxy may end every watch at once.
+        await asyncio.sleep(soonest - time.monotonic())
 
     async def _list(self, source: _Source) -> bool:
         """False if the kind is not installed, or the namespace may not be read."""
         kind, namespace = source
         installed = kind in self._cluster.served
-        unlisted = {key for key in self._cluster.keys(kind) if namespace in ("", key.namespace)}
+        gone = {key for key in self._cluster.keys(kind) if namespace in ("", key.namespace)}
         try:
-            async for page in self._client.pages(kind, namespace):
-                for body in page["items"]:
-                    unlisted.discard(Key.of(kind, body))
-                    self._cluster.put(kind, body)
+            async with self._lists:
+                async for page in self._client.pages(kind, namespace):
+                    for body in page["items"]:
+                        gone.discard(Key.of(kind, body))
+                        self._cluster.put(kind, body)
             self._versions[source] = page["metadata"]["resourceVersion"]
             self._cluster.served.add(kind)
         except ApiError as error:
@@ -114,10 +136,11 @@ class Watches:
                 said = f"the cluster has no {kind.name} kind. {crds.UPGRADE}"
                 raise ApiError(404, said) from error
             self._cluster.served.discard(kind)
-        for key in unlisted:
+        for key in gone:
             self._cluster.remove(key, time.time())
         changed = source in self._forbidden or installed != (kind in self._cluster.served)
         self._forbidden.discard(source)
+        self._cluster.unlisted.discard(source)
         if changed:
             self._scope_changed()
         return source in self._versions
