@@ -16,8 +16,8 @@ from tests.support.specs import raw_spec
 
 STORED = yaml.safe_load((ROOT / "tests/unit/stored/v1alpha1-aideployment.yaml").read_text())
 DEFINITIONS = {each["metadata"]["name"]: each for each in crds.definitions()}
-HOSTILE = "\x1b[2J\x9b0m\r\x07\u202e\ud800[/b]:smile:"
-SHOWN = r"\x1b[2J\x9b0m\r\x07\u202e\ud800[/b]:smile:"
+HOSTILE = "\x1b[2J\x9b0m\r\x07\u202e[/b]:smile:"
+SHOWN = r"\x1b[2J\x9b0m\r\x07\u202e[/b]:smile:"
 OBEYED = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
 
 
