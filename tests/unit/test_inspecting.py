@@ -165,7 +165,8 @@ def hostile(value, field=""):
         return {key: hostile(inner, key) for key, inner in value.items()}
     if isinstance(value, list):
         return [hostile(inner) for inner in value]
-    checked = field in ("state", "status", "scrapeInterval", "time", "since", "measuredUntil")
+    times = ("time", "since", "measuredUntil", "lastTransitionTime")
+    checked = field in ("state", "status", "scrapeInterval", *times)
     return HOSTILE if isinstance(value, str) and not checked else value
 
 

@@ -1,6 +1,5 @@
 """An AIDeployment's status, drawn for a terminal. It needs nothing but the resource itself."""
 
-import contextlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
@@ -73,7 +72,7 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
 
     A spec or a scrape interval that cannot be read is a ValueError.
     """
-    metrics = troubles.status_of(resource, AIDeploymentStatus).metrics
+    metrics = AIDeploymentStatus.readable(resource.get("status")).metrics
     if metrics is None:
         return
     spec = AIDeploymentSpec.model_validate(resource["spec"])
@@ -117,7 +116,7 @@ def chart(changes: Sequence[LatencyChange], now: float) -> Text:
 
 
 def _resource(resource: Body) -> Iterator[RenderableType]:
-    status = troubles.status_of(resource, AIDeploymentStatus)
+    status = AIDeploymentStatus.readable(resource.get("status"))
     damage = troubles.damage(resource, AIDeploymentStatus)
     title = Text(printable("{namespace}/{name}  ".format(**resource["metadata"])), "bold")
     yield title + _state(status.sla.state) if status.sla else title
@@ -156,15 +155,8 @@ def _objectives(sla: SlaStatus) -> Iterator[RenderableType]:
             for o in sla.objectives
         ),
     )
-    if changes := list(_dated(sla.recent)):
-        yield Padding(chart(changes, time.time()), (1, 0, 0, 2), expand=False)
-
-
-def _dated(changes: Iterable[LatencyChange]) -> Iterator[LatencyChange]:
-    for change in changes:
-        with contextlib.suppress(ValueError, OverflowError):
-            moment(change.time)
-            yield change
+    if sla.recent:
+        yield Padding(chart(sla.recent, time.time()), (1, 0, 0, 2), expand=False)
 
 
 def _budget(budget: BudgetStatus) -> RenderableType:

@@ -1,9 +1,7 @@
 """What a resource's status says is wrong. Anyone may have written it, so no field is trusted."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from typing import Any
 
 from shorttail.api.conditions import Condition, ConditionType, Reason
 from shorttail.api.fields import Model
@@ -11,20 +9,10 @@ from shorttail.api.status import AIDeploymentStatus
 from shorttail.explain import notices
 from shorttail.kube.kinds import Body
 
-S = TypeVar("S", bound=Model)
-
-
-def status_of(resource: Body, model: type[S]) -> S:
-    return model.readable(_mapping(resource.get("status")))
-
 
 def damage(resource: Body, model: type[Model]) -> str | None:
-    try:
-        model.model_validate(resource.get("status", {}))
-    except ValidationError as invalid:
-        first = invalid.errors()[0]
-        return f"{'.'.join(map(str, ('status', *first['loc'])))} cannot be read: {first['msg']}."
-    return None
+    _, dropped = model.salvaged(resource.get("status"))
+    return f"status.{dropped[0]} cannot be read." if dropped else None
 
 
 def conditions(body: Body) -> list[Condition]:
@@ -55,7 +43,7 @@ def remarks(resource: Body, model: type[Model]) -> Iterator[str]:
     for each in found:
         if each.status == "False" or (each.type == ConditionType.READY and each.status != "True"):
             yield f"{each.reason}: {each.message}"
-    if isinstance(status := status_of(resource, model), AIDeploymentStatus):
+    if isinstance(status := model.readable(resource.get("status")), AIDeploymentStatus):
         budget = status.sla and status.sla.budget and status.sla.budget.warning
         for warning in filter(None, (*(status.warnings or ()), budget)):
             yield f"{Reason.SPEC_WARNING}: {warning}"
