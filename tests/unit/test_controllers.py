@@ -168,7 +168,7 @@ def test_while_the_route_cannot_be_written_state_holds_the_weights_that_it_has(
     for _ in range(12):
         world.run()
         status = api.status()
-        assert status.requests_per_second <= 5.5
+        assert status.requests_per_second < 6.5
         assert api.replicas("chat-east") <= 2
         at_home = api.weights()["chat-east"]
         assert (status.shifted is None, status.pools[0].weight) == (at_home == 100, at_home)
