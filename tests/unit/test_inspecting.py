@@ -75,7 +75,7 @@ def shorttail(tmp_path):
     return run
 
 
-def test_doctor_fails_on_all_that_any_resource_says_is_wrong(shorttail):
+def test_doctor_fails_and_lists_all_that_any_resource_says_is_wrong(shorttail):
     long = "0/9 nodes are available. " * 40 + "Add a node."
     wrong = {
         "DeploymentNotFound: Gone.": saying(
@@ -105,6 +105,7 @@ def test_doctor_fails_on_all_that_any_resource_says_is_wrong(shorttail):
     [
         (saying(condition(), condition("SLAMet", "Unknown")), "ok   Resources     1 checked"),
         (saying(condition("Ready", "False", "Starting")), "note Resources .* Starting"),
+        (saying(condition("SLAMet", "False", "OverTarget")), "note Resources .* OverTarget"),
         (saying(observedGeneration=0), "note Resources .* latest edit"),
         (saying(warnings=["Old."]), "note Resources .* SpecWarning: Old."),
         (saying(reason="TrafficCut", summary="Moved."), "note Resources .* TrafficCut: Moved."),

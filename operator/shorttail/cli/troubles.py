@@ -26,8 +26,9 @@ def holds(body: Body, kind: str) -> bool:
 
 
 def faults(resource: Body, model: type[Model]) -> Iterator[str]:
-    """The conditions that the operator warns of in Events, and a status that cannot be read."""
-    for notice in notices.transitions((), conditions(resource)):
+    """What keeps it from being Ready, unless that passes by itself, and an unreadable status."""
+    ready = [each for each in conditions(resource) if each.type == ConditionType.READY]
+    for notice in notices.transitions((), ready):
         if notice.warning:
             yield f"{notice.reason}: {notice.message}"
     if unreadable := damage(resource, model):
@@ -35,7 +36,7 @@ def faults(resource: Body, model: type[Model]) -> Iterator[str]:
 
 
 def remarks(resource: Body, model: type[Model]) -> Iterator[str]:
-    """What has not settled yet, and what the operator works around."""
+    """What has not settled yet, and what is wrong though it serves, such as a breach."""
     if not (found := conditions(resource)):
         yield "It has no status. Check that the operator watches its namespace."
     elif resource["status"].get("observedGeneration") != resource["metadata"].get("generation"):
