@@ -1,5 +1,6 @@
 """The demo's requests: generated, or from a per-request trace."""
 
+import heapq
 import itertools
 import random
 from collections.abc import Iterator, Sequence
@@ -44,9 +45,8 @@ def from_trace(path: Path) -> Traffic:
     for column, values in zip(sizes, counts, strict=True):
         if max(values) > MOST_TOKENS:
             raise table.error(values.index(max(values)), column, f"over the limit of {MOST_TOKENS}")
-    rows = sorted(zip(table.numbers(offsets), *counts, strict=True))[
-        : REQUESTS_PER_SECOND * SECONDS
-    ]
+    every = zip(table.numbers(offsets), *counts, strict=True)
+    rows = heapq.nsmallest(REQUESTS_PER_SECOND * SECONDS, every)
     span = rows[-1][0] - rows[0][0]
     if span == 0:
         raise tables.TableError(f"{path} needs requests at two or more different offsets")
