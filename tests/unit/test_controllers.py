@@ -299,3 +299,39 @@ def test_a_new_leader_mends_an_index_without_waiting_for_prometheus(world):
     world.restart()
     world.shared.recent.first_answers_due = lambda key: True
     assert [write.name for write in world.run()] == ["docs-read-east"]
+
+
+def test_a_colon_in_sglangs_model_name_is_warned_of(world):
+    world.api.apply_resource(model={"engine": "SGLang", "name": "chat:8b"})
+    world.run()
+    assert "a colon in the name chat:8b" in world.api.status().warnings[0]
+    assert world.api.replicas("chat") == 1
+
+
+def test_a_front_door_that_a_quota_refuses_is_named_with_the_cause(world):
+    world.api.down = {"chat-door"}
+    world.api.apply_resource(frontDoor={}, **ROUTED)
+    world.run(3)
+    refused = {"type": "ReplicaFailure", "status": "True", "message": "failed quota: compute"}
+    door, world.api.run_pods = world.api[kinds.DEPLOYMENT, "chat-door"], lambda: None
+    world.api.store(kinds.DEPLOYMENT, door | {"status": {"conditions": [refused]}})
+    world.run()
+    (told,) = (c for c in world.api.status().conditions if c.reason == Reason.FRONT_DOOR_DOWN)
+    assert told.message.endswith("failed quota: compute")
+
+
+def test_a_broken_replica_that_an_edit_does_not_replace_is_to_be_deleted(world):
+    api, name = world.api, "docs-replica-west"
+    api.add_workload("db-east", 5432)
+    api.put(kinds.VECTOR_INDEX, "docs", spec=PGVECTOR)
+    api.apply_resource(regions=TWO_REGIONS, retrieval={"index": "docs"})
+    world.run(4)
+    api.run_pods = lambda: None
+    api.delete(kinds.ENDPOINT_SLICE, name)
+    running = api[kinds.STATEFUL_SET, name]
+    for updated, advised in ((1, False), (0, True)):
+        counts = {"replicas": 1, "updatedReplicas": updated}
+        api.store(kinds.STATEFUL_SET, running | {"status": running["status"] | counts})
+        world.run()
+        note = api[kinds.VECTOR_INDEX, "docs"]["status"]["copies"][1]["note"]
+        assert note.endswith("delete that pod.") == advised
