@@ -184,17 +184,19 @@ async def test_a_client_that_never_reads_is_hung_up_on_and_frees_everything(monk
         assert await front.ask() == "big 2"
 
 
-async def test_a_client_that_never_reads_gives_way_before_its_deadline(monkeypatch):
+@pytest.mark.parametrize("settings", [{}, {"cache": {}}], ids=["plain", "cached"])
+async def test_clients_that_never_read_give_way_before_their_deadline(monkeypatch, settings):
     shorten(monkeypatch, WRITE_SECONDS=3600)
     monkeypatch.setattr("shorttail.frontdoor.stalls.GRACE_SECONDS", 0.05)
     engine = Engine("big")
     engine.filler = 2000
-    async with door(engine, maxRequests=1) as front, asyncio.timeout(20):
-        await front.send(STREAM)
-        await until(lambda: engine.written)
+    async with door(engine, maxRequests=8, bufferMiB=16, **settings) as front, asyncio.timeout(20):
+        for seed in range(8):
+            await front.send(upload(b'{"stream": true, "seed": %d}' % seed))
+        await until(lambda: len(engine.seen) == 8)
         while (answer := await front.ask()) == 429:
             await asyncio.sleep(0.01)
-        assert answer == "big 2"
+        assert answer == "big 9"
 
 
 async def test_a_websocket_whose_client_never_reads_is_hung_up_on(monkeypatch):

@@ -5,8 +5,10 @@ import gc
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import cast
 
 from aiohttp import web
+from aiohttp.http import StreamWriter
 
 from shorttail.api.frontdoor import DoorConfig
 from shorttail.frontdoor.budget import Budget
@@ -92,11 +94,14 @@ class Visit:
         finally:
             body.clear()
 
-    async def write(self, response: web.StreamResponse, chunk: bytes) -> None:
+    async def write(self, chunk: bytes) -> None:
+        """Of an answer that has begun. Only a write that must wait pays for a deadline."""
+        writer = cast(StreamWriter, self.request.writer)
         for start in range(0, len(chunk), PIECE_BYTES):
-            with self.writing():
-                await response.write(chunk[start : start + PIECE_BYTES])
-                await self.request.writer.drain()
+            await writer.write(chunk[start : start + PIECE_BYTES], drain=False)
+            if self.request.protocol.writing_paused:
+                with self.writing():
+                    await writer.drain()
 
     def writing(self) -> AbstractContextManager[None]:
         """A client that does not take what is written meanwhile is hung up on."""

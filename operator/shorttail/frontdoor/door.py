@@ -198,7 +198,7 @@ class Door:
             await response.prepare(visit.request)
             try:
                 while chunk := await answer.next():
-                    await visit.write(response, chunk)
+                    await visit.write(chunk)
                     if meter:
                         meter.passed(chunk, answer, claim)
                 with visit.writing():

@@ -57,7 +57,7 @@ class Connection(web.RequestHandler):
         super().connection_made(transport)
         # Neither this process nor the kernel then keeps megabytes for a client that does not read.
         cast(asyncio.Transport, transport).set_write_buffer_limits(0)
-        unsent = (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 4 * PIECE_BYTES)
+        unsent = (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, PIECE_BYTES)
         transport.get_extra_info("socket").setsockopt(*unsent)
 
     def data_received(self, data: bytes) -> None:
