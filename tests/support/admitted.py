@@ -59,6 +59,7 @@ def values_of(schema):
     spelled = re.search(r"self\.matches\(r'(.*?)'\)", rules)
     pattern = schema.get("pattern") or (spelled and spelled[1])
     texts = st.from_regex(re.compile(pattern, re.ASCII), fullmatch=True) if pattern else TEXT
+    texts = texts.filter(lambda text: re.search(schema.get("contains", ""), text))
     return texts.filter(
         lambda text: schema.get("minLength", 0) <= len(text) <= schema.get("maxLength", 999)
     )
@@ -83,8 +84,11 @@ def fields_of(value, schema, path=()):
     elif "properties" in schema:
         rules = " ".join(rule["rule"] for rule in schema.get("x-kubernetes-validations", ()))
         for name, inner in schema["properties"].items() if value is not None else ():
-            # Such a choice decides which other fields there must be.
-            if not ("enum" in inner and f"self.{name} " in rules):
+            # Rules say which fields go together, so neither their choice nor their presence varies.
+            decides = "enum" in inner and f"self.{name} " in rules
+            if not (decides or (name not in value and f"has(self.{name})" in rules)):
+                needs = re.search(rf"\|\| self\.{name}\.matches\('(.*?)'\)", rules)
+                inner = inner | {"contains": needs[1]} if needs else inner
                 yield from fields_of(value.get(name), inner, (*path, name))
     elif "additionalProperties" not in schema:
         yield path, schema
