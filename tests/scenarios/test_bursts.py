@@ -1,5 +1,6 @@
 """A burst orders no more than 1.5 times the replicas that it needs, then or later."""
 
+import math
 from dataclasses import replace
 from datetime import UTC
 
@@ -9,6 +10,7 @@ import pytest
 from shorttail.decide.forecast import DAY
 from shorttail.decide.forecast.forecaster import Forecaster, Terms
 from shorttail.decide.loop import decide
+from shorttail.decide.sizing import TARGET_UTILISATION
 from tests.support.bursts import SHAPES, Traffic, arrivals, overshoots
 from tests.support.world import World
 
@@ -45,6 +47,18 @@ def test_a_burst_that_has_ended_orders_no_fleet(monkeypatch):
     world.run(60)
     assert world.most_replicas <= 1.5 * needed
     assert world.ordered() <= 1.5 * 40 / 4
+
+
+@pytest.mark.parametrize(("usual", "times"), [(8, 2), (8, 4), (40, 2.5), (40, 4)])
+def test_the_queue_of_patient_clients_orders_no_fleet_either(monkeypatch, usual, times):
+    world = forecasting_world(monkeypatch, arrivals(np.full(300, usual), noisy=True))
+    world["only"].patience = 600
+    world.run(5)
+    world.demand = usual * times
+    needed = math.ceil(world.demand / (4 * TARGET_UTILISATION))
+    world.run(20)
+    assert needed < world.most_replicas <= 1.5 * needed
+    assert not world["only"].queue
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,14 @@ from shorttail.decide.policy import Policy
 from shorttail.decide.review import Review
 from shorttail.decide.snapshot import Pool
 
+_MOST_TIMES_DEMAND = 1.5
+"""A queue passes, so it must not order a fleet. A longer one takes longer to clear."""
+
 
 def replicas(
     policy: Policy, pools: Sequence[Pool], seen: Review, rate: float, before: int, now: float
 ) -> int:
-    """Enough to serve `rate` and clear the queue within one more cold start. Zero with no queue."""
+    """Enough to serve `rate` and clear the queue in one more cold start, within a bound."""
     loads, capacity = [pool.load for pool in pools if not pool.stalled], seen.capacity
     if not (capacity and (waiting := sum(load.waiting for load in loads))):
         return 0
@@ -30,6 +33,8 @@ def replicas(
     loading_for = max(now - (pool.loading_since or now) for pool in pools)
     queue = waiting + growth * max(0.0, cold_start - loading_for)
     needed = math.ceil((rate + queue / max(cold_start, policy.window_seconds)) / capacity)
+    for_rate = math.ceil(rate / capacity)
+    needed = min(needed, max(for_rate + 1, math.floor(_MOST_TIMES_DEMAND * for_rate)))
 
     standing = [load for load in loads if load.standing_queue]
     overloaded = arriving > room + chance(room, policy.load_window_seconds)
