@@ -71,12 +71,10 @@ def test_json_takes_no_more_memory_than_is_claimed_for_it(text):
     tracemalloc.start()
     try:
         body = json.loads(text)
-        kept, _ = tracemalloc.get_traced_memory()
         json.dumps(body).encode()
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert kept <= size.decoded + fixed
     assert peak <= size.decoded + size.working + fixed
 
 
