@@ -254,7 +254,15 @@ def container(rules, uid="uid", **front_door):
     way_in, owner = Entrance("door", 8000, None, None), manifests.Owner("ns", "chat", uid)
     site = Site(Pool("chat", None), "chat", 8000, (), True, entrance=way_in)
     config = doors.configuration(owner, spec, spec.front_door, "door", [site])
-    return doors._template(config, "image", rules)["spec"]["containers"][0]
+    if rules is not renderings.LATEST:
+        return doors._template(config, "image", rules)["spec"]["containers"][0]
+    made = doors.deployment(owner, "door", None, spec.front_door, config, None, "image")
+    return made["spec"]["template"]["spec"]["containers"][0]
+
+
+def limited(memory, name="door", **more):
+    resources = {"limits": {"memory": memory}} | more
+    return {"podTemplate": {"spec": {"containers": [{"name": name, "resources": resources}]}}}
 
 
 @pytest.mark.parametrize(
@@ -264,6 +272,14 @@ def container(rules, uid="uid", **front_door):
         ({"maxBodyMiB": 32}, "640Mi"),
         ({"maxRequests": 8000}, "1128Mi"),
         ({"bufferMiB": 100, "cache": {}}, "292Mi"),
+        (limited("256Mi"), "256Mi"),
+        (limited("0.3G"), "286Mi"),
+        (limited(200 * MIB), "200Mi"),
+        (limited("1Gi"), "384Mi"),
+        (limited("much"), "384Mi"),
+        (limited("64Mi", name="sidecar"), "384Mi"),
+        (limited("256Mi", requests={"memory": "100Mi"}), "100Mi"),
+        ({"podTemplate": {"spec": {"resources": {"limits": {"memory": "300Mi"}}}}}, "300Mi"),
     ],
 )
 def test_the_pods_memory_request_follows_the_bound(settings, request_):

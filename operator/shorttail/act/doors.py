@@ -4,7 +4,10 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+from kubernetes.utils import parse_quantity
 
 from shorttail.act import pods, renderings
 from shorttail.act.manifests import Owner
@@ -90,7 +93,7 @@ def deployment(
     labels = owner.pool_labels(name)
 
     def render(rules: Rules, image: str) -> Body:
-        generated = _template(config, door.image or image, rules)
+        generated = _template(config, door.image or image, rules, _memory_limit(door))
         return pods.finished(generated, door.pod_template, labels, region, {}, rules)
 
     template, annotations = renderings.kept(render, live, helper_image)
@@ -109,7 +112,22 @@ def deployment(
     }
 
 
-def _template(config: DoorConfig, image: str, rules: Rules) -> Body:
+def _memory_limit(door: FrontDoor) -> float:
+    """In MiB, the lowest that a podTemplate sets for the door's container or for its pod."""
+    spec = (door.pod_template or {}).get("spec")
+    containers = spec.get("containers") if isinstance(spec, dict) else None
+    listed = containers if isinstance(containers, list) else []
+    limits = [math.inf]
+    for each in (spec, *(c for c in listed if isinstance(c, dict) and c.get("name") == "door")):
+        match each:
+            case {"resources": {"limits": {"memory": str() | int() | float() as quantity}}}:
+                # What is no quantity is left for the API server to refuse.
+                with suppress(ValueError, ArithmeticError):
+                    limits.append(max(0, int(parse_quantity(quantity)) >> 20))
+    return min(limits)
+
+
+def _template(config: DoorConfig, image: str, rules: Rules, limit: float = math.inf) -> Body:
     cache = config.cache
     keys = {
         "hosted": config.hosted_fallback and config.hosted_fallback.api_key,
@@ -127,7 +145,8 @@ def _template(config: DoorConfig, image: str, rules: Rules) -> Body:
     if rules is Rules.FIRST:
         later = {"upstreams": {"__all__": {"short_completions"}}, "hedge_key": True}
     else:
-        mebibytes += config.buffered_mebibytes
+        # The API server refuses a request that is above its limit.
+        mebibytes = int(min(mebibytes + config.buffered_mebibytes, limit))
     text = config.model_dump_json(by_alias=True, exclude_none=True, exclude=later)
     container = {
         "name": "door",
