@@ -257,11 +257,18 @@ def test_tool_calls_survive_being_stored_and_replayed():
         ("\u00bd mg", "\u00bc mg", "half a mg", "1/2 mg", "1-2 mg", "1e-5 mg", "1e5 mg", "a mg"),
         ("$5", "\u20ac5", "5$", "SEK 5", "NOK 5", "5'", '5"', "5 m", "5 m\u00b2", "5 m\u00b3"),
         ("5\u00b0C", "5\u00b0F", "5 degrees C", "5 degrees F", "5 square rods", "5 square chains"),
+        ("a gram", "a milligram", "a mg", "a mcg", "a g", "an oz", "it"),
+        ("5 mg an hr", "5 mg a min", "5 m to ft", "5 m to yd", "5 m to mi"),
+        ("the eleventh", "the twelfth", "the thirteenth", "the twentieth", "the hundredth"),
     ],
 )
 def test_quantities_that_differ_in_sign_point_or_unit_do_not_match(amounts):
     found = {json.dumps(particulars(f"Is {amount} a safe dose?")) for amount in amounts}
     assert len(found) == len(amounts)
+
+
+def test_a_word_that_only_ends_like_a_unit_is_no_quantity():
+    assert particulars("Is my program's parameter more of a habit?") == particulars("Is it?")
 
 
 async def test_a_quantity_must_match_and_the_words_around_it_need_not():
