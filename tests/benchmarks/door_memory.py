@@ -79,11 +79,13 @@ def loads():
     objects = zipped(b'{"messages":[%s{}]}' % (b"{}," * 5_000_000))
     fewer = zipped(b'{"user":"hang","messages":[%s{}]}' % (b"{}," * 300_000))
     wide = zipped(asking("hang", "a" * 15_000_000 + "\U0001f600"))
+    plain = [zipped(asking("hang", "a" * 4_000_000)) for _ in range(80)]
     same = upload(asking("hang", "Same"))
     named = {
         "4 gzipped requests of 15 MB of {}": [(objects, True)] * 4,
         "20 of 0.9 MB of {}, at a slow engine": [(fewer, True)] * 20,
         "20 of 15 MB of text with an emoji, at a slow engine": [(wide, True)] * 20,
+        "80 of 4 MB of text, at a slow engine": [(each, True) for each in plain],
         "2,000 stalled uploads": [(upload(b"{", length=MIB), False)] * MANY,
         "2,000 uploads that stall after 256 KB": [(upload(bytes(256_000), length=MIB), False)]
         * MANY,

@@ -5,6 +5,7 @@ import asyncio
 import aiohttp
 import pytest
 
+from shorttail.frontdoor.racing import Race
 from tests.support.door import Engine, door, until
 
 pytestmark = pytest.mark.anyio
@@ -31,14 +32,40 @@ async def first_hangs(front, engine, **options):
 )
 async def test_one_who_joins_a_call_that_hangs_makes_its_own(monkeypatch, stream, edges):
     monkeypatch.setattr("shorttail.frontdoor.cache.PATIENCE_SECONDS", 3600)
-    engine = Engine("big")
+    engine, waits, all_joined, is_late = Engine("big"), [], asyncio.Event(), Race.is_late
+
+    async def once_all_have_joined(race, seconds):
+        waits.append(seconds)
+        await all_joined.wait()
+        return await is_late(race, seconds)
+
+    monkeypatch.setattr(Race, "is_late", once_all_have_joined)
+    monkeypatch.setattr("shorttail.frontdoor.flight.Flight.silent_seconds", 0)
     async with door(engine, cache={}, edges=edges) as front, asyncio.timeout(20):
         first, gate = await first_hangs(front, engine, stream=stream)
-        answers = await asyncio.gather(*(front.ask(stream=stream) for _ in range(3)))
-        assert set(answers) <= {"big 2", "big 3", "big 4"}
+        engine.gate.clear()
+        answers = asyncio.gather(*(front.ask(stream=stream) for _ in range(20)))
+        await until(lambda: len(waits) == 20)
+        all_joined.set()
+        await until(lambda: engine.waiting >= 2)
+        engine.gate.set()
+        assert (await answers, len(engine.seen)) == (["big 2"] * 20, 2)
         gate.set()
         assert await first == "big 1"
         await until(lambda: not front.buffered)
+
+
+async def test_a_late_joiner_takes_an_answer_that_was_stored_while_it_waited(monkeypatch):
+    engine, stored = Engine("big"), asyncio.Event()
+    monkeypatch.setattr(Race, "is_late", lambda *_: stored.wait())
+    async with door(engine, cache={}) as front, asyncio.timeout(20):
+        first, _ = await first_hangs(front, engine)
+        joiner = asyncio.ensure_future(front.ask())
+        await until(lambda: front.lookups("joined"))
+        assert await front.ask(headers={"Cache-Control": "no-cache"}) == "big 2"
+        stored.set()
+        assert (await joiner, len(engine.seen)) == ("big 2", 2)
+        first.cancel()
 
 
 async def test_with_no_target_a_joiner_still_does_not_wait_for_good(monkeypatch):

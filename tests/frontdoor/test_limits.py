@@ -75,7 +75,7 @@ def test_json_takes_no_more_memory_than_is_claimed_for_it(text):
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak <= size.decoded + size.working + fixed
+    assert peak <= size + fixed
 
 
 @pytest.mark.parametrize(("path", "expected"), [(CHAT, 413), ("/v1/embeddings", 200)])
@@ -185,7 +185,7 @@ async def test_a_client_that_never_reads_is_hung_up_on_and_frees_everything(monk
 @pytest.mark.parametrize("settings", [{}, {"cache": {}}], ids=["plain", "cached"])
 async def test_clients_that_never_read_give_way_before_their_deadline(monkeypatch, settings):
     shorten(monkeypatch, WRITE_SECONDS=3600)
-    monkeypatch.setattr("shorttail.frontdoor.stalls.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("shorttail.frontdoor.stalls.WRITE_GRACE_SECONDS", 0.05)
     engine = Engine("big")
     engine.filler = 2000
     async with door(engine, maxRequests=8, bufferMiB=16, **settings) as front, asyncio.timeout(20):

@@ -7,12 +7,18 @@ from shorttail.frontdoor.call import Refusal
 
 SMALL_BYTES = 256 << 10
 _RESERVED_SHARE = 1 / 8
-"""Only small claims may use it, so that large requests cannot keep ordinary ones out."""
+"""Only small claims may use this share, so that large requests cannot keep ordinary ones out."""
+
+
+def no_room() -> Refusal:
+    return Refusal(429, "queue_full", "The front door has no memory for this request now.")
 
 
 class Budget:
-    def __init__(self, most_bytes: int, reclaim: Callable[[bool], bool] = lambda _: False) -> None:
-        """`reclaim` is told whether a small claim is short, and says whether it let go of any."""
+    def __init__(
+        self, most_bytes: int, reclaim: Callable[[int, bool], bool] = lambda *_: False
+    ) -> None:
+        """`reclaim(lacking, small)` tries to free bytes for a claim, and says whether it did."""
         self.used, self._most, self._reclaim = 0, most_bytes, reclaim
         self.largest = int(most_bytes * (1 - _RESERVED_SHARE))
 
@@ -23,8 +29,8 @@ class Budget:
     def _grant(self, claim: "Claim", size: int, optional: bool) -> bool:
         small = size <= SMALL_BYTES and not optional
         limit = self._most if small else self.largest
-        while size > claim.size and self.used - claim.size + size > limit:
-            if optional or size > limit or not self._reclaim(small):
+        while size > claim.size and (lacking := self.used - claim.size + size - limit) > 0:
+            if optional or size > limit or not self._reclaim(lacking, small):
                 return False
         self.used, claim.size = self.used - claim.size + size, size
         return True
@@ -46,7 +52,7 @@ class Claim:
         if size > self._budget.largest:
             message = "Once decoded, the request is more than the front door can hold."
             raise Refusal(413, "request_too_large", message)
-        raise Refusal(429, "queue_full", "The front door has no memory for this request now.")
+        raise no_room()
 
     def release(self) -> None:
         self.resize(0)

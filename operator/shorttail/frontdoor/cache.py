@@ -33,10 +33,10 @@ RESULT_HEADER = "x-shorttail-cache"
 REFRESH_SHARE = 0.2
 """An answer that is asked for in this last part of its life is made afresh, in the background."""
 JOINING_SECONDS, REFRESH_SECONDS = 30, 120
-"""So that one call that is stuck does not hold up a question for good."""
+"""These limits keep one stuck call from holding up a question for good."""
 PATIENCE_SHARE, PATIENCE_SECONDS = 0.5, 5
-"""One who joins a call waits for this share of its target, which leaves the rest for a call of its
-own. With no target, it waits for these seconds."""
+"""A joiner waits for this share of its target, which leaves the rest for a second call. With no
+target, it waits for these seconds."""
 
 Fetch = Callable[[Call], Awaitable[Answer]]
 
@@ -57,7 +57,7 @@ class Cache:
         width = embedder.width if embedder else 0
         self.questions = Questions(width)
         self._warm = Questions(width, len(settings.warm.questions) if settings.warm else 0)
-        """Kept apart, so that no number of other questions pushes them out."""
+        """Warm questions are kept apart, so that no number of others pushes them out."""
         self._budget, self._targets = budget, targets
         self._settings, self._metrics, self._tracing = settings, metrics, tracing
         self._embedder, self._shared = embedder if settings.semantic else None, shared
@@ -75,24 +75,28 @@ class Cache:
         with self._tracing.span("cache"):
             if not fresh and (entry := _fit(await self._get(key.exact), call)):
                 if self._ageing(entry):
-                    self._in_background(self._refresh(call, key, fetch))
+                    call.body.hold()
+                    refreshing = self._in_background(self._refresh(call, key, fetch))
+                    refreshing.add_done_callback(lambda _: call.body.release())
                 return self._marked(self._replayed(entry, call), "hit")
             if fresh or not self._joinable(key, call):
                 vector = await self._embed(call, key)
             if not fresh and (entry := await self._similar(call, key, vector)):
                 return self._marked(self._replayed(entry, call), "semantic")
         if fresh or not self._joinable(key, call):
-            return self._marked(await self._lead(call, key, vector, fetch), "miss")
+            return self._marked(await self._launch(call, key, vector, fetch).join(), "miss")
         return await self._join(call, key, fetch)
 
     async def keep_warm(self, calls: list[Call], maker: str, fetch: Fetch) -> None:
         listed = [(call, keys.of(call, maker, self._settings.vary_headers)) for call in calls]
         for call, key in listed:
             self._answers.pinned.add(key.exact)
-            if self._embedder and key.scope and call.question:
-                vector = await asyncio.to_thread(self._embedder.embed, call.question)
+            if self._embedder and key.scope and call.body.question:
+                vector = await asyncio.to_thread(self._embedder.embed, call.body.question)
                 if vector is not None:
-                    self._warm.add(Question(key.exact, key.scope, math.inf, vector, call.question))
+                    self._warm.add(
+                        Question(key.exact, key.scope, math.inf, vector, call.body.question)
+                    )
         while True:
             for call, key in listed:
                 if not (entry := await self._get(key.exact)) or self._ageing(entry):
@@ -114,8 +118,8 @@ class Cache:
         return entry
 
     async def _embed(self, call: Call, key: Keys) -> "Vector | None":
-        if self._embedder and key.scope and call.question:
-            return await self._embedder.unless_busy(call.question)
+        if self._embedder and key.scope and call.body.question:
+            return await self._embedder.unless_busy(call.body.question)
         return None
 
     async def _similar(self, call: Call, key: Keys, vector: "Vector | None") -> Entry | None:
@@ -128,7 +132,9 @@ class Cache:
         score, other, text = found[0]
         if semantic.log_nearest or semantic.log_prompts:
             facts = {"score": round(score, 4), "hit": score >= semantic.threshold}
-            texts = {"question": call.question, "nearest": text} if semantic.log_prompts else {}
+            texts = (
+                {"question": call.body.question, "nearest": text} if semantic.log_prompts else {}
+            )
             log.info(
                 "Nearest match",
                 extra=facts | {"key": key.exact[:12], "nearestKey": other[:12]} | texts,
@@ -151,27 +157,33 @@ class Cache:
         return flight if flight.silent_seconds < self._patience(call) else None
 
     async def _join(self, call: Call, key: Keys, fetch: Fetch) -> Answer:
-        async def shared() -> Answer:
-            flight = self._joinable(key, call)
-            return await (flight.join() if flight else own())
+        tried: list[Flight] = []
 
-        async def own() -> Answer:
-            return await self._lead(call, key, await self._embed(call, key), fetch)
+        def untried() -> Flight | None:
+            return None if (flight := self._joinable(key, call)) in tried else flight
+
+        async def attempt() -> Answer:
+            """Joiners grow late together, so the first makes a new call and the rest share it."""
+            vector = None if untried() else await self._embed(call, key)
+            if entry := _fit(self._answers.get(key.exact), call):
+                return self._replayed(entry, call)
+            tried.append(flight := untried() or self._launch(call, key, vector, fetch))
+            return await flight.join()
 
         self._metrics.cache.labels("joined").inc()
-        with Race(shared()) as race:
+        with Race(attempt()) as race:
             if await race.is_late(self._patience(call)):
-                race.add(own())
+                race.add(attempt())
             answer = await race.answer()
         answer.headers[RESULT_HEADER] = "miss" if answer.pool else "joined"
         return answer
 
-    async def _lead(self, call: Call, key: Keys, vector: "Vector | None", fetch: Fetch) -> Answer:
+    def _launch(self, call: Call, key: Keys, vector: "Vector | None", fetch: Fetch) -> Flight:
         """Makes a call, which those who ask next will join."""
         name, wants_usage = _flight_key(key, call), call.wants_usage
         semantic, question = self._settings.semantic, None
         if vector is not None and semantic and key.scope:
-            text = (call.question or "") * semantic.log_prompts
+            text = (call.body.question or "") * semantic.log_prompts
             question = Question(key.exact, key.scope, 0, vector, text)
 
         def landed(answer: Answer | None, content: bytearray) -> None:
@@ -181,13 +193,13 @@ class Cache:
                 return
             read = completions.assembled if answer.is_stream else completions.replayable
             if whole := read(content):
-                # Null says that the engine was asked for it, and has none.
+                # A null usage says that the engine was asked for token counts, and gave none.
                 whole = {"usage": None} | whole if wants_usage else whole
                 self._store(key, json.dumps(whole).encode(), question)
 
-        flight = Flight(fetch(call), landed, self._budget.claim(), call.kept_bytes)
+        flight = Flight(fetch(call), call.body, landed, self._budget.claim())
         self._flights[name] = flight
-        return await flight.join()
+        return flight
 
     def _store(self, key: Keys, content: bytes, question: Question | None) -> None:
         if not completions.replayable(content):
@@ -208,12 +220,13 @@ class Cache:
             await shared.put(key.exact, entry, question)
 
     async def _refresh(self, call: Call, key: Keys, fetch: Fetch) -> None:
-        with contextlib.suppress(Refusal, TimeoutError), self._budget.claim(call.kept_bytes):
+        with contextlib.suppress(Refusal, TimeoutError):
             vector = None if self._joinable(key, call) else await self._embed(call, key)
             if self._joinable(key, call):
                 return
             async with asyncio.timeout(REFRESH_SECONDS):
-                with contextlib.closing(answer := await self._lead(call, key, vector, fetch)):
+                answer = await self._launch(call, key, vector, fetch).join()
+                with contextlib.closing(answer):
                     while await answer.next():
                         pass
             if answer.status != 200:
@@ -226,9 +239,10 @@ class Cache:
             content = completions.streamed(json.loads(content), with_usage=call.wants_usage)
         return Answer.of(kind, content, self._budget.claim(len(content)).release)
 
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
+        return task
 
     def _marked(self, answer: Answer, result: str) -> Answer:
         self._metrics.cache.labels(result).inc()
@@ -238,7 +252,7 @@ class Cache:
 
 def _flight_key(key: Keys, call: Call) -> tuple[str, str]:
     """Those who share an answer as it is made get the same bytes."""
-    form = json.dumps([call.streaming, (call.body or {}).get("stream_options")])
+    form = json.dumps([call.streaming, call.fields.get("stream_options")])
     return key.exact, hashlib.sha256(form.encode()).hexdigest()
 
 

@@ -1,16 +1,18 @@
 """One request on its way through, and what can come back."""
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 from multidict import CIMultiDict
 
 from shorttail.streams import Json
+
+if TYPE_CHECKING:
+    from shorttail.frontdoor.bodies import Body
 
 COMPLETIONS = ("/v1/chat/completions", "/v1/completions")
 _HOUSEKEEPING = re.compile(
@@ -79,42 +81,23 @@ class Call:
     target: str
     """The path and query, as they were sent."""
     headers: CIMultiDict[str]
-    raw: bytes
-    body: Json | None = None
-    """Set for inference that is asked for in JSON."""
+    body: "Body"
     kind: Kind = Kind.COMPLETION
-    kept_bytes: int = 0
-    """The memory that it takes."""
-    working_bytes: int = 0
-    """What it takes besides, while it is rewritten and sent."""
+
+    @property
+    def fields(self) -> Json:
+        return self.body.fields or {}
 
     @property
     def streaming(self) -> bool:
-        return bool(self.body and self.body.get("stream"))
+        return bool(self.fields.get("stream"))
 
     @property
     def wants_usage(self) -> bool:
-        options = (self.body or {}).get("stream_options")
+        options = self.fields.get("stream_options")
         return not self.streaming or (
             isinstance(options, dict) and bool(options.get("include_usage"))
         )
-
-    @property
-    def messages(self) -> list[Any]:
-        found = (self.body or {}).get("messages")
-        return found if isinstance(found, list) else []
-
-    @property
-    def question(self) -> str | None:
-        """The last message, if it is the user's and plain text."""
-        match self.messages:
-            case [*_, {"role": "user", "content": str(text)}]:
-                return text
-        return None
-
-    def with_body(self, body: Json) -> "Call":
-        raw = self.raw if body == self.body else json.dumps(body).encode()
-        return replace(self, raw=raw, body=body)
 
 
 @dataclass(slots=True)
@@ -131,7 +114,7 @@ class Answer:
     failed: bool = False
     """What has been read already ends in an error, or is cut."""
     uncounted: list[str] = field(default_factory=list)
-    """The pool that made it, until one of those who share it has counted its tokens."""
+    """The pool that made the answer, until one of its readers has counted the tokens."""
 
     @property
     def is_stream(self) -> bool:

@@ -1,7 +1,6 @@
 """The clients' side: a place for each request, and no reading or writing without a deadline."""
 
 import asyncio
-import gc
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,47 +10,37 @@ from aiohttp import web
 from aiohttp.http import StreamWriter
 
 from shorttail.api.frontdoor import DoorConfig
+from shorttail.frontdoor.bodies import Body
 from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.call import Refusal
-from shorttail.frontdoor.stalls import Stalls
+from shorttail.frontdoor.stalls import Awaited, Stalls
 from shorttail.frontdoor.wire import PIECE_BYTES
 
-UPLOAD_SECONDS, WRITE_SECONDS = 20, 30
+UPLOAD_SECONDS, WRITE_SECONDS = 20, 300
 SLOWEST_UPLOAD = 32 << 10
-"""Bytes a second. Each that has come extends the deadline, so a large body is given longer."""
+"""Bytes a second. Every byte that comes extends the deadline, so a large body has longer."""
 _REQUEST_BYTES = 48 << 10
 """A request's objects, and a piece that its client has not taken yet."""
 _HEADER_COPIES, _HEADER_OBJECT_BYTES = 4, 128
-_GARBAGE_BYTES, _UNWINDING_SECONDS = 16 << 20, 0.01
 
 
 class Clients:
     def __init__(self, config: DoorConfig) -> None:
         self.stalls = Stalls()
-        self.budget = Budget(config.buffered_mebibytes << 20, self.stalls.drop_longest)
+        self.budget = Budget(config.buffered_mebibytes << 20, self.stalls.free_bytes)
         self.visits: set[Visit] = set()
-        self._most, self._garbage = config.max_requests, 0
+        self._most = config.max_requests
 
     @contextmanager
     def admitted(self, request: web.BaseRequest) -> Iterator["Visit"]:
         while len(self.visits) >= self._most:
-            if not self.stalls.drop_longest(for_a_small_request=True):
+            if not self.stalls.free_a_place():
                 raise Refusal(429, "queue_full", "The front door has too many open requests.")
         self.visits.add(visit := Visit(self, request))
         try:
             yield visit
-        except BaseException:
-            self._collect(visit.largest)
-            raise
         finally:
             visit.end()
-
-    def _collect(self, size: int) -> None:
-        """A traceback can keep a body in a cycle, and Python collects by count and not by size."""
-        self._garbage += size
-        if self._garbage >= _GARBAGE_BYTES:
-            self._garbage = 0
-            asyncio.get_running_loop().call_later(_UNWINDING_SECONDS, gc.collect)
 
 
 class Visit:
@@ -59,22 +48,26 @@ class Visit:
 
     def __init__(self, clients: Clients, request: web.BaseRequest) -> None:
         self.request, self._clients = request, clients
-        self.largest = 0
-        """The most that its body has taken since it was whole."""
+        self._body: Body | None = None
         headers = (len(name) + len(v) + _HEADER_OBJECT_BYTES for name, v in request.raw_headers)
         self._least = _REQUEST_BYTES + _HEADER_COPIES * (sum(headers) + len(request.raw_path))
         self._claim = clients.budget.claim(self._least)
 
     def keep(self, size: int) -> None:
-        """Says how much its body takes now. Raises Refusal if there is no room."""
+        """Says how much the request keeps besides its headers. Raises Refusal with no room."""
         self._claim.resize(self._least + size)
-        self.largest = max(self.largest, size)
+
+    def release_body(self) -> None:
+        body, self._body = self._body, None
+        if body:
+            body.release()
 
     def end(self) -> None:
+        self.release_body()
         self._claim.release()
         self._clients.visits.discard(self)
 
-    async def body(self, most_mebibytes: int) -> bytes:
+    async def body(self, most_mebibytes: int) -> Body:
         request, most = self.request, most_mebibytes << 20
         if (request.content_length or 0) > most:
             raise _too_large(most_mebibytes)
@@ -85,17 +78,19 @@ class Visit:
             while part := request.content.read_nowait() or await self._next_part(body, began):
                 if len(body) + len(part) > most:
                     raise _too_large(most_mebibytes)
-                # Twice, because the buffer is copied as it grows and when it is whole.
-                self._claim.resize(self._least + 2 * (len(body) + len(part)))
+                # The buffer counts twice, because it is copied as it grows and when it is whole.
+                self.keep(2 * (len(body) + len(part)))
                 body += part
-            return bytes(body)
+            self.keep(0)
+            self._body = Body(bytes(body), self._clients.budget)
+            return self._body
         except web.RequestPayloadError as error:
             raise Refusal(400, "invalid_body", "The request's body cannot be decoded.") from error
         finally:
             body.clear()
 
     async def write(self, chunk: bytes) -> None:
-        """Of an answer that has begun. Only a write that must wait pays for a deadline."""
+        """Continues an answer. Only a write that must wait pays for a deadline."""
         writer = cast(StreamWriter, self.request.writer)
         for start in range(0, len(chunk), PIECE_BYTES):
             await writer.write(chunk[start : start + PIECE_BYTES], drain=False)
@@ -105,7 +100,9 @@ class Visit:
 
     def writing(self) -> AbstractContextManager[None]:
         """A client that does not take what is written meanwhile is hung up on."""
-        return self._clients.stalls.waiting(WRITE_SECONDS, self._hang_up)
+        return self._clients.stalls.waiting(
+            Awaited.READER, WRITE_SECONDS, self._claim, self._hang_up
+        )
 
     def _hang_up(self, _: bool) -> None:
         self.end()
@@ -128,7 +125,7 @@ class Visit:
         try:
             async with asyncio.timeout(None) as reading:
                 with self._clients.stalls.waiting(
-                    UPLOAD_SECONDS + min(0, ahead), drop, upload=True
+                    Awaited.UPLOAD, UPLOAD_SECONDS + min(0, ahead), self._claim, drop
                 ):
                     part = await self.request.content.readany()
         except TimeoutError:

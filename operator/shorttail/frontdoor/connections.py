@@ -9,8 +9,10 @@ from typing import Any
 from weakref import WeakSet
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from aiohttp.connector import Connection
 
+from shorttail.frontdoor.bodies import Body
 from shorttail.frontdoor.wire import PIECE_BYTES
 
 RENEW_SECONDS = 3
@@ -19,6 +21,33 @@ to one that is draining."""
 _CONNECT_SECONDS = 5
 STALE_SECONDS = 1
 """A connection that was already closed fails within a round trip."""
+
+
+class _InPieces(aiohttp.Payload):
+    """Written in one go, a body would be copied whole into the socket's buffer."""
+
+    _autoclose = True
+
+    def __init__(self, body: Body) -> None:
+        super().__init__(body, content_type="application/octet-stream")
+        self._body, self._size = body, len(body.raw)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return self._body.raw.decode(encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        # An engine may begin its answer before it has read the whole request.
+        self._body.hold()
+        try:
+            for start in range(0, len(self._body.raw), PIECE_BYTES):
+                await writer.write(self._body.raw[start : start + PIECE_BYTES])
+                await writer.drain()
+        finally:
+            self._body.release()
+
+
+def payload(body: Body) -> aiohttp.Payload | bytes | None:
+    return _InPieces(body) if len(body.raw) > PIECE_BYTES else body.raw or None
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -33,6 +62,8 @@ class _Connector(aiohttp.TCPConnector):
         connection = await super().connect(req, *rest, **named)
         if connection.protocol in self._used:
             self._on_kept.add(req)
+        elif connection.transport:
+            connection.transport.set_write_buffer_limits(PIECE_BYTES)
         self._used.add(connection.protocol)
         return connection
 

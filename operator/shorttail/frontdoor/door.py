@@ -10,10 +10,9 @@ from functools import partial
 
 from aiohttp import web
 
-from shorttail import streams
 from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.api.names import HEDGE_HEADER
-from shorttail.frontdoor import sizes, websockets
+from shorttail.frontdoor import websockets
 from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end, is_websocket
 from shorttail.frontdoor.clients import Clients, Visit
@@ -84,36 +83,25 @@ class Door:
         return bool(self.hedgers) and hmac.compare_digest(given, self._hedge_key.encode())
 
     async def _read(self, visit: Visit, kind: Kind) -> Call:
-        request, raw = visit.request, await visit.body(self._config.max_body_mebibytes)
-        headers, body, size = end_to_end(request.headers), None, sizes.Size(0, len(raw))
+        request, body = visit.request, await visit.body(self._config.max_body_mebibytes)
+        headers = end_to_end(request.headers)
         headers.popall("Content-Encoding", None)  # The server has undone it.
         headers.popall(HEDGE_HEADER, None)
         if kind is not Kind.OTHER:
             headers.popall("Accept-Encoding", None)  # The answer is read on its way.
-            body, size = self._decoded(raw, visit, kind) or (body, size)
         if kind is Kind.COMPLETION:
-            if body is None:
+            visit.keep(body.outline())
+            if body.fields is None:
                 raise Refusal(400, "invalid_json", "The request's body must be a JSON object.")
             headers["Content-Type"] = "application/json"
-        visit.keep(kept := len(raw) + size.decoded)
-        target = request.rel_url.raw_path_qs
-        return Call(request.method, target, headers, raw, body, kind, kept, size.working)
-
-    def _decoded(
-        self, raw: bytes, visit: Visit, kind: Kind
-    ) -> tuple[streams.Json, sizes.Size] | None:
-        """Other APIs than completions take audio too, and what cannot be decoded is passed on."""
-        if kind is not Kind.COMPLETION and not _OPENS_AN_OBJECT.match(raw):
-            return None
-        try:
-            visit.keep(sizes.COPIES_TO_TELL * len(raw))
-            size = sizes.of_json(raw)
-            visit.keep(len(raw) + size.decoded + size.working)
-        except Refusal as refusal:
-            if kind is Kind.COMPLETION or refusal.status != 413:
-                raise
-            return None
-        return None if (body := streams.parsed(raw)) is None else (body, size)
+        elif kind is Kind.INFERENCE and _OPENS_AN_OBJECT.match(body.raw):
+            try:
+                visit.keep(body.outline())
+            except Refusal as refusal:
+                # Other APIs need no cap or cache, so a body too large to decode is passed on.
+                if refusal.status != 413:
+                    raise
+        return Call(request.method, request.rel_url.raw_path_qs, headers, body, kind)
 
     async def _infer(
         self, pool: Pool, call: Call, visit: Visit, began: float
@@ -122,7 +110,7 @@ class Door:
 
         def ended(answer: Answer, cut: bool) -> None:
             hosted = self._config.hosted_fallback if pool.upstream.hosted else None
-            tier = hosted.service_tier if hosted else (call.body or {}).get("service_tier")
+            tier = hosted.service_tier if hosted else call.fields.get("service_tier")
             meter.ended(answer, call.kind, cut=cut, hosted=bool(hosted), tier=tier)
 
         try:
@@ -167,7 +155,7 @@ class Door:
 
     async def _if_easy(self, small: Pool, call: Call) -> Answer | None:
         """Whatever the small model will not answer is left to the large one."""
-        public = self._config.model in (None, (call.body or {}).get("model", self._config.model))
+        public = self._config.model in (None, call.fields.get("model", self._config.model))
         if public and self._triage and await self._triage.takes(call):
             with contextlib.suppress(Refusal):
                 if (answer := await self._ask(small, call)).status == 200:
@@ -182,7 +170,7 @@ class Door:
         return await (cache.ask(call, pool.maker, fetch) if cache else fetch(call))
 
     async def _fetch(self, pool: Pool, call: Call) -> Answer:
-        # Counted here, because what the cache answers needs no replica.
+        # An arrival is counted here, because what the cache answers needs no replica.
         self._metrics.arrivals.labels(pool.name).inc()
         return await (self._hedger(pool, call) or pool).ask(call)
 
@@ -193,6 +181,7 @@ class Door:
         self, answer: Answer, visit: Visit, meter: Meter | None
     ) -> tuple[web.StreamResponse, bool]:
         """Also says whether it was cut. Each write waits for the client, and so slows the pool."""
+        visit.release_body()
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         with contextlib.closing(answer), self._clients.budget.claim() as claim:
             await response.prepare(visit.request)

@@ -7,6 +7,7 @@ import numpy as np
 from shorttail.api.frontdoor import Easy
 from shorttail.api.names import EASY_HEADER
 from shorttail.frontdoor.call import Call
+from shorttail.streams import Json
 
 if TYPE_CHECKING:
     from shorttail.frontdoor.embedding import Embedder
@@ -32,18 +33,25 @@ class Triage:
         return True
 
     async def _easy(self, call: Call) -> bool:
-        body, most = call.body or {}, self._settings.max_prompt_characters
-        texts = [m.get("content") if isinstance(m, dict) else m for m in call.messages] or [
-            body.get("prompt")
-        ]
-        # Images and tools are beyond many small models, however short the text.
-        if body.get("tools") or not all(isinstance(text, str) for text in texts):
+        most, length = self._settings.max_prompt_characters, call.body.examined(_plain_length)
+        if length is None:
             return False
-        if most and sum(len(str(text)) for text in texts) <= most:
+        if most and length <= most:
             return True
-        if not (self._embedder and len(self._examples) and call.question):
+        if not (self._embedder and len(self._examples) and call.body.question):
             return False
-        vector = await self._embedder.unless_busy(call.question)
+        vector = await self._embedder.unless_busy(call.body.question)
         return vector is not None and bool(
             (self._examples @ vector).max() >= self._settings.threshold
         )
+
+
+def _plain_length(body: Json) -> int | None:
+    """None with images or tools, which are beyond many small models however short the text."""
+    messages = found if isinstance(found := body.get("messages"), list) else []
+    texts = [m.get("content") if isinstance(m, dict) else m for m in messages] or [
+        body.get("prompt")
+    ]
+    if body.get("tools") or not all(isinstance(text, str) for text in texts):
+        return None
+    return sum(len(str(text)) for text in texts)

@@ -8,6 +8,7 @@ from functools import partial
 from multidict import CIMultiDict
 
 from shorttail.frontdoor import racing
+from shorttail.frontdoor.bodies import Body
 from shorttail.frontdoor.budget import Claim
 from shorttail.frontdoor.call import Answer, Refusal
 from shorttail.frontdoor.wire import PIECE_BYTES
@@ -26,12 +27,15 @@ class Flight:
     """
 
     def __init__(
-        self, opening: Awaitable[Answer], landed: Landed, claim: Claim, call_bytes: int
+        self, opening: Awaitable[Answer], body: Body, landed: Landed, claim: Claim
     ) -> None:
         """`landed` is called once: with the whole answer, or with None if there will be none."""
         self._opening = asyncio.ensure_future(opening)
+        # The client that sent the body may leave while others still wait for its answer.
+        body.hold()
+        self._opening.add_done_callback(lambda _: body.release())
         self._landed: Landed | None = landed
-        self._claim, self._call_bytes = claim, call_bytes
+        self._claim = claim
         self._kept, self._forgotten = bytearray(), 0
         self._positions: dict[int, int] = {}
         self._joined, self._complete = 0, False
@@ -41,7 +45,7 @@ class Flight:
 
     @property
     def silent_seconds(self) -> float:
-        """Since its last bytes, once it has had any."""
+        """The time since the answer's last bytes, or 0 before its first."""
         return 0 if self._heard is None else time.monotonic() - self._heard
 
     async def join(self) -> Answer:
@@ -101,12 +105,7 @@ class Flight:
                 return
 
     def _leave(self, reader: int) -> None:
-        if self._positions.pop(reader, None) is None:
-            return
-        if self._positions:
-            # The first reader's request was what claimed the call's memory.
-            if not (reader or self._opening.done()):
-                self._claim.try_resize(self._call_bytes)
+        if self._positions.pop(reader, None) is None or self._positions:
             return
         self._end(None)
         self._kept.clear()

@@ -20,12 +20,12 @@ from shorttail.frontdoor.pools import Pool
 SAVED_HEDGES = 10
 SLOW_SHARE = 0.25
 _REMEMBERED, _REMEMBERED_SECONDS = 40, 10
-"""Short, because a standby pool that refuses hedges has nothing else to learn from."""
+"""Waits are soon forgotten, as a standby pool that refuses hedges has no others to learn from."""
 _LATE_BY_CHANCE = 2
 
 
 class Hedger:
-    """For one pool."""
+    """Hedges the requests of one pool."""
 
     def __init__(self, pool: Pool, settings: Hedging, key: str, metrics: Metrics) -> None:
         self.connections = Connections()
@@ -60,7 +60,7 @@ class Hedger:
                     self._results.labels(_result(race)).inc()
 
     def _allowed(self, call: Call) -> list[str]:
-        """The route names them, so that a change needs no new pods."""
+        """The route names the allowed pools, so that a change needs no new pods."""
         named = call.headers.get(HEDGE_POOLS_HEADER)
         return [p for p in self._pool.upstream.hedge_to if not named or p in named.split(",")]
 
@@ -68,8 +68,7 @@ class Hedger:
         headers = call.headers.copy()
         headers[HEDGE_HEADER] = self._key
         url = self._pool.upstream.hedge_to[other] + call.target
-        with (budget := self._pool.budget).claim(call.working_bytes):
-            return await pools.send(self.connections, budget, url, call, headers, other)
+        return await pools.send(self.connections, self._pool.budget, url, call, headers, other)
 
 
 def _result(race: racing.Race) -> str:

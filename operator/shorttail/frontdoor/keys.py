@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from shorttail.frontdoor import quantities
 from shorttail.frontdoor.call import Call
+from shorttail.streams import Json
 
 CREDENTIALS = (
     "authorization",
@@ -18,8 +19,6 @@ CREDENTIALS = (
     "openai-project",
 )
 _OF_DELIVERY = ("stream", "stream_options")
-_LONGEST_QUESTION = 2048
-"""A longer one is not embedded, so it needs no scope."""
 _NEGATION = re.compile(r"\b(?:not|no|never|without|cannot|none|nothing)\b|n['\u2019]t\b")
 
 
@@ -31,14 +30,18 @@ class Keys:
 
 
 def of(call: Call, maker: str, vary_headers: Sequence[str]) -> Keys:
-    body = {key: value for key, value in (call.body or {}).items() if key not in _OF_DELIVERY}
     headers = [call.headers.getall(name, []) for name in (*CREDENTIALS, *vary_headers)]
-    common = [call.target, maker, headers]
-    if (question := call.question) is None or len(question) > _LONGEST_QUESTION:
-        return Keys(_digest(common, body), None)
-    *earlier, last = call.messages
-    rest = body | {"messages": [*earlier, last | {"content": particulars(question)}]}
-    return Keys(_digest(common, body), _digest(common, rest))
+    common, question = [call.target, maker, headers], call.body.question
+
+    def digests(whole: Json) -> Keys:
+        body = {key: value for key, value in whole.items() if key not in _OF_DELIVERY}
+        if question is None:
+            return Keys(_digest(common, body), None)
+        *earlier, last = body["messages"]
+        rest = body | {"messages": [*earlier, last | {"content": particulars(question)}]}
+        return Keys(_digest(common, body), _digest(common, rest))
+
+    return call.body.examined(digests)
 
 
 def particulars(question: str) -> list[object]:

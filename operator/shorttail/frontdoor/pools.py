@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -18,15 +19,16 @@ from shorttail.api.frontdoor import DoorConfig, Upstream
 from shorttail.frontdoor import rewriting
 from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end
-from shorttail.frontdoor.connections import RENEW_SECONDS, Connections
+from shorttail.frontdoor.connections import RENEW_SECONDS, Connections, payload
 from shorttail.frontdoor.metrics import Metrics
 from shorttail.frontdoor.tracing import Tracing
+from shorttail.streams import Json
 
 HOLD_POLL_SECONDS = 0.5
 _FOR_A_HOSTED_API = ("accept", "content-type", "traceparent", "tracestate")
 _LARGEST_COMPLAINT = 1 << 16
 CONNECTION_BYTES, _TLS_BYTES = 56 << 10, 128 << 10
-"""A connection's objects, and what it has read that has not been passed on."""
+"""A connection's objects, and the pieces that it has yet to send or to pass on."""
 
 T = TypeVar("T")
 
@@ -56,7 +58,7 @@ class Pool:
         )
         self._held = 0
         self._length_field: str | None = None
-        """The one that a hosted API has been found to take for a chat."""
+        """The name under which a hosted API has been found to take a chat's length."""
         hosted = config.hosted_fallback if upstream.hosted else None
         self.maker = repr(
             (
@@ -108,8 +110,7 @@ class Pool:
         raise Refusal(503, "pool_not_ready", f"{self.name} did not start within {hold.timeout}.")
 
     async def _attempt(self, call: Call) -> Answer:
-        with self.budget.claim(call.working_bytes):
-            return await (self._send(call) if call.body is None else self._send_rewritten(call))
+        return await (self._send(call) if call.body.fields is None else self._send_rewritten(call))
 
     async def _send_rewritten(self, call: Call) -> Answer:
         """A 400 that the front door's own choices may have caused is tried once more."""
@@ -117,8 +118,8 @@ class Pool:
         hosted_chat = self.upstream.hosted and "messages" in body
         if hosted_chat and self._length_field:
             body = rewriting.with_length_as(self._length_field, body)
-        answer = await self._send(call.with_body(body))
-        capped = rewriting.cap_was_added(call.body or {}, body)
+        answer = await self._send_with(body, call)
+        capped = rewriting.cap_was_added(call.fields, body)
         if answer.status not in (400, 422) or not (capped or hosted_chat):
             return answer
 
@@ -129,10 +130,17 @@ class Pool:
         if not mended:
             return answer
         answer.close()
-        answer = await self._send(call.with_body(mended))
+        answer = await self._send_with(mended, call)
         if field and answer.status == 200:
             self._length_field = field
         return answer
+
+    async def _send_with(self, fields: Json, call: Call) -> Answer:
+        body = call.body.with_fields(fields)
+        try:
+            return await self._send(replace(call, body=body))
+        finally:
+            body.release()
 
     async def _send(self, call: Call) -> Answer:
         headers, target = call.headers.copy(), call.target
@@ -140,12 +148,12 @@ class Pool:
             headers = CIMultiDict(
                 (k, v) for k, v in headers.items() if k.lower() in _FOR_A_HOSTED_API
             )
-            # Read each time, because a mounted Secret can be rotated.
+            # The key is read each time, because a mounted Secret can be rotated.
             headers["Authorization"] = f"Bearer {secret(self._secrets, 'hosted')}"
             target = target.partition("?")[0].removeprefix("/v1")
         inference = call.kind is not Kind.OTHER
         opened, span = self._metrics.open.labels(self.name), ExitStack()
-        # Entered by hand, as it lasts until the answer has been read.
+        # The span is entered by hand, as it lasts until the answer has been read.
         span.callback(self._tracing.start("model", headers, pool=self.name))
         opened.inc(inference)
         span.callback(opened.dec, inference)
@@ -184,7 +192,7 @@ async def send(
         closing.enter_context(budget.claim(CONNECTION_BYTES + _TLS_BYTES * url.startswith("https")))
         session, give_back = connections.borrow()
         closing.callback(give_back)
-        address, data = URL(url, encoded=True), call.raw or None
+        address, data = URL(url, encoded=True), payload(call.body)
         try:
             response = await session.request(
                 call.method, address, data=data, headers=headers, allow_redirects=False
@@ -192,7 +200,7 @@ async def send(
         except (aiohttp.ClientConnectorError, TimeoutError) as error:
             raise Unreachable(name) from error
         except aiohttp.ClientError as error:
-            # It is not held and sent again, because it may be what crashed the replica.
+            # The request is not held and sent again, because it may have crashed the replica.
             raise Refusal(502, "no_answer", f"{name} hung up without an answer.") from error
         # Releasing an answer that has not ended closes its connection, which cancels the work.
         closing.callback(response.release)

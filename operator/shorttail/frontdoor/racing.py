@@ -55,7 +55,7 @@ def is_good(finished: asyncio.Task[Answer]) -> bool:
 
 
 async def _until_first_token(opening: Awaitable[Answer]) -> Answer:
-    """Or until so much has come that the engine is plainly at work."""
+    """Reads up to the first token, or until so much has come that the engine is at work."""
     answer, events, ahead, chunk = await opening, streams.Events(), bytearray(), b""
     try:
         while answer.is_stream and len(ahead) < PIECE_BYTES and (chunk := await answer.next()):

@@ -16,7 +16,7 @@ _NO_SUCH_FIELD = re.compile(
 
 
 def rewritten(call: Call, config: DoorConfig, upstream: Upstream) -> Json:
-    body, hosted = dict(call.body or {}), config.hosted_fallback if upstream.hosted else None
+    body, hosted = dict(call.fields), config.hosted_fallback if upstream.hosted else None
     # Any other name, such as an adapter's, is for the engine to serve or to refuse.
     if upstream.model and (hosted or body.get("model", config.model) == config.model):
         body["model"] = upstream.model

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import sys
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,8 @@ from prometheus_client import generate_latest
 
 from shorttail.api.frontdoor import DoorConfig, Warm
 from shorttail.frontdoor import tracing, wire
+from shorttail.frontdoor.bodies import Body
+from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import COMPLETIONS, Call
 from shorttail.frontdoor.clients import Clients
@@ -65,9 +68,10 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
             return web.Response(body=generate_latest(metrics.registry), content_type="text/plain")
 
         servers: dict[int, web.Server] = {
-            pool.upstream.port: Server(partial(door.handle, pool), clients) for pool in pools
+            pool.upstream.port: Server(partial(door.handle, pool), clients, metrics)
+            for pool in pools
         }
-        # It is outside the budget, so that a full front door can still be scraped.
+        # The metrics port is outside the budget, so that a full front door can still be scraped.
         servers[config.metrics_port] = web.Server(exposition, access_log=None)
         runners = []
         # The metrics port opens last, as it is also what says that the pod is ready.
@@ -92,6 +96,9 @@ def _warming(warm: Warm, model: str | None, secrets: Path) -> list[Call]:
         common | {"messages": [*common.get("messages", ()), {"role": "user", "content": question}]}
         for question in warm.questions
     )
-    return [
-        Call("POST", COMPLETIONS[0], headers, json.dumps(body).encode(), body) for body in bodies
-    ]
+    # Warm questions are configuration, so they take no room from requests.
+    budget = Budget(sys.maxsize)
+    kept = [Body(json.dumps(body).encode(), budget) for body in bodies]
+    for body in kept:
+        body.outline()
+    return [Call("POST", COMPLETIONS[0], headers, body) for body in kept]

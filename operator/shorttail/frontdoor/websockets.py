@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, suppress
 from typing import cast
 
 import aiohttp
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 from yarl import URL
 
-from shorttail.frontdoor.budget import Budget
+from shorttail.frontdoor.budget import Budget, no_room
 from shorttail.frontdoor.call import Refusal, end_to_end
 from shorttail.frontdoor.clients import Visit
 from shorttail.frontdoor.listening import Connection
@@ -18,8 +18,10 @@ from shorttail.frontdoor.pools import CONNECTION_BYTES, Pool, Unreachable
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
+_CONTROL = (WSMsgType.PING, WSMsgType.PONG)
+_CARRIED = (WSMsgType.TEXT, WSMsgType.BINARY, *_CONTROL)
 _COPIES = 3
-"""Of a message on its way: as it was read, as a frame, and in the socket's buffer."""
+"""A message on its way is kept as it was read, as a frame, and in the socket's buffer."""
 
 
 async def connect(
@@ -56,21 +58,43 @@ async def relay(
     # Answering the client's close at once would end this handler before the engine had the code.
     # A compressed message would take more memory than was claimed for its bytes.
     client = web.WebSocketResponse(
-        protocols=agreed, max_msg_size=most_bytes, autoclose=False, compress=False
+        protocols=agreed, max_msg_size=most_bytes, autoclose=False, autoping=False, compress=False
     )
     await client.prepare(visit.request)
 
-    async def to_engine(data: str | bytes) -> None:
-        cast(Connection, visit.request.protocol).taken()
-        with budget.claim(_COPIES * sys.getsizeof(data)):
-            await _send(engine, data)
+    connection = cast(Connection, visit.request.protocol)
 
-    async def to_client(data: str | bytes) -> None:
-        with budget.claim(_COPIES * sys.getsizeof(data)), visit.writing():
-            await _send(client, data)
+    async def to_engine(message: WSMessage) -> None:
+        if message.type in _CONTROL:
+            connection.took_control_frame(len(message.data))
+            if message.type is WSMsgType.PING:
+                with visit.writing():
+                    await client.pong(message.data)
+            return
+        connection.taken()
+        with budget.claim(_COPIES * sys.getsizeof(message.data)):
+            await _send(engine, message.data)
+
+    async def to_client(message: WSMessage) -> None:
+        with budget.claim(_COPIES * sys.getsizeof(message.data)), visit.writing():
+            await _send(client, message.data)
             await visit.request.writer.drain()
 
-    await asyncio.gather(_carry(client, engine, to_engine), _carry(engine, client, to_client))
+    async def watch_for_room() -> None:
+        await connection.out_of_room.wait()
+        raise no_room()
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            watching = tasks.create_task(watch_for_room())
+            ways = (_carry(client, engine, to_engine), _carry(engine, client, to_client))
+            await asyncio.wait([tasks.create_task(way) for way in ways])
+            watching.cancel()
+    except* Refusal as refused:
+        too_large = any(cast(Refusal, each).status == 413 for each in refused.exceptions)
+        code = WSCloseCode.MESSAGE_TOO_BIG if too_large else WSCloseCode.TRY_AGAIN_LATER
+        with visit.writing():
+            await asyncio.gather(engine.close(code=code), client.close(code=code))
     return client
 
 
@@ -79,17 +103,17 @@ async def _send(sink: Socket, data: str | bytes) -> None:
 
 
 async def _carry(
-    source: Socket, sink: Socket, send: Callable[[str | bytes], Awaitable[None]]
+    source: Socket, sink: Socket, send: Callable[[WSMessage], Awaitable[None]]
 ) -> None:
-    with suppress(ConnectionError, Refusal):
-        while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-            await send(message.data)
-            del message  # It would stay in memory, unclaimed, until the next one came.
+    with suppress(ConnectionError):
+        while (message := await source.receive()).type in _CARRIED:
+            await send(message)
+            del message  # The message would stay in memory, unclaimed, until the next came.
         if message.type is WSMsgType.CLOSE:
-            code = message.data or aiohttp.WSCloseCode.OK
+            code = message.data or WSCloseCode.OK
             await sink.close(code=code, message=(message.extra or "").encode())
             await source.close(code=code)
         if message.type is WSMsgType.CLOSING:
             return
-    await sink.close(code=aiohttp.WSCloseCode.INTERNAL_ERROR)
-    await source.close(code=aiohttp.WSCloseCode.INTERNAL_ERROR)
+    await sink.close(code=WSCloseCode.INTERNAL_ERROR)
+    await source.close(code=WSCloseCode.INTERNAL_ERROR)
