@@ -112,6 +112,8 @@ async def test_a_full_front_door_answers_429_and_counts_it(fill, length):
         fill()
         assert [await front.ask("a" * length) for _ in range(3)] == [429] * 3
         assert front.endings() == {"answered": 1, "shed": 3}
+        async with front.post() as response:
+            assert response.headers["Connection"] == "close"
 
 
 async def test_headers_that_find_no_room_to_end_get_429_too(fill):

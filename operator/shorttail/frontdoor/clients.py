@@ -81,6 +81,7 @@ class Visit:
                 # The buffer counts twice, because it is copied as it grows and when it is whole.
                 self.keep(2 * (len(body) + len(part)))
                 body += part
+                del part  # A stalled upload would keep its last part twice.
             self.keep(0)
             self._body = Body(bytes(body), self._clients.budget)
             return self._body

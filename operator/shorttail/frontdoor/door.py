@@ -7,17 +7,20 @@ import hmac
 import re
 import time
 from functools import partial
+from typing import cast
 
 from aiohttp import web
 
 from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.api.names import HEDGE_HEADER
 from shorttail.frontdoor import websockets
+from shorttail.frontdoor.budget import no_room
 from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end, is_websocket
 from shorttail.frontdoor.clients import Clients, Visit
 from shorttail.frontdoor.easy import Triage
 from shorttail.frontdoor.hedging import Hedger
+from shorttail.frontdoor.listening import Connection
 from shorttail.frontdoor.meter import Meter, ending_of_status
 from shorttail.frontdoor.metrics import Metrics
 from shorttail.frontdoor.pools import Pool
@@ -57,6 +60,8 @@ class Door:
                 if self.primary is None:
                     raise Refusal(404, "not_found", "The hosted fallback takes only completions.")
                 pool = self.primary
+            if cast(Connection, request.protocol).out_of_room.is_set():
+                raise no_room()
             with self._clients.admitted(request) as visit:
                 if is_websocket(request):
                     metered = True

@@ -29,7 +29,10 @@ class Server(web.Server):
             connection = cast(Connection, request.protocol)
             connection.began()
             try:
-                return await handler(request)
+                response = await handler(request)
+                if connection.out_of_room.is_set():
+                    response.force_close()
+                return response
             finally:
                 connection.ended()
 
@@ -57,7 +60,7 @@ class Connection(web.RequestHandler):
         self._body: StreamReader | None = None
         self._metrics, self._busy = metrics, False
         self.out_of_room = asyncio.Event()
-        """Set when a WebSocket's message does not fit. What the client sends next is discarded."""
+        """This is set once the client's bytes do not fit. All that it sends next is discarded."""
         self._deadline: ExitStack | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -82,8 +85,9 @@ class Connection(web.RequestHandler):
         elif self._messages or self.writing_paused:
             self._hang_up(False)
         else:
-            # A request that begins at once is admitted or refused as any other is.
-            self._parse(data)
+            # The handler needs only the headers to refuse the request and count it.
+            self.out_of_room.set()
+            self._parse(b"".join(data.partition(b"\r\n\r\n")[:2]))
             if not self._messages:
                 self._refuse()
 
