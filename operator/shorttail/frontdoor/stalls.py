@@ -11,7 +11,7 @@ from shorttail.frontdoor.budget import Claim
 
 GRACE_SECONDS = 1
 """A healthy sender pauses too, so a shorter wait is no stall."""
-WRITE_GRACE_SECONDS = 30
+WRITE_GRACE_SECONDS = 5
 """A steady reader looks stalled for longer, as its kernel asks for more only in large steps."""
 
 
