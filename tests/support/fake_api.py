@@ -7,6 +7,8 @@ import json
 from collections import namedtuple
 from enum import Enum
 
+import jsonpatch
+
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
@@ -117,7 +119,7 @@ class FakeApi(Client):
         elif write.part == "scale":
             sent = old | {"spec": old["spec"] | sent["spec"]}
         elif isinstance(sent, list):
-            sent = _patched(old, sent)
+            sent = jsonpatch.apply_patch(old, sent)
         return self.store(write.kind, sent)
 
 
@@ -129,13 +131,3 @@ def _parse(path):
             if parts[0] == kind.plural:
                 return kind, namespace, *[*parts, None, None][1:3]
     raise ApiError(404, path)
-
-
-def _patched(body, operations):
-    for operation in operations:
-        *parents, last = operation["path"].split("/")[1:]
-        inner = body
-        for key in parents:
-            inner = inner[int(key) if isinstance(inner, list) else key]
-        inner[last] = operation["value"]
-    return body
