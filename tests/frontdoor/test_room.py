@@ -130,9 +130,9 @@ async def test_a_reader_has_longer_than_an_upload_before_it_gives_way(monkeypatc
     now, dropped, waits, claim = [0], [], Stalls(), Budget(MIB).claim()
     monkeypatch.setattr(stalls, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     with waits.waiting(Awaited.READER, 3600, claim, dropped.append):
-        now[0] = 29
+        now[0] = 4
         assert (waits.free_a_place(), dropped) == (False, [])
-        now[0] = 30
+        now[0] = 5
         assert (waits.free_a_place(), dropped) == (True, [True])
 
 
