@@ -118,6 +118,16 @@ def test_doctor_passes_what_is_well_and_notes_what_is_no_fault(shorttail, status
     assert re.search(line, result.stdout)
 
 
+def test_doctor_leaves_out_a_namespace_that_is_being_deleted(shorttail):
+    lost = resource(saying(condition("Ready", "False", "NoEndpoints")))
+    leaving = {"metadata": {"name": "default", "deletionTimestamp": "2025-01-01T00:00:00Z"}}
+    exit_codes = [
+        shorttail("doctor", aideployments=[lost], namespaces=namespaces).exit_code
+        for namespaces in ([leaving], [], (403, "forbidden"))
+    ]
+    assert exit_codes == [0, 1, 1]
+
+
 def test_doctor_does_not_pass_resources_for_being_hard_to_list(shorttail):
     missing = resource(saying(condition("Ready", "False", "DeploymentNotFound")))
     result = shorttail(

@@ -17,6 +17,7 @@ from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Body, Kind
 
 _REVIEW = Kind("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
+_NAMESPACE = Kind("", "v1", "namespaces", "Namespace", namespaced=False)
 _HEALTH_PORT = 8080
 _MODELS: dict[Kind, type[Model]] = {
     kinds.AI_DEPLOYMENT: AIDeploymentStatus,
@@ -172,7 +173,7 @@ class _Doctor:
                     faults.append(f"{kind.plural} cannot be listed: {error}")
                 continue
             notes += [limit] if limit else []
-            for resource in (r for r in found if "deletionTimestamp" not in r["metadata"]):
+            for resource in await self._staying(found):
                 name, count = f"{kind.name} {_name(resource)}", count + 1
                 # Several conditions often give one reason and message.
                 wrong = dict.fromkeys(troubles.faults(resource, model))
@@ -210,11 +211,21 @@ class _Doctor:
             raise
 
     async def _resources(self) -> list[Body]:
-        return await self._all(kinds.AI_DEPLOYMENT)
+        return await self._staying(await self._all(kinds.AI_DEPLOYMENT))
+
+    async def _staying(self, resources: list[Body]) -> list[Body]:
+        """A namespace that is being deleted loses its pods first, which is no resource's fault."""
+        try:
+            leaving = {n["metadata"]["name"] for n in await self._all(_NAMESPACE) if _is_leaving(n)}
+        except ApiError:
+            leaving = set()  # The user may not list namespaces.
+        return [
+            r for r in resources if not (_is_leaving(r) or r["metadata"]["namespace"] in leaving)
+        ]
 
     async def _operator_pod(self) -> Body:
         pods = await self._all(kinds.POD, "app.kubernetes.io/name=shorttail")
-        present = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        present = [pod for pod in pods if not _is_leaving(pod)]
         # Only the leader knows how Prometheus answers.
         leases = await self._all(kinds.LEASE, "app.kubernetes.io/managed-by=shorttail")
         holders = {lease["spec"].get("holderIdentity", "").partition("_")[0] for lease in leases}
@@ -229,3 +240,7 @@ class _NoOperator(ApiError):
 
 def _name(resource: Body) -> str:
     return "{namespace}/{name}".format(**resource["metadata"])
+
+
+def _is_leaving(body: Body) -> bool:
+    return "deletionTimestamp" in body["metadata"]
