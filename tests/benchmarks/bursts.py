@@ -2,11 +2,11 @@
 
 from itertools import product
 
-from shorttail.decide.forecast import DAY
+from shorttail.forecast import DAY
 from tests.support.bursts import SHAPES, Traffic, overshoots
 
 BURSTS = list(product((2, 3, 4), (5, 15, 30)))
-# The odd minutes put the burst at different points between the forecast's hourly lessons.
+# The odd minutes put the burst at different points between the forecast's hourly refits.
 HISTORIES = (100, DAY + 55, 14 * DAY + 10)
 # Requests a second, and minutes of cold start.
 FLEETS = ((40, 5), (14, 15))

@@ -1,4 +1,4 @@
-"""How long `shorttail replay` takes on 28 generated days, all peers and their tuning included."""
+"""How long `shorttail replay` takes on 28 generated days, with every baseline and its tuning."""
 
 import resource
 import subprocess

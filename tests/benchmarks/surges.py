@@ -1,4 +1,4 @@
-"""Shorttail beside the tuned peers on generated traffic with surges that nothing announces."""
+"""Shorttail beside the tuned baselines on generated traffic with surges that nothing announces."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def traffic(surges_a_day, minutes_to_rise, seed):
 
 
 def main():
-    print("Surges a day, minutes to rise: Shorttail's late share, and the best peer's over it")
+    print("Surges a day, minutes to rise: Shorttail's late share, and the best baseline's over it")
     for surges_a_day, minutes_to_rise in ((1, 1), (1, 5), (6, 1), (6, 5)):
         cells = []
         for seed in range(SEEDS):
@@ -31,8 +31,10 @@ def main():
             )
             ours = result.entries[0]
             points = (point for frontier in result.frontiers.values() for point in frontier)
-            peer = min(late for replicas, late in points if replicas <= ours.mean_replicas)
-            cells.append(f"{ours.late_share:.2%} {(peer + 1e-4) / (ours.late_share + 1e-4):.2f}x")
+            baseline = min(late for replicas, late in points if replicas <= ours.mean_replicas)
+            cells.append(
+                f"{ours.late_share:.2%} {(baseline + 1e-4) / (ours.late_share + 1e-4):.2f}x"
+            )
         print(f"{surges_a_day}, {minutes_to_rise}:", " | ".join(cells), flush=True)
 
 

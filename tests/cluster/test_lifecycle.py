@@ -1,10 +1,5 @@
 from shorttail.api.names import OWNER_LABEL
-from tests.support.cluster import (
-    condition,
-    eventually,
-    resource,
-    workload,
-)
+from tests.support.cluster import condition, eventually, resource, workload
 from tests.support.specs import TWO_REGIONS, existing
 
 ENGINE = {"image": "vllm/vllm-openai", "args": ["test", "--sim-cold-start=0s"]}

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from shorttail.api.vectorindex import VectorIndexSpec
-from shorttail.observe import answers, indexes, promql, stores
-from shorttail.observe.questions import Count, Figure
-from shorttail.runtime.intent import interpret
+from shorttail.observe import stores
+from shorttail.observe.metrics import promql, results
+from shorttail.observe.metrics.queries import Count, PodMetric
+from shorttail.reconcile.intent import interpret
+from shorttail.vectorindex import observe
 from tests.support import history
 from tests.support.objects import SETTINGS
 from tests.support.specs import raw_spec
@@ -43,11 +45,11 @@ class Store:
         with httpx.Client() as client:
             return client.send(request).raise_for_status().json()["data"]["result"]
 
-    def ask(self, query):
-        return answers.parse(map(answers.slim, self.raw(query)), [self.namespace])[self.namespace]
+    def query(self, query):
+        return results.parse(map(results.slim, self.raw(query)), [self.namespace])[self.namespace]
 
     def number(self, query):
-        return round(self.ask(query).numbers[POD], 6)
+        return round(self.query(query).numbers[POD], 6)
 
 
 @pytest.fixture
@@ -55,9 +57,9 @@ def store():
     return Store()
 
 
-def questions(engine="vLLM", metrics=None, **changes):
+def queries(engine="vLLM", metrics=None, **changes):
     spec = raw_spec(model={"engine": engine, "metrics": metrics}, **changes)
-    return interpret(spec, SETTINGS).questions
+    return interpret(spec, SETTINGS).queries
 
 
 def port(number, **labels):
@@ -84,7 +86,7 @@ def port(number, **labels):
 def test_ports_add_up_and_copies_do_not(store, targets, rate):
     for target in targets:
         store.counter(FINISHED, 5, **target)
-    asked = questions()
+    asked = queries()
     assert store.number(asked.rates[Count.FINISHED]) == rate
     assert store.number(asked.counts[Count.FINISHED]) == 120 * rate
 
@@ -94,34 +96,34 @@ def test_a_slow_engine_on_one_of_four_ports_is_in_the_histogram(store):
     for number in range(4):
         store.counter(f"{name}_bucket", 5 * (number > 0), le="0.75", **port(8000 + number))
         store.counter(f"{name}_bucket", 5, le="+Inf", **port(8000 + number))
-    assert store.ask(questions().objectives[0].recent).histograms[POD].counts == (1800, 2400)
+    assert store.query(queries().objectives[0].recent).histograms[POD].counts == (1800, 2400)
 
 
 def test_an_application_beside_vllm_may_have_the_same_http_counter(store):
     store.gauge(RUNNING, 0)
     for number in (8000, 8080):
         store.counter("http_requests_total", 5, status="2xx", **CHAT, **port(number))
-    assert store.ask(questions().rates[Count.RESPONSES]).parts[POD] == {"status=2xx": 5}
+    assert store.query(queries().rates[Count.RESPONSES]).parts[POD] == {"status=2xx": 5}
 
 
 def test_the_first_errors_of_a_pod_count_though_their_series_starts_above_zero(store):
     store.gauge(RUNNING, 0)
     store.gauge("up", 1)
     store.gauge("http_requests_total", 40, since=60, status="5xx", **CHAT)
-    assert store.ask(questions().counts[Count.RESPONSES]).parts[POD] == {"status=5xx": 40}
+    assert store.query(queries().counts[Count.RESPONSES]).parts[POD] == {"status=5xx": 40}
 
 
 def test_errors_that_the_windows_first_scrape_had_are_left_out_as_other_counters_are(store):
     store.gauge(RUNNING, 0)
     store.gauge("up", 1)
     store.gauge("http_requests_total", 7 + 5 * (AGO < 30), since=110, status="5xx", **CHAT)
-    asked = questions(sla={"window": "110s"})
-    assert store.ask(asked.counts[Count.RESPONSES]).parts[POD] == {"status=5xx": 5}
+    asked = queries(sla={"window": "110s"})
+    assert store.query(asked.counts[Count.RESPONSES]).parts[POD] == {"status=5xx": 5}
 
 
 def test_history_is_arrivals_by_the_best_counter_and_a_door_is_not_added_to_its_pods(store):
     def arrivals(**changes):
-        (found,) = store.raw(questions(**changes).arrivals)
+        (found,) = store.raw(queries(**changes).arrivals)
         return found["metric"]["workload"], round(float(found["value"][1]), 6)
 
     store.counter(FINISHED, 4)
@@ -143,7 +145,7 @@ def test_history_is_arrivals_by_the_best_counter_and_a_door_is_not_added_to_its_
 def test_connections_pile_up_only_if_they_keep_coming(store, rate, piling):
     store.gauge(RUNNING, 0)
     store.gauge("process_open_fds", 40 + rate * (1000 - AGO) + 50 * (AGO < 20))
-    assert bool(store.ask(questions().figures[Figure.PILING_UP]).numbers) == piling
+    assert bool(store.query(queries().figures[PodMetric.PILING_UP]).numbers) == piling
 
 
 @pytest.mark.parametrize("label", ["endpoint", "exported_endpoint"])
@@ -155,28 +157,28 @@ def test_sglang_under_either_spelling_and_either_label(store, prefix, label):
     for rank in ({}, {"pp_rank": "1"}, {"tp_rank": "1"}, {"dp_rank": "1"}):
         store.gauge(f"{prefix}num_queue_reqs", 3, **rank)
         store.gauge(f"{prefix}num_queue_reqs", 3, priority="1", **rank)
-    asked = questions("SGLang")
-    assert store.ask(asked.rates[Count.RESPONSES]).parts[POD] == {"status_code=500": 5}
-    assert store.number(asked.figures[Figure.WAITING]) == 6
-    assert store.number(asked.figures[Figure.SCRAPES]) >= 4
-    assert store.raw(questions("SGLang", frontDoor={}).arrivals)
+    asked = queries("SGLang")
+    assert store.query(asked.rates[Count.RESPONSES]).parts[POD] == {"status_code=500": 5}
+    assert store.number(asked.figures[PodMetric.WAITING]) == 6
+    assert store.number(asked.figures[PodMetric.SCRAPES]) >= 4
+    assert store.raw(queries("SGLang", frontDoor={}).arrivals)
 
 
 def test_sglang_has_made_progress_for_as_long_as_its_gauges_may_be_stale(store):
     store.gauge("sglang:realtime_tokens_total", AGO <= 15)
     quick = SETTINGS.prometheus.model_copy(update={"scrape_interval": "1s"})
     spec = raw_spec(model={"engine": "SGLang"})
-    asked = interpret(spec, SETTINGS.model_copy(update={"prometheus": quick})).questions
-    assert store.number(asked.figures[Figure.PROGRESS]) == 1
+    asked = interpret(spec, SETTINGS.model_copy(update={"prometheus": quick})).queries
+    assert store.number(asked.figures[PodMetric.PROGRESS]) == 1
 
 
 def test_names_with_dots_are_read_from_the_preset_and_from_an_override(store):
     name = "gen_ai.server.request.duration_seconds_count"
     store.counter(name, 9)
     store.counter(name, 1, **{"error.type": "timeout"})
-    asked = questions("OpenTelemetry")
+    asked = queries("OpenTelemetry")
     assert [store.number(asked.rates[c]) for c in (Count.FINISHED, Count.ERRORS)] == [10, 1]
-    own = questions("Custom", {"requests": {"name": name}})
+    own = queries("Custom", {"requests": {"name": name}})
     assert store.number(own.rates[Count.FINISHED]) == 10
 
 
@@ -185,7 +187,7 @@ def test_qdrants_rest_and_grpc_searches_add_up(store):
         name = f"{kind}_responses_duration_seconds_bucket"
         store.counter(name, 1, le="+Inf", endpoint="http", exported_endpoint=path)
     query = promql.bucketed(stores.STORES["Qdrant"].search_latency.names, 60)
-    assert store.ask(query).histograms[POD].counts == (120,)
+    assert store.query(query).histograms[POD].counts == (120,)
 
 
 def test_a_cloudnativepg_copy_with_no_receiver_is_cut_off_unless_it_is_the_primary(store):
@@ -193,5 +195,5 @@ def test_a_cloudnativepg_copy_with_no_receiver_is_cut_off_unless_it_is_the_prima
         store.gauge("cnpg_pg_replication_is_wal_receiver_up", receiving, pod=pod)
         store.gauge("cnpg_pg_replication_in_recovery", standby, pod=pod)
     spec = VectorIndexSpec(engine="pgvector", primary={"service": "a"}, copies=[{"service": "b"}])
-    asked = indexes.lag_questions(spec, 60, of_replicas=False)
-    assert list(store.ask(asked.cut_off).numbers) == ["apart"]
+    asked = observe.lag_queries(spec, 60, of_replicas=False)
+    assert list(store.query(asked.cut_off).numbers) == ["apart"]

@@ -9,7 +9,7 @@ from shorttail.act import routes
 from shorttail.act.manifests import Owner
 from shorttail.api import overrides
 from shorttail.api.times import stamp
-from shorttail.observe.reading import read_route
+from shorttail.observe.cache.reading import read_route
 from tests.support.cluster import condition, eventually, query, resource, route, run, workload
 from tests.support.specs import FALLBACK, TWO_REGIONS, existing
 

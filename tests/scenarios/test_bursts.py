@@ -7,10 +7,11 @@ from datetime import UTC
 import numpy as np
 import pytest
 
-from shorttail.decide.forecast import DAY
-from shorttail.decide.forecast.forecaster import Forecaster, Terms
 from shorttail.decide.loop import decide
 from shorttail.decide.sizing import TARGET_UTILISATION
+from shorttail.forecast import DAY
+from shorttail.forecast.config import ForecastConfig
+from shorttail.forecast.forecaster import Forecaster
 from tests.support.bursts import SHAPES, Traffic, arrivals, overshoots
 from tests.support.world import World
 
@@ -20,7 +21,7 @@ def forecasting_world(monkeypatch, past):
     model = {"capacity": {"requestsPerSecond": 4}, "replicas": {"min": 1, "max": 1000}}
     world = World(demand=past[-1], model=model)
     world["only"].capacity, world["only"].ready_at = 4.5, [0] * round(past[-1] / 4 + 1)
-    forecaster, counted = Forecaster(Terms(UTC, world.cold_start, 0.01, 4)), 0
+    forecaster, counted = Forecaster(ForecastConfig(UTC, world.cold_start, 0.01, 4)), 0
     forecaster.observe(int(world.now // 60) + np.arange(-len(past), 0), past)
 
     def decide_with_outlook(policy, snapshot, memory, now):
@@ -28,7 +29,7 @@ def forecasting_world(monkeypatch, past):
         if now % 60 == 0:
             rate, counted = (world.sent - counted) / 60, world.sent
             forecaster.observe(np.array([int(now // 60) - 1]), np.array([rate]))
-        return decide(policy, replace(snapshot, outlook=forecaster.outlook(now)), memory, now)
+        return decide(policy, replace(snapshot, forecast=forecaster.forecast(now)), memory, now)
 
     monkeypatch.setattr("tests.support.world.decide", decide_with_outlook)
     return world

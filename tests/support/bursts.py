@@ -7,12 +7,13 @@ from datetime import UTC
 
 import numpy as np
 
-from shorttail.decide.forecast import DAY
-from shorttail.decide.forecast.forecaster import Forecaster, Terms
 from shorttail.decide.loop import decide
 from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Load, Pool, Snapshot
+from shorttail.forecast import DAY
+from shorttail.forecast.config import ForecastConfig
+from shorttail.forecast.forecaster import Forecaster
 
 HOUR = 60
 POLICY = Policy((), 1, 100_000, capacity=4, shortfall=0.01)
@@ -55,11 +56,11 @@ def overshoots(traffic, bursts):
     start, lead = traffic.history_minutes, traffic.cold_start_minutes + 1
     usual = traffic.rate * SHAPES[traffic.shape](np.arange(-start, DAY + 2 * HOUR))
     watched = [*range(start - 5, start + 3 * HOUR), *range(start + DAY - HOUR, start + DAY + HOUR)]
-    taught = Forecaster(
-        Terms(UTC, 60 * traffic.cold_start_minutes, POLICY.shortfall, POLICY.capacity)
+    fitted = Forecaster(
+        ForecastConfig(UTC, 60 * traffic.cold_start_minutes, POLICY.shortfall, POLICY.capacity)
     )
     past = arrivals(usual[: watched[0]], traffic.noisy)
-    taught.observe(np.arange(len(past)), past)
+    fitted.observe(np.arange(len(past)), past)
 
     for times, minutes in bursts:
         rates = usual.copy()
@@ -68,7 +69,7 @@ def overshoots(traffic, bursts):
         burst = rates[start : start + minutes].max()
         yield max(
             replicas / math.ceil(max(burst, *rates[at - 1 : at + lead]) / POLICY.capacity)
-            for at, replicas in _orders(copy.deepcopy(taught), rates, watched)
+            for at, replicas in _orders(copy.deepcopy(fitted), rates, watched)
             if at >= start
         )
 
@@ -83,6 +84,6 @@ def _orders(forecaster, rates, watched):
         unseen = np.arange(forecaster.last_minute + 1, at)
         forecaster.observe(unseen, rates[unseen])
         pool = Pool("only", replicas=replicas, ready=replicas, load=Load(arriving=rates[at - 1]))
-        plan = decide(POLICY, Snapshot((pool,), (), forecaster.outlook(60 * at)), memory, 60 * at)
+        plan = decide(POLICY, Snapshot((pool,), (), forecaster.forecast(60 * at)), memory, 60 * at)
         memory, replicas = plan.memory, plan.replicas
         yield at, replicas

@@ -11,14 +11,14 @@ from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
-from shorttail.observe.answers import Readings, Table
-from shorttail.observe.cluster import Cluster, Key
-from shorttail.observe.reading import READERS
-from shorttail.runtime.aideployments import AIDeploymentController
+from shorttail.observe.cache.cluster import Cluster, Key
+from shorttail.observe.cache.reading import READERS
+from shorttail.observe.metrics.results import Readings, Table
+from shorttail.reconcile.aideployment import AIDeploymentController
+from shorttail.reconcile.intent import Intent, interpret
+from shorttail.reconcile.shared import Shared
 from shorttail.runtime.forecasts import Forecasts
-from shorttail.runtime.intent import Intent, interpret
-from shorttail.runtime.shared import Shared
-from shorttail.runtime.vectorindexes import VectorIndexController
+from shorttail.vectorindex.controller import VectorIndexController
 from tests.support.fake_api import FakeApi
 from tests.support.objects import HEALTHY, NOW, SETTINGS, readings_of
 from tests.support.specs import raw_spec
@@ -101,7 +101,7 @@ class Platform(FakeApi):
             self.put(kinds.ENDPOINT_SLICE, name, labels, namespace, endpoints=listed, ports=ports)
 
 
-class Answers:
+class FixedResults:
     """Stands in for a Poller. Every query is answered, with nothing unless a test says what."""
 
     def __init__(self):
@@ -110,7 +110,7 @@ class Answers:
     def want(self, key, queries):
         self.wanted[key] = queries
 
-    def first_answers_due(self, key):
+    def awaits_first_results(self, key):
         return False
 
 
@@ -118,7 +118,7 @@ class Controllers:
     def __init__(self):
         self.api, self.now = Platform(), NOW
         self.figures = lambda pod: HEALTHY
-        self.answers = {}
+        self.results = {}
         """Tables for other queries than the pods' own figures."""
         self.bugs = 0
         self.restart()
@@ -132,8 +132,8 @@ class Controllers:
             SETTINGS,
             self.api,
             self.cluster,
-            Answers(),
-            Answers(),
+            FixedResults(),
+            FixedResults(),
             forecasts,
             unasked,
             lambda key: None,
@@ -166,19 +166,19 @@ class Controllers:
     def _readings(self, keys):
         figures = {key.name: self.figures(key.name) for key in self.cluster.keys(kinds.POD)}
         wanted = (query for queries in self.shared.recent.wanted.values() for query in queries)
-        answers = {query: {"ns": self.answers.get(query, Table())} for query in wanted}
+        results = {query: {"ns": self.results.get(query, Table())} for query in wanted}
         for key in (key for key in keys if key.kind is kinds.AI_DEPLOYMENT):
             intent = _interpreted(json.dumps(self.cluster.get(key).spec))
             for tier in (
                 filter(None, (intent, intent.fallback)) if isinstance(intent, Intent) else ()
             ):
-                answers |= readings_of(tier.questions, figures).answers
-        return Readings(answers)
+                results |= readings_of(tier.queries, figures).results
+        return Readings(results)
 
     async def _reconcile(self, key):
         resource = self.cluster.get(key)
         if key not in self._controllers:
-            self._controllers[key] = CONTROLLERS[key.kind](self.shared, key, resource)
+            self._controllers[key] = CONTROLLERS[key.kind](self.shared, key, resource, self.now)
         with contextlib.suppress(ApiError):  # The status could not be written.
             self.bugs += not await self._controllers[key].reconcile(resource, self.now)
 

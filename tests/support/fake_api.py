@@ -12,7 +12,7 @@ import jsonpatch
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
-from shorttail.observe.reading import READERS
+from shorttail.observe.cache.reading import READERS
 from tests.support.objects import NOW
 
 Write = namedtuple("Write", "method kind name part")

@@ -7,13 +7,13 @@ from shorttail.api.times import stamp
 from shorttail.decide.histogram import Histogram
 from shorttail.kube import kinds
 from shorttail.observe import pools
-from shorttail.observe.answers import Readings, Table
-from shorttail.observe.cluster import Cluster, Key, View
-from shorttail.observe.coverage import no_target_hint
-from shorttail.observe.lineage import Lineage
-from shorttail.observe.measure import Inquiry, measure
-from shorttail.observe.questions import Buckets, Count, Figure
-from shorttail.runtime.intent import interpret
+from shorttail.observe.cache.cluster import Cluster, Key, View
+from shorttail.observe.metrics.coverage import no_target_hint
+from shorttail.observe.metrics.lineage import Lineage
+from shorttail.observe.metrics.measure import MetricsView, measure
+from shorttail.observe.metrics.queries import Buckets, Count, PodMetric
+from shorttail.observe.metrics.results import Readings, Table
+from shorttail.reconcile.intent import interpret
 from tests.support.specs import histogram, raw_spec
 
 NOW = 1_750_000_000
@@ -21,11 +21,11 @@ SETTINGS = Settings(prometheus={"url": "http://prometheus"})
 WINDOW = 120
 KEY = Key(kinds.AI_DEPLOYMENT, "ns", "chat")
 HEALTHY = {
-    Figure.UP: 1,
-    Figure.AGE: 5,
-    Figure.SCRAPES: 4,
+    PodMetric.UP: 1,
+    PodMetric.AGE: 5,
+    PodMetric.SCRAPES: 4,
     Count.FINISHED: 2,
-    Figure.PROGRESS: 3,
+    PodMetric.PROGRESS: 3,
 }
 
 _versions = itertools.count(1)
@@ -69,12 +69,12 @@ def observed(cluster, figures, without_samples=()):
     """`figures` gives each pod's numbers, counts as rates. A pod with an age has fast samples."""
     resource = cluster.get(KEY)
     intent = interpret(resource.spec, SETTINGS)
-    readings = readings_of(intent.questions, figures, without_samples)
+    readings = readings_of(intent.queries, figures, without_samples)
     hint = no_target_hint(intent.spec, with_pod_monitors=True)
     ours = Lineage(frozenset({"chat"}))
-    inquiry = Inquiry("ns", intent.policy, intent.questions, readings, Readings(), hint, ours)
+    metrics = MetricsView("ns", intent.policy, intent.queries, readings, Readings(), hint, ours)
     layout = pools.survey(resource, intent.spec, None, intent.policy, View(cluster, KEY))
-    return measure(inquiry, layout.sites, layout.index, NOW)[0]
+    return measure(metrics, layout.sites, layout.index, NOW)[0]
 
 
 def readings_of(asked, figures, without_samples=()):
@@ -86,7 +86,7 @@ def readings_of(asked, figures, without_samples=()):
                 if figure in queries:
                     file(tables[queries[figure]], name, value, times)
         timed = isinstance(asked.objectives[0], Buckets) and name not in without_samples
-        if timed and numbers.get(Figure.AGE) is not None:
+        if timed and numbers.get(PodMetric.AGE) is not None:
             tables[asked.objectives[0].recent].histograms[name] = histogram([0.1] * 50)
     return Readings({query: {"ns": table} for query, table in tables.items()})
 

@@ -26,8 +26,8 @@ from shorttail.decide.splits import Splits
 from shorttail.explain import changes, status
 from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
-from shorttail.observe.counters import Counters, Responses
-from shorttail.observe.load import PodLoad, Sight, of_pool
+from shorttail.observe.metrics.counters import Counters, Responses
+from shorttail.observe.metrics.load import PodLoad, Sight, of_pool
 from tests.support.specs import spec
 
 STEP = 10

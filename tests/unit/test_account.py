@@ -13,13 +13,13 @@ from shorttail.decide.memory import Learned
 from shorttail.decide.policy import Goal, Policy
 from shorttail.decide.snapshot import Load, Pool
 from shorttail.decide.verdict import judge
-from shorttail.observe.answers import Readings, Table
-from shorttail.observe.counters import Counters, Responses, when_clients_left
-from shorttail.observe.ledger import Ledger
-from shorttail.observe.load import PodLoad, Sight, of_pool
-from shorttail.observe.objectives import Objectives
-from shorttail.observe.questions import Count, Figure
-from shorttail.runtime.intent import interpret
+from shorttail.observe.metrics.counters import Counters, Responses, when_clients_left
+from shorttail.observe.metrics.ledger import Ledger
+from shorttail.observe.metrics.load import PodLoad, Sight, of_pool
+from shorttail.observe.metrics.objectives import Objectives
+from shorttail.observe.metrics.queries import Count, PodMetric
+from shorttail.observe.metrics.results import Readings, Table
+from shorttail.reconcile.intent import interpret
 from shorttail.sandbox.engine.metrics import EDGES, HTTP_EDGES
 from tests.support.objects import HEALTHY, SETTINGS, WINDOW, cluster_with, file, observed, pod
 from tests.support.specs import histogram, raw_spec, samples
@@ -151,7 +151,7 @@ def only_pool(figures, **changes):
 
 def frozen(lost, waited):
     return HEALTHY | {
-        Figure.PROGRESS: 0,
+        PodMetric.PROGRESS: 0,
         Count.FINISHED: 0,
         Count.FIRST_TOKENS: 0,
         Count.RESPONSES: {"status=2xx": lost / 60},
@@ -169,7 +169,7 @@ def test_clients_that_wait_in_vain_at_a_pod_with_no_progress_are_a_stall(lost, w
 
 @pytest.mark.parametrize(("progress", "stalled"), [(0, ("a",)), (3, ())])
 def test_connections_that_pile_up_at_a_pod_with_no_progress_are_a_stall(progress, stalled):
-    figures = HEALTHY | {Figure.PROGRESS: progress, Figure.PILING_UP: 9}
+    figures = HEALTHY | {PodMetric.PROGRESS: progress, PodMetric.PILING_UP: 9}
     assert only_pool({"a": figures}).stalled == stalled
 
 
@@ -178,7 +178,7 @@ def test_a_missing_rate_is_not_zero():
 
 
 def test_samples_that_reach_prometheus_late_do_not_lower_demand():
-    late = HEALTHY | {Figure.AGE: 37.5, Count.FINISHED: 1}
+    late = HEALTHY | {PodMetric.AGE: 37.5, Count.FINISHED: 1}
     assert only_pool({"a": late}).load.arriving == 2
 
 
@@ -201,7 +201,7 @@ def test_no_objective_by_itself_is_met_while_a_fifth_of_requests_are_refused(obj
 def behind_a_door(objective, lost, left=(), pooling=None):
     """The verdict on 1,000 requests in good time, and some whose clients left after 5 s."""
     intent = interpret(raw_spec(frontDoor={}, sla={"objectives": [objective]}), SETTINGS)
-    asked, (goal,), quick = intent.questions, intent.policy.goals, [0.1] * 1000
+    asked, (goal,), quick = intent.queries, intent.policy.goals, [0.1] * 1000
     (source,), tables = asked.objectives, {query: Table() for query in asked.recent}
     counts = {
         Count.FINISHED: 1000,

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from shorttail import tables
 from shorttail.compare import CompareError, cases
-from shorttail.replay import ReplayError, moments
+from shorttail.replay import ReplayError, timestamps
 from shorttail.replay.csvfile import CsvOptions, from_csv
 from shorttail.replay.trace import HIGHEST_RATE
 from shorttail.tables import TableError
@@ -131,7 +131,7 @@ def test_times_are_read_rightly_in_any_spelling(path, start, step, pattern, zone
     times = [time for time in times if not time.fold][:: -1 if newest_first else 1] or [start]
     zone = times[0].tzinfo
     table = table_of(path, enumerate(time.strftime(pattern) for time in times), ",")
-    read = moments.read(table, 1, zone, SPELLINGS[pattern])
+    read = timestamps.read(table, 1, zone, SPELLINGS[pattern])
     assert read.tolist() == [time.timestamp() for time in times]
 
 

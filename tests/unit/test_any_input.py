@@ -14,8 +14,8 @@ from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide.histogram import Histogram
 from shorttail.kube import kinds
 from shorttail.kube.decoding import decode
-from shorttail.observe import answers
-from shorttail.observe.questions import Count, Figure
+from shorttail.observe.metrics import results
+from shorttail.observe.metrics.queries import Count, PodMetric
 from shorttail.sandbox.node.inputs import expand
 from tests.support.admitted import JSON, TEXT, examples_of, schema_of, values_of, varied
 from tests.support.cluster import ROOT
@@ -114,12 +114,14 @@ def test_any_damaged_status_is_replaced(kind, data):
 
 
 NUMBERS = st.floats().map(
-    lambda n: answers.parse([("ns", "p", "", "", n)], ["ns"])["ns"].numbers.get("p")
+    lambda n: results.parse([("ns", "p", "", "", n)], ["ns"])["ns"].numbers.get("p")
 )
 
 
 @given(
-    st.dictionaries(st.sampled_from([*Figure, Count.FINISHED, Count.ERRORS]), NUMBERS, max_size=6),
+    st.dictionaries(
+        st.sampled_from([*PodMetric, Count.FINISHED, Count.ERRORS]), NUMBERS, max_size=6
+    ),
     st.booleans(),
 )
 def test_any_figures_from_a_pod_end_in_a_verdict(figures, learning):
@@ -197,7 +199,7 @@ SERIES = st.fixed_dictionaries(
 def test_any_series_leave_another_pods_histogram_whole(series):
     good = {"namespace": "a", "pod": "good"}
     ours = [{"metric": good | {"le": le}, "value": [0, "3"]} for le in ("1", "+Inf")]
-    tables = answers.parse(json.loads(json.dumps(series + ours), object_hook=answers.slim), "ab")
+    tables = results.parse(json.loads(json.dumps(series + ours), object_hook=results.slim), "ab")
     assert tables["a"].histograms["good"] == Histogram((1, math.inf), (3, 3))
     for histogram in (h for table in tables.values() for h in table.histograms.values()):
         assert list(histogram.edges) == sorted(histogram.edges)

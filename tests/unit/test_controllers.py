@@ -5,11 +5,12 @@ import pytest
 from shorttail.api.conditions import Reason
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.kube import kinds
-from shorttail.observe import peers
-from shorttail.observe.answers import Table
-from shorttail.observe.questions import Count
-from shorttail.runtime import aideployments, vectorindexes
-from shorttail.runtime.intent import interpret
+from shorttail.observe.metrics import peers
+from shorttail.observe.metrics.queries import Count
+from shorttail.observe.metrics.results import Table
+from shorttail.reconcile import aideployment
+from shorttail.reconcile.intent import interpret
+from shorttail.vectorindex import controller as index_controller
 from tests.support.cluster import condition
 from tests.support.controllers import Controllers
 from tests.support.fake_api import Failure
@@ -149,7 +150,7 @@ def test_while_the_route_cannot_be_written_state_holds_the_weights_that_it_has(
     api.apply_resource(**ROUTED, **away[outlet])
     intent = interpret(api[kinds.AI_DEPLOYMENT, "chat"]["spec"], SETTINGS)
     figures = (Table({"chat/west": figure}) for figure in (5, 100, 1))
-    world.answers = dict(zip(peers.queries(intent.spec, intent.policy), figures, strict=False))
+    world.results = dict(zip(peers.queries(intent.spec, intent.policy), figures, strict=False))
 
     def share(pod):
         return rate / len(api.pods("chat-east")) if pod.startswith("chat-east") else 0
@@ -247,7 +248,7 @@ def test_an_old_port_stays_until_the_old_pods_have_gone(world):
 
 @pytest.mark.parametrize(
     ("module", "function"),
-    [(aideployments, "decide"), (aideployments, "Lineage"), (vectorindexes, "reads")],
+    [(aideployment, "decide"), (aideployment, "Lineage"), (index_controller, "decide")],
 )
 def test_a_bug_ends_in_that_resources_status_and_passes_with_its_cause(
     world, monkeypatch, module, function
@@ -266,7 +267,7 @@ def test_a_bug_ends_in_that_resources_status_and_passes_with_its_cause(
         patch.setattr(module, function, None)
         assert [write.part for write in world.run(3)] == ["status"]
     assert sorted(reasons()) == [Reason.INTERNAL_ERROR, Reason.SERVING]
-    assert (world.api.status().sla.state == "Met") == (module is vectorindexes)
+    assert (world.api.status().sla.state == "Met") == (module is index_controller)
     world.run()
     assert reasons() == [Reason.SERVING] * 2
 
@@ -297,7 +298,7 @@ def test_a_new_leader_mends_an_index_without_waiting_for_prometheus(world):
     world.run(3)
     world.api.delete(kinds.SERVICE, "docs-read-east")
     world.restart()
-    world.shared.recent.first_answers_due = lambda key: True
+    world.shared.recent.awaits_first_results = lambda key: True
     assert [write.name for write in world.run()] == ["docs-read-east"]
 
 

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from shorttail.decide.forecast import DAY
-from shorttail.decide.forecast.forecaster import FIRST_MINUTES, Forecaster, Terms
+from shorttail.forecast import DAY
+from shorttail.forecast.config import FIRST_MINUTES, ForecastConfig
+from shorttail.forecast.forecaster import Forecaster
 
 WATCHED_MINUTES = 8
 """Of each stretch. The rest is taken in at once, as after a restart."""
@@ -25,7 +26,7 @@ stretches = st.fixed_dictionaries(
     }
 )
 terms = st.builds(
-    Terms,
+    ForecastConfig,
     zone=st.just(UTC),
     cold_start_seconds=st.floats(0, 3600),
     shortfall=st.floats(0.0005, 0.25),
@@ -60,18 +61,18 @@ def stated_bound(busiest, capacity):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(terms, st.lists(stretches, min_size=1, max_size=6))
-@example(Terms(UTC, 300, 0.01, 4), [level(40, 200), level(1e12, 5), level(40, 200)])
+@example(ForecastConfig(UTC, 300, 0.01, 4), [level(40, 200), level(1e12, 5), level(40, 200)])
 def test_the_forecast_is_finite_and_within_its_bound(terms, series):
     forecaster, busiest, first = Forecaster(terms), 0.0, None
     for minutes, demand in batches(series):
         forecaster.observe(minutes, demand)
         busiest, first = max(busiest, demand.max()), first or minutes[0]
-        outlook = forecaster.outlook(60 * (minutes[-1] + 1))
+        forecast = forecaster.forecast(60 * (minutes[-1] + 1))
         if minutes[-1] - first + 1 < FIRST_MINUTES:
-            assert outlook is None
+            assert forecast is None
             continue
         bound = stated_bound(busiest, terms.capacity)
-        for rate in (outlook.rate, outlook.expected, outlook.profile[:, 1].max(initial=0)):
+        for rate in (forecast.rate, forecast.expected, forecast.profile[:, 1].max(initial=0)):
             assert 0 <= rate <= bound
-        assert math.isfinite(outlook.error_share or 0)
-        assert 0 <= (outlook.shortfall_share or 0) <= 1.000001
+        assert math.isfinite(forecast.error_share or 0)
+        assert 0 <= (forecast.shortfall_share or 0) <= 1.000001

@@ -5,16 +5,17 @@ from pathlib import Path
 import pytest
 import yaml
 
-from shorttail.act import doors, manifests, replicas
+from shorttail.act import doors, manifests
 from shorttail.act.pods import IndexLink
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.vectorindex import VectorIndexSpec
-from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
+from shorttail.observe.cache.reading import READERS
 from shorttail.observe.doors import Entrance
 from shorttail.observe.pools import Site
-from shorttail.observe.reading import READERS
+from shorttail.vectorindex.decide import IndexCopy
+from shorttail.vectorindex.manifests import stateful_set
 from tests.support.objects import body
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -26,7 +27,7 @@ def rendered(case, annotations):
     live = READERS[kinds.DEPLOYMENT](body("chat", {"annotations": annotations}, spec={}))
     if "index" in case:
         spec, primary = VectorIndexSpec.model_validate(case["index"]), IndexCopy("db", 5432)
-        made = replicas.stateful_set(OWNER, spec, "west", 5432, primary, live, "helper:2")
+        made = stateful_set(OWNER, spec, "west", 5432, primary, live, "helper:2")
     elif "door" in case:
         spec = AIDeploymentSpec.model_validate(case["door"])
         way_in = Entrance("chat-door", 8000, None, None)

@@ -4,9 +4,8 @@ import pytest
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.vectorindex import ReadAddress, VectorIndexSpec, VectorIndexStatus
-from shorttail.decide import reads
-from shorttail.decide.reads import IndexCopy, Standing
-from shorttail.observe import indexes
+from shorttail.vectorindex import decide, observe
+from shorttail.vectorindex.decide import IndexCopy, Standing
 
 GONE = Problem(Reason.SERVICE_NOT_FOUND, "")
 FRESH, DOUBTED = {"fresh": True, "usable": True}, {"doubted_at": 5}
@@ -26,24 +25,24 @@ def test_the_port_that_pods_are_told(given, found, problem, told, region, port):
     spec = VectorIndexSpec(engine="Weaviate", primary={"service": "db", "port": given})
     address = ReadAddress(region="east", host="h", port=told, leads_to="db")
     previous = VectorIndexStatus(primary_region=region, read_addresses=[address])
-    assert indexes.address_port(spec, IndexCopy("db", found, problem=problem), previous) == port
+    assert observe.address_port(spec, IndexCopy("db", found, problem=problem), previous) == port
 
 
 def test_a_standing_is_kept_when_a_service_starts_or_stops_spanning_regions():
     east, west = Standing(**DOUBTED, regions=("east",)), Standing(**FRESH, regions=("west",))
     parts = {"ro/east": east, "ro/west": west, "other": Standing(regions=("west",))}
-    assert reads.earlier(IndexCopy("ro", regions=("west",)), parts) == west
-    assert reads.earlier(IndexCopy("ro", regions=("east",)), parts) == east
-    assert reads.earlier(IndexCopy("ro"), parts) == Standing(**DOUBTED, regions=("east", "west"))
+    assert decide.earlier(IndexCopy("ro", regions=("west",)), parts) == west
+    assert decide.earlier(IndexCopy("ro", regions=("east",)), parts) == east
+    assert decide.earlier(IndexCopy("ro"), parts) == Standing(**DOUBTED, regions=("east", "west"))
     for region, kept in (("west", west), ("east", Standing())):
-        assert reads.earlier(IndexCopy("ro", regions=(region,), part=region), {"ro": west}) == kept
+        assert decide.earlier(IndexCopy("ro", regions=(region,), part=region), {"ro": west}) == kept
 
 
 def test_a_lag_metric_of_your_own_is_trusted_without_a_wal_receiver():
     def checks_the_receiver(**more):
         copies = {"primary": {"service": "rw"}, "copies": [{"service": "ro"}]}
         spec = VectorIndexSpec(engine="pgvector", **copies, **more)
-        return bool(indexes.lag_questions(spec, 60, of_replicas=False).cut_off)
+        return bool(observe.lag_queries(spec, 60, of_replicas=False).cut_off)
 
     assert checks_the_receiver()
     assert not checks_the_receiver(metrics={"lag": {"name": "heartbeat_age_seconds"}})

@@ -11,8 +11,9 @@ from shorttail.decide.loop import decide
 from shorttail.decide.memory import Away, Cut, Level, Memory, PoolMemory
 from shorttail.decide.outlets import peer_key
 from shorttail.decide.policy import Goal, Policy
-from shorttail.decide.snapshot import Load, Outlook, Peer, Pool, Snapshot
+from shorttail.decide.snapshot import Load, Peer, Pool, Snapshot
 from shorttail.decide.traffic import FALLBACK
+from shorttail.forecast import Forecast
 from tests.support.specs import samples
 
 TROUBLE = Problem(Reason.NOT_SCRAPED, "")
@@ -67,10 +68,10 @@ def any_case(chance):
         )
         for at, pool in enumerate(pools)
     }
-    outlook = chance.choice([None, Outlook(chance.uniform(0, 40), 1)])
+    forecast = chance.choice([None, Forecast(chance.uniform(0, 40), 1)])
     return (
         policy,
-        Snapshot(pools, (EVIDENCE[1],), outlook),
+        Snapshot(pools, (EVIDENCE[1],), forecast),
         Memory(remembered, weights_since=NOW - 1),
     )
 

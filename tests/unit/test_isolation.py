@@ -11,19 +11,20 @@ from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.fields import MOST_LEVELS
 from shorttail.api.settings import PrometheusSettings
 from shorttail.api.times import stamp
-from shorttail.decide.forecast import DAY
-from shorttail.decide.forecast.forecaster import Forecaster, Terms
 from shorttail.decide.memory import Memory
 from shorttail.decide.policy import resolve
+from shorttail.decide.sizing import forecast_config
+from shorttail.forecast import DAY
+from shorttail.forecast.forecaster import Forecaster
 from shorttail.kube import kinds
 from shorttail.kube.decoding import decode
-from shorttail.observe import answers, promql, splitting
-from shorttail.observe.cluster import Cluster, Key, View
-from shorttail.observe.lineage import Lineage
-from shorttail.observe.prometheus import Prometheus
-from shorttail.observe.reading import READERS
+from shorttail.observe.cache.cluster import Cluster, Key, View
+from shorttail.observe.cache.reading import READERS
+from shorttail.observe.metrics import promql, results, splitting
+from shorttail.observe.metrics.lineage import Lineage
+from shorttail.observe.metrics.prometheus import Prometheus
+from shorttail.reconcile.intent import interpret
 from shorttail.runtime import forecasts
-from shorttail.runtime.intent import interpret
 from shorttail.runtime.polling import Poller
 from tests.support import secured
 from tests.support.cluster import condition
@@ -99,11 +100,11 @@ def test_a_bucket_edge_that_is_no_time_blinds_only_its_pool(edge):
     world.api.apply_resource(regions=TWO_REGIONS, routing=GATEWAY)
     world.run(3)
     (bad,), usual = world.api.pods("chat-east"), world._readings
-    query = interpret(raw_spec(), SETTINGS).questions.objectives[0].recent
+    query = interpret(raw_spec(), SETTINGS).queries.objectives[0].recent
 
     def with_the_edge(keys):
         readings = usual(keys)
-        parsed = answers.parse([("ns", bad, le, "", 5) for le in (edge, "+Inf")], ["ns"])["ns"]
+        parsed = results.parse([("ns", bad, le, "", 5) for le in (edge, "+Inf")], ["ns"])["ns"]
         readings.table(query, "ns").unreadable.update(parsed.unreadable)
         return readings
 
@@ -132,7 +133,7 @@ def test_series_that_make_a_query_fail_blind_only_their_namespace(count):
     namespaces = [f"team-{number}" for number in range(count)]
     bad = namespaces[1::150]
     with secured.server(lambda request: answering(request, bad)) as url:
-        answer = asyncio.run(Prometheus(PrometheusSettings(url=url)).ask(QUERY, namespaces))
+        answer = asyncio.run(Prometheus(PrometheusSettings(url=url)).query(QUERY, namespaces))
     for name in namespaces:
         if name in bad:
             assert answer[name].message.endswith(f"duplicate series in {[name]}")
@@ -147,18 +148,19 @@ def test_a_query_that_always_fails_is_asked_a_bounded_number_of_times_and_quotes
         asked.append(some)
         return splitting.QueryFailed(Reason.QUERY_REFUSED, f"too many samples in {some}")
 
-    found = asyncio.run(splitting.asked_apart(ask, namespaces))
-    assert len(asked) == splitting.MOST_RETRIES
+    found = asyncio.run(splitting.by_namespace(ask, namespaces))
+    assert len(asked) == 1 + splitting.MOST_RETRIES
     assert not any("team-" in found[name].message for name in namespaces)
 
 
 def test_the_search_for_a_bad_namespace_ends_at_a_timeout():
-    timeouts = [Problem(Reason.PROMETHEUS_UNREACHABLE, "timed out")]
+    failed = splitting.QueryFailed(Reason.QUERY_REFUSED, "duplicate series")
+    results = [failed, Problem(Reason.PROMETHEUS_UNREACHABLE, "timed out")]
 
     async def ask(some):
-        return timeouts.pop()
+        return results.pop(0)
 
-    assert asyncio.run(splitting.asked_apart(ask, "abcd")).message == "timed out"
+    assert asyncio.run(splitting.by_namespace(ask, "abcd")).message == "timed out"
 
 
 def test_one_miss_of_the_first_query_is_borne():
@@ -197,7 +199,7 @@ class History:
 
 def follow(following, namespace="ns"):
     key, ours = KEY._replace(namespace=namespace), Lineage(frozenset({"chat"}))
-    return following.follow(key, QUERY, ours, Terms.of(resolve(spec(), 15), Memory()))
+    return following.follow(key, QUERY, ours, forecast_config(resolve(spec(), 15), Memory()))
 
 
 @pytest.mark.parametrize("failures", [3, 8])
@@ -213,7 +215,7 @@ def test_history_that_cannot_be_had_is_asked_for_until_it_comes(failures):
         now += forecasts.LONGEST_RETRY_SECONDS
         asyncio.run(following._load_a_batch(1_000_000))
     assert history.failures == -1
-    assert follow(following).outlook(60 * 1_000_001).rate >= 5
+    assert follow(following).forecast(60 * 1_000_001).rate >= 5
 
 
 def test_a_forecast_that_fails_does_not_stop_the_others(monkeypatch):
@@ -238,8 +240,8 @@ def test_deployments_whose_names_start_alike_keep_their_histories_apart(shared, 
         rates[made["metadata"]["name"]] = {0: 10.0**number}
     for number, name in enumerate(both):
         lineage = Lineage.of([name], View(cluster, KEY))
-        assert list(answers.total(lineage.series(rates))[1]) == [10**number]
-        assert [rates[each][0] for each in answers.Table(rates).pods_of(lineage)] == [10**number]
+        assert list(results.total(lineage.series(rates))[1]) == [10**number]
+        assert [rates[each][0] for each in results.Table(rates).pods_of(lineage)] == [10**number]
 
 
 @pytest.mark.parametrize("length", range(46, 64))
@@ -247,7 +249,7 @@ def test_a_long_name_has_the_history_of_its_past_pods_and_its_door_counts_once(l
     name = "long-name-".ljust(length, "x")
     found = {f"{name}-5d8f7c9b6d-"[:58] + suffix: {0: 2.0, 1: 2.0} for suffix in ("x2x4z", "b7k9q")}
     found[promql.as_pod(name)] = {1: 5.0}
-    assert list(answers.total(Lineage(frozenset({name})).series(found))[1]) == [4, 5]
+    assert list(results.total(Lineage(frozenset({name})).series(found))[1]) == [4, 5]
 
 
 def waiting_pod(world, spec, message="", created=NOW):

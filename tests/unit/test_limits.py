@@ -1,7 +1,7 @@
 import pytest
 
 from shorttail.api import crds
-from shorttail.runtime.intent import interpret
+from shorttail.reconcile.intent import interpret
 from tests.support.objects import SETTINGS
 from tests.support.specs import raw_spec
 

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from shorttail.act import manifests, replicas
+from shorttail.act import manifests
 from shorttail.act.pods import IndexLink
 from shorttail.api import names
 from shorttail.api.vectorindex import VectorIndexSpec
-from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
-from shorttail.observe.reading import READERS
+from shorttail.observe.cache.reading import READERS
+from shorttail.vectorindex.decide import IndexCopy
+from shorttail.vectorindex.manifests import stateful_set
 from tests.support.objects import body
 from tests.support.specs import spec
 
@@ -186,7 +187,7 @@ def test_a_misspelt_index_leaves_the_pods_as_they_are():
 def test_a_read_replica_claims_its_storage_from_the_class_that_is_named():
     wanted = {"image": "pgvector", "secretName": "s", "storage": "1Gi", "storageClassName": "fast"}
     index = VectorIndexSpec(engine="pgvector", primary={"service": "db"}, readReplicas=wanted)
-    made = replicas.stateful_set(OWNER, index, "west", 5432, IndexCopy("db", 5432), None, "h")
+    made = stateful_set(OWNER, index, "west", 5432, IndexCopy("db", 5432), None, "h")
     assert made["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] == "fast"
 
 

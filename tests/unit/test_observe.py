@@ -2,11 +2,11 @@ import pytest
 
 from shorttail.api.conditions import Reason
 from shorttail.kube import kinds
-from shorttail.observe.cluster import Cluster, Key, View
-from shorttail.observe.questions import Count, Figure
-from shorttail.observe.reading import READERS
-from shorttail.observe.records import Pod, Service
-from shorttail.runtime.aideployments import interpret
+from shorttail.observe.cache.cluster import Cluster, Key, View
+from shorttail.observe.cache.reading import READERS
+from shorttail.observe.cache.records import Pod, Service
+from shorttail.observe.metrics.queries import Count, PodMetric
+from shorttail.reconcile.aideployment import interpret
 from tests.support.objects import (
     HEALTHY,
     KEY,
@@ -22,7 +22,7 @@ from tests.support.specs import raw_spec
 
 
 def test_demand_is_finishes_plus_growth_of_what_is_in_flight():
-    growing = HEALTHY | {Count.RUNNING_GROWTH: 0.5, Figure.WAITING_GROWTH: 90}
+    growing = HEALTHY | {Count.RUNNING_GROWTH: 0.5, PodMetric.WAITING_GROWTH: 90}
     (pool,) = observed(cluster_with(pod("a"), pod("b")), {"a": growing, "b": HEALTHY}).pools
     assert (pool.load.finishing, pool.load.arriving, pool.blind) == (4, 6, None)
     assert pool.evidence[0].count == 100
@@ -44,10 +44,10 @@ def test_not_scraped_points_to_the_pod_monitors_release_label():
     ("figures", "reason", "said"),
     [
         ({}, Reason.NOT_SCRAPED, "no target for pod b"),
-        ({Figure.UP: 0}, Reason.NOT_SCRAPED, "fails to scrape pod b"),
-        ({Figure.UP: 1}, Reason.METRIC_MISSING, "vllm:num_requests_running"),
-        (HEALTHY | {Figure.AGE: 200}, Reason.STALE_METRICS, "is old"),
-        (HEALTHY | {Figure.SCRAPES: 1}, Reason.STALE_METRICS, "scrapeInterval"),
+        ({PodMetric.UP: 0}, Reason.NOT_SCRAPED, "fails to scrape pod b"),
+        ({PodMetric.UP: 1}, Reason.METRIC_MISSING, "vllm:num_requests_running"),
+        (HEALTHY | {PodMetric.AGE: 200}, Reason.STALE_METRICS, "is old"),
+        (HEALTHY | {PodMetric.SCRAPES: 1}, Reason.STALE_METRICS, "scrapeInterval"),
     ],
 )
 def test_one_pod_without_fresh_metrics_makes_the_verdict_unknown(figures, reason, said):
@@ -73,7 +73,7 @@ def test_a_new_pod_is_given_time_to_be_scraped():
     ],
 )
 def test_a_pod_that_comes_or_goes_between_two_queries_lacks_no_metric(changing, scrapes):
-    figures = {"a": HEALTHY, "b": HEALTHY | {Figure.SCRAPES: scrapes}}
+    figures = {"a": HEALTHY, "b": HEALTHY | {PodMetric.SCRAPES: scrapes}}
     (samples,) = observed(cluster_with(pod("a"), changing), figures, {"b"}).evidence
     assert samples.count == 50
 
@@ -87,13 +87,13 @@ def test_a_settled_pod_without_the_histogram_is_not_hidden_by_those_with_it():
 
 def test_an_engine_whose_series_appear_on_first_use_may_have_an_idle_pod():
     cluster = cluster_with(pod("a"), pod("b"), model={"engine": "SGLang"})
-    assert observed(cluster, {"a": HEALTHY, "b": {Figure.UP: 1}}).blind is None
+    assert observed(cluster, {"a": HEALTHY, "b": {PodMetric.UP: 1}}).blind is None
 
 
 def test_a_deleted_pods_requests_count_but_its_gauges_and_strangers_do_not():
     cluster = cluster_with(pod("a"), pod("gone"))
     cluster.remove(Key(kinds.POD, "ns", "gone"), NOW)
-    queued = HEALTHY | {Figure.WAITING: 50, Figure.LEAST_WAITING: 50}
+    queued = HEALTHY | {PodMetric.WAITING: 50, PodMetric.LEAST_WAITING: 50}
     (pool,) = observed(cluster, {"a": HEALTHY, "gone": queued, "stranger": queued}).pools
     assert (pool.load.finishing, pool.load.waiting, pool.load.standing_queue) == (4, 0, False)
     cluster.forget_gone_pods(NOW + 301)
@@ -103,11 +103,11 @@ def test_a_deleted_pods_requests_count_but_its_gauges_and_strangers_do_not():
 @pytest.mark.parametrize(
     ("changes", "stalled"),
     [
-        ({Figure.LEAST_RUNNING: 1, Figure.PROGRESS: 0}, ("b",)),
-        ({Figure.LEAST_WAITING: 1, Figure.PROGRESS: 0}, ("b",)),
-        ({Figure.PROGRESS: 0}, ()),
-        ({Figure.LEAST_RUNNING: 1}, ()),
-        ({Figure.LEAST_RUNNING: 1, Figure.PROGRESS: None}, ()),
+        ({PodMetric.LEAST_RUNNING: 1, PodMetric.PROGRESS: 0}, ("b",)),
+        ({PodMetric.LEAST_WAITING: 1, PodMetric.PROGRESS: 0}, ("b",)),
+        ({PodMetric.PROGRESS: 0}, ()),
+        ({PodMetric.LEAST_RUNNING: 1}, ()),
+        ({PodMetric.LEAST_RUNNING: 1, PodMetric.PROGRESS: None}, ()),
     ],
 )
 def test_a_stall_is_requests_held_with_no_progress(changes, stalled):
@@ -139,7 +139,7 @@ def test_resources_that_are_alike_ask_the_same_questions():
     other = {
         "sla": {"objectives": [{"metric": "TimeToFirstToken", "target": "9s", "percentile": 50}]}
     }
-    first, second = (interpret(raw_spec(**c), SETTINGS).questions for c in ({}, other))
+    first, second = (interpret(raw_spec(**c), SETTINGS).queries for c in ({}, other))
     assert (first.recent, first.past) == (second.recent, second.past)
 
 

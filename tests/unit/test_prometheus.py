@@ -12,10 +12,10 @@ import requests
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.settings import PrometheusSettings
 from shorttail.kube import kinds
-from shorttail.observe import answers, promql
-from shorttail.observe.cluster import Key
-from shorttail.observe.prometheus import Prometheus
-from shorttail.observe.promql import Selector
+from shorttail.observe.cache.cluster import Key
+from shorttail.observe.metrics import promql, results
+from shorttail.observe.metrics.prometheus import Prometheus
+from shorttail.observe.metrics.promql import Selector
 from shorttail.runtime.polling import Poller
 from tests.support import secured
 
@@ -35,9 +35,9 @@ def ask(url, between=lambda: None, **settings):
 
     async def twice():
         prometheus = Prometheus(PrometheusSettings(url=url, **settings))
-        await prometheus.ask(QUERY, ["a"])
+        await prometheus.query(QUERY, ["a"])
         between()
-        return await prometheus.ask(QUERY, ["a"])
+        return await prometheus.query(QUERY, ["a"])
 
     return asyncio.run(twice())
 
@@ -175,13 +175,13 @@ def test_an_answer_is_freed_without_waiting_for_the_collector():
 
 def test_nan_infinity_and_other_namespaces_are_left_out():
     result = [series("NaN"), series("+Inf", pod="q"), series(2, pod="r"), series(9, namespace="b")]
-    parsed = answers.parse(map(answers.slim, result), ["a"])
+    parsed = results.parse(map(results.slim, result), ["a"])
     assert {namespace: table.numbers for namespace, table in parsed.items()} == {"a": {"r": 2}}
 
 
 def test_one_edge_under_two_spellings_is_merged():
     result = [series(2, le="1"), series(3, le="1.0"), series(9, le="+Inf"), series(1, le="5e-1")]
-    histogram = answers.parse(map(answers.slim, result), ["a"])["a"].histograms["p"]
+    histogram = results.parse(map(results.slim, result), ["a"])["a"].histograms["p"]
     assert (histogram.edges[:2], histogram.counts) == ((0.5, 1), (1, 5, 9))
 
 

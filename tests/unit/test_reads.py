@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from shorttail.decide.reads import (
-    Demand,
+from shorttail.lag import Lag, descends, position
+from shorttail.vectorindex.decide import (
     IndexCopy,
+    InferenceRegions,
     Standing,
     replica_regions,
     standing,
     target,
     usable_regions,
 )
-from shorttail.lag import Lag, descends, position
 
 PRIMARY = IndexCopy("primary", ready=True, regions=("east",))
 REPLICA = IndexCopy("replica", ready=True, regions=("west",), max_lag=5, lag=0)
@@ -73,11 +73,16 @@ def test_a_region_is_never_sent_to_a_dead_copy_while_another_answers():
 @pytest.mark.parametrize(
     ("demand", "allowed", "primary_in", "expected"),
     [
-        (Demand({"east", "west", "south"}, set(), set()), ["east", "west"], ("east",), ["west"]),
-        (Demand({"west"}, set(), set()), None, ("east",), ["west"]),
-        (Demand({"east", "west"}, {"east", "west"}, {"west"}), None, (), ["west"]),
-        (Demand(set(), {"west", "south"}, {"west", "north"}), None, ("east",), ["west"]),
-        (Demand({"west"}, {"west"}, {"west"}), [], ("east",), []),
+        (
+            InferenceRegions({"east", "west", "south"}, set(), set()),
+            ["east", "west"],
+            ("east",),
+            ["west"],
+        ),
+        (InferenceRegions({"west"}, set(), set()), None, ("east",), ["west"]),
+        (InferenceRegions({"east", "west"}, {"east", "west"}, {"west"}), None, (), ["west"]),
+        (InferenceRegions(set(), {"west", "south"}, {"west", "north"}), None, ("east",), ["west"]),
+        (InferenceRegions({"west"}, {"west"}, {"west"}), [], ("east",), []),
     ],
     ids=["allowed", "no limit", "primary not found", "kept for a leaving pool", "disallowed"],
 )
@@ -99,7 +104,7 @@ def test_lag_is_none_while_the_primary_idles_and_grows_when_it_is_not_heard():
 
 
 def test_a_replica_stays_until_the_copy_that_replaces_it_can_be_read():
-    demand = Demand({"west"}, {"west"}, {"west"})
+    demand = InferenceRegions({"west"}, {"west"}, {"west"})
     for fresh, expected in ((False, ["west"]), (True, [])):
         yours = [Standing(True, regions=("east",)), Standing(fresh, regions=("west",))]
         assert replica_regions(demand, None, yours) == expected

@@ -13,7 +13,7 @@ from yarl import URL
 
 from shorttail.cli import app
 from shorttail.decide.policy import Policy
-from shorttail.replay import peers
+from shorttail.replay import baselines
 from shorttail.replay.fleet import Fleet
 from shorttail.replay.trace import Trace
 from tests.support import secured
@@ -25,8 +25,10 @@ def fleet(needs, cold_start=120):
 
 
 def usual_orders(name, needs):
-    (peer,) = (peer for peer in peers.all_peers(fleet(needs)) if peer.name == name)
-    return peer.orders[:, peer.default].tolist()
+    (baseline,) = (
+        baseline for baseline in baselines.all_baselines(fleet(needs)) if baseline.name == name
+    )
+    return baseline.orders[:, baseline.default].tolist()
 
 
 def test_a_replica_serves_one_cold_start_after_it_is_ordered_unless_cancelled():
@@ -47,7 +49,11 @@ def test_knative_follows_demand_at_seventy_percent():
 def test_kedas_timetable_is_ahead_of_the_hour():
     needs = ([1] * 540 + [8] * 60 + [1] * 840) * 2
     learning = Fleet(Trace("t", 0, np.array(needs, dtype=float)), Policy((), 1, 200), 1, 300, 1440)
-    (keda,) = (peer for peer in peers.all_peers(learning) if peer.name.startswith("KEDA"))
+    (keda,) = (
+        baseline
+        for baseline in baselines.all_baselines(learning)
+        if baseline.name.startswith("KEDA")
+    )
     assert learning.late_share(keda.orders[:, keda.default]) == 0
 
 
@@ -92,7 +98,9 @@ def test_tuned_peers_are_no_later_and_the_manifest_sets_the_bounds(tmp_path):
     )
     ours, *others = json.loads(replay(*arguments, "--format=json", "--max=40").stdout)["policies"]
     assert len(others) == 8
-    assert all(peer["latePercent"] <= ours["latePercent"] for peer in others if peer["tuned"])
+    assert all(
+        baseline["latePercent"] <= ours["latePercent"] for baseline in others if baseline["tuned"]
+    )
     assert ours["gpuHours"] == pytest.approx(ours["meanReplicas"] * 2 * 8, abs=0.1)
     assert sorted(
         {*map(int, column(replay(*arguments, "--format=csv").stdout, "replicas"))}
@@ -126,7 +134,7 @@ def test_bad_options_are_named(tmp_path, arguments, complaint):
 
 def test_peers_that_can_go_to_zero_are_allowed_to():
     silent = Fleet(Trace("t", 0, np.zeros(9)), Policy((), 0, 9), 1, 60, 0)
-    lowest = {peer.name: peer.orders.min() for peer in peers.all_peers(silent)}
+    lowest = {baseline.name: baseline.orders.min() for baseline in baselines.all_baselines(silent)}
     assert lowest == {"Fixed": 0, "HPA": 1, "KEDA with cron": 0, "Knative": 0}
 
 

@@ -5,8 +5,8 @@ from shorttail.act import routes
 from shorttail.act.manifests import Owner
 from shorttail.api import names
 from shorttail.decide.splits import Splits
-from shorttail.observe.reading import read_route
-from shorttail.runtime.naming import verdict
+from shorttail.observe.cache.reading import read_route
+from shorttail.reconcile.naming import verdict
 from tests.support.objects import body
 from tests.support.specs import FALLBACK, GATEWAY, existing, spec
 

@@ -8,7 +8,7 @@ import pytest
 from shorttail.api.settings import Settings
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
-from shorttail.observe.cluster import Cluster, Key
+from shorttail.observe.cache.cluster import Cluster, Key
 from shorttail.runtime import operator, watches
 from shorttail.runtime.operator import WORKERS, Operator
 from shorttail.runtime.watches import Watches
@@ -74,7 +74,7 @@ def test_a_new_leader_fails_over_while_prometheus_hangs(lost):
         if lost != "after":
             api.run_pods()
         async with leading(api) as running:
-            await until(running.figures)
+            await until(running.gauges)
             api.run_pods()
             await until(lambda: api.weights() == {"chat-west": 100})
 

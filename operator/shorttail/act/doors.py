@@ -20,9 +20,9 @@ from shorttail.api.model import Engine, SecretKey
 from shorttail.api.sla import Metric
 from shorttail.decide.policy import goal
 from shorttail.kube.kinds import Body
+from shorttail.observe.cache.records import Deployment
 from shorttail.observe.doors import port_name
 from shorttail.observe.pools import Site
-from shorttail.observe.records import Deployment
 
 _SECRETS, _MODELS = "/run/shorttail/secrets", "/run/shorttail/models"
 

@@ -15,8 +15,8 @@ from shorttail.api.settings import Settings
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe.records import Deployment
-from shorttail.observe.retrieval import Source
+from shorttail.observe.cache.records import Deployment
+from shorttail.observe.retrieval import IndexView
 
 NODE_AND_IMAGE_SECONDS = 600
 """What a rollout is allowed, beyond the startup timeout, before it counts as stuck."""
@@ -53,7 +53,7 @@ class Owner:
 
 
 def index_link(
-    spec: AIDeploymentSpec, region: str | None, source: Source | None, live: Deployment | None
+    spec: AIDeploymentSpec, region: str | None, source: IndexView | None, live: Deployment | None
 ) -> pods.IndexLink | None:
     """It stays as it was for as long as it works: a copy that comes or goes restarts no model."""
     if not (spec.retrieval and region):

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from shorttail.api import names
 from shorttail.kube.kinds import Body
-from shorttail.observe.records import Deployment
+from shorttail.observe.cache.records import Deployment
 
 
 class Rules(IntEnum):

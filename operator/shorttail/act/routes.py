@@ -15,7 +15,7 @@ from shorttail.decide.traffic import Weights, in_proportion
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
 from shorttail.observe import routes
-from shorttail.observe.records import Route
+from shorttail.observe.cache.records import Route
 
 Backends = Mapping[str, Body]
 """The backendRef of each pool and peer that the route may name."""

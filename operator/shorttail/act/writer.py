@@ -11,12 +11,12 @@ from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.fields import Model
 from shorttail.api.names import FIELD_MANAGER
 from shorttail.api.times import stamp
-from shorttail.explain.notices import Notice
+from shorttail.explain.events import Event
 from shorttail.explain.situation import Outcome
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
-from shorttail.observe.cluster import Cluster, Key
-from shorttail.observe.records import Deployment, Record, Route
+from shorttail.observe.cache.cluster import Cluster, Key
+from shorttail.observe.cache.records import Deployment, Record, Route
 
 _CARRY_NO_TRAFFIC = (kinds.POD_MONITOR, kinds.DISRUPTION_BUDGET)
 
@@ -69,7 +69,9 @@ class Writer:
             if sent and _growth(write, before):
                 scaled.add(write.name)
         # A conflict or a timeout happens every day, and is no news until it comes twice in a row.
-        lasting = (_failure(k, e) for k, e in errors.items() if not e.passing or k in self._failed)
+        lasting = (
+            _failure(k, e) for k, e in errors.items() if not e.retryable or k in self._failed
+        )
         failure, self._failed = next(lasting, None), set(errors)
         return Outcome(
             scaled=frozenset(scaled),
@@ -85,25 +87,25 @@ class Writer:
         body = {"metadata": metadata, "status": status.to_json()}
         await self._client.apply(self._key.kind, body, "status")
 
-    async def announce(self, notices: Iterable[Notice], now: float) -> None:
+    async def announce(self, events: Iterable[Event], now: float) -> None:
         kind, namespace, name = self._key
-        for notice in dict.fromkeys(notices):
+        for event in dict.fromkeys(events):
             log.info(
                 "%s %s/%s: %s: %s",
                 kind.name,
                 namespace,
                 name,
-                notice.reason,
-                notice.message,
+                event.reason,
+                event.message,
                 extra={
                     "kind": kind.name,
                     "namespace": namespace,
                     "resource": name,
-                    "reason": notice.reason,
+                    "reason": event.reason,
                 },
             )
-            counters.EVENTS.labels(notice.reason).inc()
-            event = {
+            counters.EVENTS.labels(event.reason).inc()
+            body = {
                 "metadata": {"generateName": f"{name[:50].rstrip('.-')}-"},
                 "involvedObject": {
                     "apiVersion": kind.api_version,
@@ -112,16 +114,16 @@ class Writer:
                     "name": name,
                     "uid": self._uid,
                 },
-                "type": "Warning" if notice.warning else "Normal",
-                "reason": notice.reason,
-                "message": shortened(notice.message, 1024),
+                "type": "Warning" if event.warning else "Normal",
+                "reason": event.reason,
+                "message": shortened(event.message, 1024),
                 "source": {"component": FIELD_MANAGER},
                 "firstTimestamp": stamp(now),
                 "lastTimestamp": stamp(now),
                 "count": 1,
             }
             try:
-                await self._client.request("POST", kinds.EVENT.path(namespace), event)
+                await self._client.request("POST", kinds.EVENT.path(namespace), body)
             except ApiError as error:
                 log.warning("An Event for %s/%s was not recorded: %s", namespace, name, error)
 
@@ -176,7 +178,7 @@ class Writer:
 
 
 def _failure(key: Key, error: ApiError) -> Problem:
-    verb = "could not write" if error.passing else "refused"
+    verb = "could not write" if error.retryable else "refused"
     message = f"The API server {verb} {key.kind.name} {key.name}: {error}"
     return Problem(Reason.WRITE_REFUSED, shortened(message, 800))
 

@@ -16,11 +16,11 @@ from shorttail.decide.traffic import FALLBACK
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe import services
-from shorttail.observe.cluster import View
-from shorttail.observe.peers import unreachable
+from shorttail.observe.cache.cluster import View
+from shorttail.observe.cache.records import Deployment, Pod, Record, Route, Service
+from shorttail.observe.metrics.peers import unreachable
 from shorttail.observe.pools import Layout, Site
-from shorttail.observe.records import Deployment, Pod, Record, Route, Service
-from shorttail.observe.retrieval import Source
+from shorttail.observe.retrieval import IndexView
 from shorttail.observe.routes import rule_of
 
 
@@ -79,10 +79,10 @@ def needed(
     """The route goes first, as it only names what is ready. Deletions go last."""
     yield from _route(owner, spec, layout, plan, view)
 
-    kept, index = set(), layout.index if isinstance(layout.index, Source) else None
+    kept, index = set(), layout.index if isinstance(layout.index, IndexView) else None
     for site, pool in zip(layout.all_sites, plan.all_pools, strict=True):
         name, tier = pool.pool.name, small if small and pool.pool.fallback else spec
-        replicas = pool.pool.replicas if site.rival and site.exists else pool.replicas
+        replicas = pool.pool.replicas if site.conflict and site.exists else pool.replicas
         if pool.pool.managed and pool.pool.in_spec and pool.eligible:
             live = view.get(kinds.DEPLOYMENT, name, Deployment)
             link = manifests.index_link(tier, pool.pool.region, index, live)
@@ -96,7 +96,7 @@ def needed(
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
         elif site.exists and replicas != pool.pool.replicas:
             yield Scale(name, replicas)
-        if pool.eligible or (pool.replicas if site.rival else pool.pool.replicas):
+        if pool.eligible or (pool.replicas if site.conflict else pool.pool.replicas):
             kept.add(name)
 
     staying = (s for s in layout.all_sites if s.pool.name in kept)
@@ -209,7 +209,7 @@ def _route(
     if theirs := spec.routing.existing:
         backends = {site.pool.name: site.backend for site in layout.all_sites}
         small = {site.pool.name for site in layout.fallback_sites}
-        if layout.route_rival or isinstance(found := rule_of(theirs, view), Problem):
+        if layout.route_conflict or isinstance(found := rule_of(theirs, view), Problem):
             return
         if operations := routes.reweighed(*found, plan.splits.default, backends, small, owner):
             yield Patch(theirs.name, operations)

@@ -26,7 +26,8 @@ from shorttail.cli.terminal import indented, printable
 from shorttail.decide.policy import resolve
 from shorttail.explain.wording import subject
 from shorttail.kube.kinds import Body
-from shorttail.observe import promql, questions
+from shorttail.observe.metrics import promql
+from shorttail.observe.metrics.queries import build_queries, promql_of
 
 _COLOURS = {
     State.MET: "green",
@@ -79,7 +80,7 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
     if not 0 < (interval := seconds(metrics.scrape_interval)) < _LONGEST_SCRAPE_SECONDS:
         raise ValueError(f"{metrics.scrape_interval} is not a scrape interval")
     policy = resolve(spec, interval, UTC)
-    asked = questions.ask(spec, policy)
+    asked = build_queries(spec, policy)
     stages = [f"stage {stage.name}" for stage in spec.sla.budget.stages] if spec.sla.budget else []
     sources = zip(
         [*map(subject, policy.goals), *stages], asked.objectives + asked.stages, strict=True
@@ -87,9 +88,7 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
     named = [
         (f"{name}{part}", query)
         for name, source in sources
-        for part, query in zip(
-            ("", ", at the engine"), questions.queries(source, past=False), strict=False
-        )
+        for part, query in zip(("", ", at the engine"), promql_of(source, past=False), strict=False)
     ]
     named += [(f"{count}, in the SLA window", query) for count, query in asked.counts.items()]
     named += [(f"{count}, each second", query) for count, query in asked.rates.items()]

@@ -118,7 +118,7 @@ def restore(
     """Put back the weights that a route had before Shorttail changed them."""
     from shorttail.act import routes
     from shorttail.kube import kinds
-    from shorttail.observe.reading import read_route
+    from shorttail.observe.cache.reading import read_route
 
     async def put_back(client: "Client") -> None:
         where = namespace or client.default_namespace

@@ -155,7 +155,7 @@ def _from_prometheus(
     days: int,
 ) -> "Trace":
     from shorttail.decide.policy import resolve
-    from shorttail.observe import questions
+    from shorttail.observe.metrics.queries import build_queries
     from shorttail.replay import stored
 
     settings = read_settings(config, url).prometheus
@@ -166,7 +166,7 @@ def _from_prometheus(
     if resource is None:
         fail("give --query, or a --manifest to take it from")
     policy = resolve(resource.spec, seconds(settings.scrape_interval), UTC)
-    arrivals = questions.ask(resource.spec, policy).arrivals
+    arrivals = build_queries(resource.spec, policy).arrivals
     if arrivals is None:
         fail(f"{resource.spec.model.engine} counts no requests. Give --query")
     where = namespace or resource.namespace or "default"

@@ -6,7 +6,7 @@ from typing import Any
 from shorttail.api.conditions import Condition, ConditionType, Reason
 from shorttail.api.fields import Model
 from shorttail.api.status import AIDeploymentStatus
-from shorttail.explain import notices
+from shorttail.explain import events
 from shorttail.kube.kinds import Body
 
 
@@ -28,7 +28,7 @@ def holds(body: Body, kind: str) -> bool:
 def faults(resource: Body, model: type[Model]) -> Iterator[str]:
     """What keeps it from being Ready, unless that passes by itself, and an unreadable status."""
     ready = [each for each in conditions(resource) if each.type == ConditionType.READY]
-    for notice in notices.transitions((), ready):
+    for notice in events.transitions((), ready):
         if notice.warning:
             yield f"{notice.reason}: {notice.message}"
     if unreadable := damage(resource, model):

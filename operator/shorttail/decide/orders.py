@@ -36,7 +36,7 @@ class Order:
 
 def release_delay(policy: Policy, snapshot: Snapshot, pool: Pool) -> float:
     delays = [policy.scale_down_seconds]
-    if snapshot.outlook is None or pool.load.standing_queue:
+    if snapshot.forecast is None or pool.load.standing_queue:
         # A dip in demand has to prove real. A forecast has allowed for that already.
         delays.append(max(policy.window_seconds, policy.load_window_seconds))
     if len(snapshot.pools) > 1 or policy.has_outlets:

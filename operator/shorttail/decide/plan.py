@@ -7,9 +7,10 @@ from shorttail.api.conditions import Problem, Reason, State
 from shorttail.decide.health import Health
 from shorttail.decide.memory import Level, Memory, PoolMemory
 from shorttail.decide.sizing import Sizing
-from shorttail.decide.snapshot import Outlook, Peer, Pool
+from shorttail.decide.snapshot import Peer, Pool
 from shorttail.decide.splits import Splits
 from shorttail.decide.verdict import Verdict
+from shorttail.forecast import Forecast
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Plan:
     verdicts: tuple[Verdict, ...]
     state: State
     capacity: float | None
-    outlook: Outlook | None
+    forecast: Forecast | None
     history_pending: bool
     sizing: Sizing
     lead_seconds: float

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
-from shorttail.decide import backlog, placement
+from shorttail.decide import backlog, capacity, coldstart, placement
 from shorttail.decide.demand import chance
+from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
 from shorttail.decide.review import Review
 from shorttail.decide.snapshot import Snapshot
 from shorttail.decide.windows import Opening
+from shorttail.forecast.config import ForecastConfig
 
 TARGET_UTILISATION = 0.9
 """Where there is no forecast to set the headroom."""
@@ -60,15 +62,15 @@ def size(
     policy: Policy, snapshot: Snapshot, seen: Review, before: int, rate: float, now: float
 ) -> Sizing:
     """`before` is what the load last asked for."""
-    outlook, capacity, for_forecast = snapshot.outlook, seen.capacity, None
-    live = _less_noise(policy, rate, before * (capacity or 0), has_forecast=outlook is not None)
+    forecast, capacity, for_forecast = snapshot.forecast, seen.capacity, None
+    live = _less_noise(policy, rate, before * (capacity or 0), has_forecast=forecast is not None)
     if capacity is None:
         for_demand = _without_capacity(snapshot, rate)
-    elif outlook is None:
+    elif forecast is None:
         for_demand = replicas_for(live, capacity * TARGET_UTILISATION, before)
     else:
         for_demand = replicas_for(live, capacity)
-        ahead = outlook.rate if outlook.expected > _SILENCE else 0
+        ahead = forecast.rate if forecast.expected > _SILENCE else 0
         for_forecast = replicas_for(max(live, ahead), capacity, before)
     # A queue that passes is no reason to tell anyone to raise a maximum.
     for_queue = min(
@@ -86,7 +88,7 @@ def size(
         for_demand=for_demand,
         for_queue=for_queue,
         maximum=policy.max_replicas,
-        planned_rate=max(live, outlook.rate) if outlook else live / TARGET_UTILISATION,
+        planned_rate=max(live, forecast.rate) if forecast else live / TARGET_UTILISATION,
     )
 
 
@@ -120,3 +122,11 @@ def _without_capacity(snapshot: Snapshot, rate: float) -> int:
     if any(pool.load.standing_queue and not pool.stalled for pool in pools):
         return max(ordered, ready + 1)
     return min(ordered, math.ceil(2 * in_flight))
+
+
+def forecast_config(policy: Policy, memory: Memory) -> ForecastConfig | None:
+    if policy.shortfall is None:
+        return None
+    cold_start = coldstart.longest_seconds(memory.cold_starts)
+    per_replica = capacity.figure(policy, memory.learned)
+    return ForecastConfig(policy.schedule.zone, cold_start, policy.shortfall, per_replica)

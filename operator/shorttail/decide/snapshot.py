@@ -1,14 +1,12 @@
 """What is true of one resource at one moment: the input of `decide`."""
 
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass
 
 from shorttail.api.conditions import Problem
 from shorttail.api.status import RequestSource
 from shorttail.decide.account import Account
-from shorttail.decide.forecast import Floats
 from shorttail.decide.histogram import Samples
+from shorttail.forecast import Forecast
 
 Evidence = Samples | Problem
 """The samples for one goal, or why there are none to trust."""
@@ -148,25 +146,11 @@ class Peer:
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
-    """The forecast, in requests a second."""
-
-    rate: float
-    """What to have ready one cold start from now, headroom included."""
-    expected: float
-    history_minutes: int = 0
-    error_share: float | None = None
-    shortfall_share: float | None = None
-    profile: Floats = field(default_factory=lambda: np.empty((0, 2)), compare=False)
-    """A row for each moment of the coming day: when, and its usual rate."""
-
-
-@dataclass(frozen=True, slots=True)
 class Snapshot:
     pools: tuple[Pool, ...]
     evidence: tuple[Evidence, ...]
     """One entry for each goal, over the whole resource."""
-    outlook: Outlook | None = None
+    forecast: Forecast | None = None
     history_pending: bool = False
     """The forecast is still being rebuilt, and may be about to ask for what is running."""
     fallback: "Snapshot | None" = None

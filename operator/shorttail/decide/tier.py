@@ -150,7 +150,7 @@ def plan(
         verdicts=verdicts,
         state=State.STALLED if any(p.stalled for p in pools) else worst(v.state for v in verdicts),
         capacity=seen.capacity,
-        outlook=snapshot.outlook,
+        forecast=snapshot.forecast,
         history_pending=snapshot.history_pending,
         sizing=size,
         lead_seconds=seen.lead_seconds,

@@ -12,7 +12,7 @@ from shorttail.api.times import stamp
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.decide.plan import PoolPlan
 from shorttail.explain import sla
-from shorttail.explain.notices import Notice, transitions
+from shorttail.explain.events import Event, transitions
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import plural
 
@@ -62,7 +62,7 @@ def invalid_spec(invalid: ValidationError) -> Problem:
     )
 
 
-def refusal(status: S, problem: Problem, generation: int, now: float) -> tuple[S, list[Notice]]:
+def refusal(status: S, problem: Problem, generation: int, now: float) -> tuple[S, list[Event]]:
     """The status of a resource that cannot be worked on. What it remembered is kept."""
     ready = stamped(
         ConditionType.READY, Finding.against(problem), status.conditions, generation, now
@@ -97,7 +97,7 @@ def _findings(
     )
     yield ConditionType.COLOCATED, colocated
     yield ConditionType.ROUTE_ACCEPTED, route
-    other = situation.rival or situation.outcome.contest
+    other = situation.conflict or situation.outcome.contest
     alone = Finding(True, Reason.UNCONTESTED, "Nothing else is seen to write to the pools.")
     yield ConditionType.SOLE_WRITER, Finding.against(other) if other else alone
 

@@ -5,37 +5,36 @@ import math
 from shorttail.api.status import ForecastStatus, PeakStatus
 from shorttail.api.times import stamp
 from shorttail.decide import coldstart
-from shorttail.decide.forecast import DAY
-from shorttail.decide.forecast.forecaster import FIRST_MINUTES
 from shorttail.decide.plan import Plan
 from shorttail.decide.sizing import replicas_for
-from shorttail.decide.snapshot import Outlook
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import rounded
+from shorttail.forecast import DAY, Forecast
+from shorttail.forecast.config import FIRST_MINUTES
 
 
 def forecast_status(situation: Situation) -> ForecastStatus | None:
-    plan, outlook = situation.plan, situation.plan.outlook
+    plan, forecast = situation.plan, situation.plan.forecast
     if situation.policy.shortfall is None:
         return None
     if plan.history_pending:
         return ForecastStatus(message="Loading history from Prometheus.")
-    if outlook is None:
+    if forecast is None:
         return ForecastStatus(
             message=f"It takes {FIRST_MINUTES} minutes of request counts, up to the present."
         )
-    coming = outlook.profile[outlook.profile[:, 0] > situation.now]
+    coming = forecast.profile[forecast.profile[:, 0] > situation.now]
     at, rate = coming[coming[:, 1].argmax()].tolist() if len(coming) else (0, 0)
     peak = PeakStatus(time=stamp(at), requests_per_second=rounded(rate), replicas=_for(plan, rate))
     # On a flat day, the highest point would move with every look.
     stands_out = rate > 0.001 and rate > 1.05 * coming[:, 1].min()
     warming = warming_starts(situation)
     return ForecastStatus(
-        message=_basis(outlook),
-        requests_per_second=round(rounded(outlook.expected), 3),
-        headroom_percent=5 * round(20 * (_headroom(outlook) - 1)),
-        error_percent=_percent(outlook.error_share),
-        shortfall_percent=_percent(outlook.shortfall_share),
+        message=_basis(forecast),
+        requests_per_second=round(rounded(forecast.expected), 3),
+        headroom_percent=5 * round(20 * (_headroom(forecast) - 1)),
+        error_percent=_percent(forecast.error_share),
+        shortfall_percent=_percent(forecast.shortfall_share),
         next_peak=peak if stands_out else None,
         warming_starts=stamp(warming) if warming else None,
     )
@@ -43,36 +42,36 @@ def forecast_status(situation: Situation) -> ForecastStatus | None:
 
 def warming_starts(situation: Situation) -> float | None:
     plan = situation.plan
-    if plan.outlook is None or plan.capacity is None or plan.replicas >= plan.sizing.maximum:
+    if plan.forecast is None or plan.capacity is None or plan.replicas >= plan.sizing.maximum:
         return None
     lead = 60 * (coldstart.longest_seconds(plan.memory.cold_starts) // 60 + 1)
-    times, rates = plan.outlook.profile.T
-    short = (rates**0.5 + _margin(plan.outlook)) ** 2 > plan.replicas * plan.capacity
+    times, rates = plan.forecast.profile.T
+    short = (rates**0.5 + _margin(plan.forecast)) ** 2 > plan.replicas * plan.capacity
     due = times[short & (times - lead > situation.now)]
     return float(due[0] - lead) if len(due) else None
 
 
-def _basis(outlook: Outlook) -> str:
-    if outlook.history_minutes < DAY:
+def _basis(forecast: Forecast) -> str:
+    if forecast.history_minutes < DAY:
         return "Under a day of history: level and trend, with no daily shape yet."
-    if outlook.history_minutes < 7 * DAY:
+    if forecast.history_minutes < 7 * DAY:
         return "Under a week of history: level, trend and daily shape, with no weekly shape yet."
     return "Level, trend, and daily and weekly shape."
 
 
-def _headroom(outlook: Outlook) -> float:
-    return max(1, outlook.rate / outlook.expected) if outlook.expected > 0.01 else 1
+def _headroom(forecast: Forecast) -> float:
+    return max(1, forecast.rate / forecast.expected) if forecast.expected > 0.01 else 1
 
 
 def _for(plan: Plan, rate: float) -> int | None:
-    if plan.capacity is None or plan.outlook is None:
+    if plan.capacity is None or plan.forecast is None:
         return None
-    return replicas_for((rate**0.5 + _margin(plan.outlook)) ** 2, plan.capacity)
+    return replicas_for((rate**0.5 + _margin(plan.forecast)) ** 2, plan.capacity)
 
 
-def _margin(outlook: Outlook) -> float:
+def _margin(forecast: Forecast) -> float:
     """Headroom is about constant in the square root of the rate, so it is less at a peak."""
-    return max(0.0, math.sqrt(outlook.rate) - math.sqrt(outlook.expected))
+    return max(0.0, math.sqrt(forecast.rate) - math.sqrt(forecast.expected))
 
 
 def _percent(share: float | None) -> float | None:

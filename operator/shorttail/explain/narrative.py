@@ -17,8 +17,8 @@ def arithmetic(plan: Plan) -> str:
     claims = [f"minimum {sizing.minimum}"]
     if sizing.window:
         claims.append(f"window {sizing.window.name} {sizing.window.replicas}")
-    if plan.outlook and sizing.for_forecast is not None:
-        ahead = f"{rounded(plan.outlook.rate):g} req/s with headroom"
+    if plan.forecast and sizing.for_forecast is not None:
+        ahead = f"{rounded(plan.forecast.rate):g} req/s with headroom"
         claims.append(f"forecast {sizing.for_forecast} ({ahead})")
     each = f"{rounded(plan.capacity):g} a replica" if plan.capacity else "capacity still unknown"
     rate = f"{rounded(plan.memory.demand):g} req/s"

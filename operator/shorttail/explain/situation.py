@@ -50,7 +50,7 @@ class Situation:
     missing: Problem | None = None
     references: tuple[str, ...] = ()
     door_problem: Problem | None = None
-    rival: Problem | None = None
+    conflict: Problem | None = None
     index_problem: Problem | None = None
     index_trouble: str | None = None
     """What the index's own status complains of."""

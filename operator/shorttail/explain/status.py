@@ -25,8 +25,8 @@ from shorttail.decide.plan import Plan, PoolPlan
 from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Peer
 from shorttail.decide.traffic import FALLBACK
-from shorttail.explain import conditions, forecast, narrative, notices, requests, sla, wording
-from shorttail.explain.notices import Notice
+from shorttail.explain import conditions, events, forecast, narrative, requests, sla, wording
+from shorttail.explain.events import Event
 from shorttail.explain.situation import Situation
 
 REMEMBERED_DECISIONS = 10
@@ -34,10 +34,10 @@ REMEMBERED_DECISIONS = 10
 
 def describe(
     situation: Situation, previous: AIDeploymentStatus
-) -> tuple[AIDeploymentStatus, list[Notice]]:
+) -> tuple[AIDeploymentStatus, list[Event]]:
     plan, memory = situation.plan, situation.plan.memory
     current = conditions.derive(situation, previous.conditions)
-    decided = list(notices.decisions(situation))
+    decided = list(events.decisions(situation))
     made = [
         Decision(time=stamp(situation.now), reason=d.reason, message=d.message) for d in decided
     ]
@@ -79,8 +79,8 @@ def describe(
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
     fresh = (text for text in situation.warnings if text not in (previous.warnings or ()))
-    warned = (Notice(Reason.SPEC_WARNING, text, warning=True) for text in fresh)
-    return status, [*decided, *warned, *notices.transitions(previous.conditions, current)]
+    warned = (Event(Reason.SPEC_WARNING, text, warning=True) for text in fresh)
+    return status, [*decided, *warned, *events.transitions(previous.conditions, current)]
 
 
 def _headline(situation: Situation, current: Sequence[Condition]) -> str:

@@ -37,7 +37,7 @@ class ApiError(Exception):
         self.status = status
 
     @property
-    def passing(self) -> bool:
+    def retryable(self) -> bool:
         """Whether the same request may well succeed a moment later."""
         return self.status in (0, 404, 409, 429, 502, 503, 504)
 

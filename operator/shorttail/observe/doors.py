@@ -8,8 +8,8 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe import services
-from shorttail.observe.cluster import View
-from shorttail.observe.records import Deployment, Pod
+from shorttail.observe.cache.cluster import View
+from shorttail.observe.cache.records import Deployment, Pod
 
 _FIRST_PORT, _FIRST_FALLBACK_PORT = 8000, 8100
 

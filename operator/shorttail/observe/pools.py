@@ -12,9 +12,9 @@ from shorttail.decide.policy import Policy
 from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe import doors, retrieval, rivals, routes, services
-from shorttail.observe.cluster import View
-from shorttail.observe.records import Deployment, Pod, Resource, Service
+from shorttail.observe import conflicts, doors, retrieval, routes, services
+from shorttail.observe.cache.cluster import View
+from shorttail.observe.cache.records import Deployment, Pod, Resource, Service
 
 # A longer start is an outage, such as a wait for quota, and no guide to the next one.
 _LONGEST_START_SECONDS = 3600
@@ -33,7 +33,7 @@ class Site:
     exists: bool
     missing: Problem | None = None
     backend_ref: BackendRef | None = None
-    rival: Problem | None = None
+    conflict: Problem | None = None
     """Something else scales it."""
     entrance: doors.Entrance | None = None
 
@@ -58,8 +58,8 @@ class Layout:
     """Why the spec cannot be carried out at all."""
     references: Mapping[str, Problem | None]
     """A digest for each existing pool and for the route, with what the cluster lacks for it."""
-    index: retrieval.Source | Problem | None
-    route_rival: Problem | None
+    index: retrieval.IndexView | Problem | None
+    route_conflict: Problem | None
 
     @property
     def all_sites(self) -> tuple[Site, ...]:
@@ -89,8 +89,8 @@ def survey(
     index = retrieval.find(spec, view)
 
     def placed(site: Site) -> Site:
-        if rival := rivals.find(resource, site.pool, view):
-            site = replace(site, rival=rival)
+        if conflict := conflicts.find(resource, site.pool, view):
+            site = replace(site, conflict=conflict)
         if index is None or not site.pool.in_spec:
             return site
         return replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
@@ -105,8 +105,8 @@ def survey(
     wanted = [site for site in sites + fallback if site.pool.in_spec]
     blocker = _blocker(resource, spec, wanted, view)
     theirs = spec.routing.existing if spec.routing else None
-    rival = rivals.on_route(resource, theirs, view) if theirs else None
-    return Layout(sites, fallback, blocker, _references(spec, wanted, view), index, rival)
+    conflict = conflicts.on_route(resource, theirs, view) if theirs else None
+    return Layout(sites, fallback, blocker, _references(spec, wanted, view), index, conflict)
 
 
 def _references(spec: AIDeploymentSpec, sites: list[Site], view: View) -> dict[str, Problem | None]:

@@ -11,19 +11,18 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec
 from shorttail.decide.policy import Policy
-from shorttail.decide.reads import IndexCopy
 from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
-from shorttail.observe import indexes, services, stores
-from shorttail.observe.cluster import View
-from shorttail.observe.records import Index, Service
-from shorttail.observe.signals import Signal
+from shorttail.observe import searches, services, stores
+from shorttail.observe.cache.cluster import View
+from shorttail.observe.cache.records import Index, Service
+from shorttail.observe.metrics.signals import Signal
 
 _AFTER_EVERY_PRIORITY = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class IndexView:
     """The index that a resource reads."""
 
     index: Index
@@ -52,13 +51,12 @@ class Source:
         }
         copies = {pod for each in pods.values() for pod in each}
         service = self.index.reads.get(region, "")
-        copy = IndexCopy(service, pods=tuple(pods.get(service, ())))
-        read = indexes.pods_read(copy, region, self.view)
-        found = indexes.searchers(exporters, region, read, copies, self.view)
+        read = searches.pods_read(service, pods.get(service, ()), region, self.view)
+        found = searches.timed_by(exporters, region, read, copies, self.view)
         return found, not copies.isdisjoint(found)
 
 
-def find(spec: AIDeploymentSpec, view: View) -> Source | Problem | None:
+def find(spec: AIDeploymentSpec, view: View) -> IndexView | Problem | None:
     if spec.retrieval is None:
         return None
     name = spec.retrieval.index
@@ -69,12 +67,12 @@ def find(spec: AIDeploymentSpec, view: View) -> Source | Problem | None:
             " Create it, or correct spec.retrieval.index.",
         )
     try:
-        return Source(index, VectorIndexSpec.model_validate(index.spec), view)
+        return IndexView(index, VectorIndexSpec.model_validate(index.spec), view)
     except ValidationError:
         return Problem(Reason.INVALID_SPEC, f"See kubectl describe vix {name}.")
 
 
-def placed(pool: Pool, spec: AIDeploymentSpec, policy: Policy, source: Source | Problem) -> Pool:
+def placed(pool: Pool, spec: AIDeploymentSpec, policy: Policy, source: IndexView | Problem) -> Pool:
     """Beside a copy; or allowed to read remotely, and then chosen last; or without the index."""
     if isinstance(source, Problem):
         return replace(pool, has_index=False)

@@ -7,8 +7,8 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.routing import ExistingRoute
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
-from shorttail.observe.cluster import Key, View
-from shorttail.observe.records import Route
+from shorttail.observe.cache.cluster import Key, View
+from shorttail.observe.cache.records import Route
 
 
 def missing(spec: AIDeploymentSpec, backends: Sequence[Body], view: View) -> Problem | None:

@@ -2,8 +2,8 @@
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.kube import kinds
-from shorttail.observe.cluster import View
-from shorttail.observe.records import Endpoint, Endpoints, Node, Service
+from shorttail.observe.cache.cluster import View
+from shorttail.observe.cache.records import Endpoint, Endpoints, Node, Service
 
 
 def problem(view: View, name: str, port: int | None) -> Problem | None:

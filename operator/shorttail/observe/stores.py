@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from shorttail.api.model import TimedSeries
 from shorttail.api.vectorindex import Store, VectorIndexSpec
-from shorttail.observe.promql import Matcher, Selector, equalities
-from shorttail.observe.signals import ENDPOINT_LABELS, Signal, named
+from shorttail.observe.metrics.promql import Matcher, Selector, equalities
+from shorttail.observe.metrics.signals import ENDPOINT_LABELS, Signal, named
 
 SIDECAR_LAG = "shorttail_index_lag_seconds"
 RECEIVING_UNLESS_PRIMARY = (

@@ -9,9 +9,9 @@ from shorttail.decide.traffic import Weights, in_proportion
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
 from shorttail.observe import routes
-from shorttail.observe.cluster import View
+from shorttail.observe.cache.cluster import View
+from shorttail.observe.cache.records import Route
 from shorttail.observe.pools import Layout
-from shorttail.observe.records import Route
 
 
 def live(spec: AIDeploymentSpec, layout: Layout, view: View) -> Weights:

@@ -1,10 +1,10 @@
-"""Shorttail beside each peer: at its usual setting, and at its best for the same lateness."""
+"""Shorttail beside each baseline: at its usual setting, and at its best for the same lateness."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from shorttail.replay import peers
+from shorttail.replay import baselines
 from shorttail.replay.fleet import Fleet, Orders, run_shorttail
 
 SHORTTAIL = "Shorttail"
@@ -32,7 +32,7 @@ class Comparison:
     entries: list[Entry]
     """Shorttail comes first."""
     frontiers: dict[str, list[tuple[float, float]]]
-    """For each peer, mean replicas and late share at the settings that no other of its beats."""
+    """For each baseline, mean replicas and late share at its best settings."""
 
     @property
     def scored_hours(self) -> float:
@@ -45,8 +45,8 @@ class Comparison:
         return 1 - self.entries[0].mean_replicas / entry.mean_replicas if entry.mean_replicas else 0
 
     @property
-    def rival(self) -> Entry | None:
-        """The cheapest peer that is no later than Shorttail."""
+    def best_baseline(self) -> Entry | None:
+        """The cheapest baseline that is no later than Shorttail."""
         ours, *others = self.entries
         no_later = (entry for entry in others if entry.late_share <= ours.late_share)
         return min(no_later, key=lambda entry: entry.mean_replicas, default=None)
@@ -62,14 +62,16 @@ def compare(fleet: Fleet, gpus: int) -> Comparison:
     shortfall = fleet.policy.shortfall
     setting = f"shortfall {100 * shortfall:g}%" if shortfall else "no forecast"
     entries, frontiers = [entry(SHORTTAIL, False, setting, run_shorttail(fleet))], {}
-    for peer in peers.all_peers(fleet):
-        late, mean = fleet.late_share(peer.orders), fleet.mean_replicas(peer.orders)
+    for baseline in baselines.all_baselines(fleet):
+        late, mean = fleet.late_share(baseline.orders), fleet.mean_replicas(baseline.orders)
         best = int(np.lexsort((late, mean, np.maximum(late, entries[0].late_share)))[0])
-        for tuned, column in ((False, peer.default), (True, best)):
-            entries.append(entry(peer.name, tuned, peer.settings[column], peer.orders[:, column]))
+        for tuned, column in ((False, baseline.default), (True, best)):
+            entries.append(
+                entry(baseline.name, tuned, baseline.settings[column], baseline.orders[:, column])
+            )
         frontier: list[tuple[float, float]] = []
         for column in np.lexsort((late, mean)).tolist():
             if not frontier or late[column] < frontier[-1][1]:
                 frontier.append((float(mean[column]), float(late[column])))
-        frontiers[peer.name] = frontier
+        frontiers[baseline.name] = frontier
     return Comparison(fleet, gpus, entries, frontiers)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from shorttail import tables
-from shorttail.replay import ReplayError, moments
+from shorttail.replay import ReplayError, timestamps
 from shorttail.replay.trace import Trace, from_samples, require_short
 from shorttail.tables import Table, TableError
 
@@ -46,7 +46,7 @@ def from_csv(path: Path, options: CsvOptions) -> Trace:
         raise ReplayError(f"{path} has no figures under {table.header[column]}")
     per_second = _per_second(table, column) if options.per_second is None else options.per_second
 
-    times = moments.read(table, time_column, options.zone, options.day_first)
+    times = timestamps.read(table, time_column, options.zone, options.day_first)
     order = times.argsort(kind="stable")
     if len(twice := np.flatnonzero(np.diff(times[order]) == 0)):
         complaint = "which comes twice. Sum the series or, for local times, give --time-zone"
@@ -80,7 +80,7 @@ def _check_top(options: CsvOptions, top: Table) -> None:
     # Later rows may settle a date that is ambiguous here, so only the span is judged.
     with contextlib.suppress(TableError):
         if len(top.lines):
-            times = moments.read(top, time_column, options.zone, options.day_first)
+            times = timestamps.read(top, time_column, options.zone, options.day_first)
             require_short(f"{top.path.name}, by line {top.lines[-1]},", np.ptp(times))
 
 
@@ -108,7 +108,7 @@ def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
 
 
 def _with_one_time_column(table: Table, dates: int, clocks: int) -> Table:
-    joined = map(moments.joined, table.cells(dates), table.cells(clocks))
+    joined = map(timestamps.joined, table.cells(dates), table.cells(clocks))
     cells = tables.as_cells(joined, len(table.lines))
     return replace(table, columns=table.columns | {dates: cells})
 

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shorttail.api.conditions import Problem, Reason
-from shorttail.decide.forecast import DAY, Floats
-from shorttail.decide.forecast.forecaster import Forecaster, Terms
 from shorttail.decide.histogram import Samples
 from shorttail.decide.loop import decide
 from shorttail.decide.memory import ColdStarts, Memory
 from shorttail.decide.policy import Policy
+from shorttail.decide.sizing import forecast_config
 from shorttail.decide.snapshot import Load, Pool, Snapshot
+from shorttail.forecast import DAY, Floats
+from shorttail.forecast.forecaster import Forecaster
 from shorttail.replay.trace import Trace
 
 Orders = NDArray[np.int16]
@@ -70,8 +71,8 @@ def run_shorttail(fleet: Fleet) -> Orders:
     """Each minute is decided by the operator's own code, from earlier minutes alone."""
     policy, minutes, rates = fleet.policy, fleet.trace.minutes, fleet.trace.rates
     memory = Memory(cold_starts=ColdStarts((fleet.cold_start_seconds,)))
-    terms = Terms.of(policy, memory)
-    forecaster = Forecaster(terms) if terms else None
+    config = forecast_config(policy, memory)
+    forecaster = Forecaster(config) if config else None
     evidence = (Samples(),) * len(policy.goals)
     loading = deque([policy.min_replicas], maxlen=fleet.cold_start_minutes + 1)
 
@@ -86,8 +87,8 @@ def run_shorttail(fleet: Fleet) -> Orders:
             load=Load() if gap else Load(arriving=last_rate),
             evidence=evidence,
         )
-        outlook = forecaster.outlook(60 * minute) if forecaster else None
-        plan = decide(policy, Snapshot((pool,), evidence, outlook), memory, 60 * minute)
+        forecast = forecaster.forecast(60 * minute) if forecaster else None
+        plan = decide(policy, Snapshot((pool,), evidence, forecast), memory, 60 * minute)
         memory, last_rate = plan.memory, rate
         loading.append(plan.replicas)
         orders.append(plan.replicas)

@@ -85,7 +85,7 @@ def cost_against_lateness(comparison: Comparison) -> str:
 
     ours = comparison.entries[0]
     span = (0.8 * ours.mean_replicas, 1.5 * ours.mean_replicas + 0.1)
-    plot = _Plot("Late requests against cost, at each peer's best settings", span, (-4, 0))
+    plot = _Plot("Late requests against cost, at each baseline's best settings", span, (-4, 0))
     plot.dot(SHORTTAIL, _COLOURS[SHORTTAIL], ours.mean_replicas, height(ours.late_share))
     for name, frontier in comparison.frontiers.items():
         plot.line(name, _COLOURS[name], ((mean, height(late)) for mean, late in frontier))
@@ -96,7 +96,7 @@ def cost_against_lateness(comparison: Comparison) -> str:
 def timeline(comparison: Comparison, title: str, first: int, last: int) -> str:
     fleet = comparison.fleet
     lines = {"Needed": (_DEMAND, np.nan_to_num(fleet.trace.rates) / fleet.capacity)}
-    for entry in filter(None, (comparison.rival, comparison.entries[0])):
+    for entry in filter(None, (comparison.best_baseline, comparison.entries[0])):
         lines[f"Ready with {entry.label}"] = (
             _COLOURS[entry.policy],
             fleet.ready(entry.orders).astype(float),

@@ -32,15 +32,15 @@ def rows(comparison: Comparison) -> list[tuple[str, ...]]:
 
 
 def conclusion(comparison: Comparison) -> str:
-    ours, rival = comparison.entries[0], comparison.rival
+    ours, best_baseline = comparison.entries[0], comparison.best_baseline
     late = f"With Shorttail, {ours.late_share:.2%} of requests meet a full pool."
-    if rival is None:
-        return f"{late} No setting of any peer does as well."
-    hours = comparison.gpu_hours(rival) - comparison.gpu_hours(ours)
+    if best_baseline is None:
+        return f"{late} No setting of any other autoscaler does as well."
+    hours = comparison.gpu_hours(best_baseline) - comparison.gpu_hours(ours)
     return (
         f"{late} It uses {abs(hours):,.0f} {'fewer' if hours >= 0 else 'more'} GPU-hours"
-        f" ({abs(comparison.saving(rival)):.1%}) than the cheapest peer that does as well:"
-        f" {rival.label}."
+        f" ({abs(comparison.saving(best_baseline)):.1%}) than the cheapest other autoscaler"
+        f" that does as well: {best_baseline.label}."
     )
 
 
@@ -95,12 +95,12 @@ def as_json(comparison: Comparison) -> str:
 
 
 def as_csv(comparison: Comparison) -> str:
-    """A row a minute. `replicas` and `ready` are Shorttail's; the rest are the peers' orders."""
+    """A row a minute. `replicas` and `ready` are Shorttail's; the rest are the baselines'."""
     fleet, (ours, *others) = comparison.fleet, comparison.entries
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    peers = (plain(entry.policy) + "_tuned" * entry.tuned for entry in others)
-    writer.writerow(["timestamp", "requests_per_second", "replicas", "ready", *peers])
+    baselines = (plain(entry.policy) + "_tuned" * entry.tuned for entry in others)
+    writer.writerow(["timestamp", "requests_per_second", "replicas", "ready", *baselines])
     columns = (ours.orders, fleet.ready(ours.orders), *(entry.orders for entry in others))
     writer.writerows(
         zip(

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from shorttail.api.conditions import Problem
 from shorttail.api.settings import PrometheusSettings
-from shorttail.decide.forecast import DAY
-from shorttail.observe import answers
-from shorttail.observe.lineage import Lineage, Series
-from shorttail.observe.prometheus import Prometheus
+from shorttail.forecast import DAY
+from shorttail.observe.metrics import results
+from shorttail.observe.metrics.lineage import Lineage, Series
+from shorttail.observe.metrics.prometheus import Prometheus
 from shorttail.replay import ReplayError
 from shorttail.replay.trace import Trace, from_samples
 
@@ -19,7 +19,7 @@ def from_prometheus(
 ) -> Trace:
     """With no workloads, every series of the query counts."""
 
-    async def fetch() -> answers.ByMinute | Problem:
+    async def fetch() -> results.ByMinute | Problem:
         prometheus, now = Prometheus(settings), int(time.time() // 60)
         try:
             return await prometheus.minutes(query, [namespace], range(now - days * DAY, now))
@@ -32,7 +32,7 @@ def from_prometheus(
     wanted: Iterable[Series] = (series for each in found.values() for series in each.values())
     if workloads is not None:
         wanted = Lineage(frozenset(workloads)).series(found.get(namespace, {}))
-    minutes, rates = answers.total(wanted)
+    minutes, rates = results.total(wanted)
     if not len(minutes):
         raise ReplayError(f"Prometheus has no requests for this in the last {days} days")
     return from_samples("Prometheus", 60 * minutes.astype(float), rates, per_second=True)

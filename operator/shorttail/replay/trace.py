@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from shorttail.api.durations import spell
 from shorttail.api.times import stamp
-from shorttail.decide.forecast import DAY, Floats, Minutes
+from shorttail.forecast import DAY, Floats, Minutes
 from shorttail.replay import ReplayError
 
 LONGEST_DAYS = 100

@@ -1,1 +1,1 @@
-"""The running operator: watches, the work queue, and the loop around `decide`."""
+"""The running operator: the Lease, watches, polling, and the queue of resources to reconcile."""

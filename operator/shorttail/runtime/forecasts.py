@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 from shorttail import counters
 from shorttail.api.conditions import Problem
-from shorttail.decide.forecast import DAY, history
-from shorttail.decide.forecast.forecaster import Forecaster, Terms
-from shorttail.observe import answers, promql, splitting
-from shorttail.observe.answers import ByMinute
-from shorttail.observe.cluster import Key
-from shorttail.observe.lineage import Lineage, Series
-from shorttail.observe.prometheus import Prometheus
+from shorttail.forecast import DAY, history
+from shorttail.forecast.config import ForecastConfig
+from shorttail.forecast.forecaster import Forecaster
+from shorttail.observe.cache.cluster import Key
+from shorttail.observe.metrics import promql, results, splitting
+from shorttail.observe.metrics.lineage import Lineage, Series
+from shorttail.observe.metrics.prometheus import Prometheus
+from shorttail.observe.metrics.results import ByMinute
 
 BATCH = 10
 LOAD_ATTEMPTS = 3
@@ -35,7 +36,7 @@ class _Followed:
     key: Key
     query: str
     lineage: Lineage
-    terms: Terms
+    config: ForecastConfig
     forecaster: Forecaster
     started: bool = False
     """The forecaster has its history, or has been set going without."""
@@ -43,26 +44,26 @@ class _Followed:
     failures: int = 0
     retry_at: float = 0.0
     busy: bool = False
-    """A thread is teaching the forecaster, so nothing else may touch it."""
+    """A thread is feeding the forecaster, so nothing else may touch it."""
 
     @property
     def usable(self) -> bool:
-        return self.started and not self.busy and self.forecaster.fits(self.terms)
+        return self.started and not self.busy and self.forecaster.fits(self.config)
 
     @property
     def rate(self) -> float:
-        outlook = self.forecaster.outlook(time.time())
-        return outlook.rate if outlook else 0
+        forecast = self.forecaster.forecast(time.time())
+        return forecast.rate if forecast else 0
 
-    def teach(self, forecaster: Forecaster, found: Mapping[str, Series]) -> None:
+    def feed(self, forecaster: Forecaster, found: Mapping[str, Series]) -> None:
         """`found` is its namespace's part of an answer."""
         try:
-            forecaster.adopt(self.terms)
-            forecaster.observe(*answers.total(self.lineage.series(found)))
+            forecaster.adopt(self.config)
+            forecaster.observe(*results.total(self.lineage.series(found)))
         except Exception:
             # One resource's forecast must not end the loop that feeds all the others.
             log.exception("The forecast for %s/%s starts afresh", *self.key[1:])
-            forecaster = Forecaster(self.terms)
+            forecaster = Forecaster(self.config)
         self.forecaster = forecaster
 
 
@@ -76,12 +77,14 @@ class Forecasts:
         self._prometheus, self._changed, self._clock = prometheus, changed, clock
         self._followed: dict[Key, _Followed] = {}
 
-    def follow(self, key: Key, query: str, lineage: Lineage, terms: Terms) -> Forecaster | None:
+    def follow(
+        self, key: Key, query: str, lineage: Lineage, config: ForecastConfig
+    ) -> Forecaster | None:
         """None while its history is loading."""
         entry = self._followed.get(key)
         if entry is None or entry.query != query:
-            entry = self._followed[key] = _Followed(key, query, lineage, terms, Forecaster(terms))
-        entry.lineage, entry.terms = lineage, terms
+            entry = self._followed[key] = _Followed(key, query, lineage, config, Forecaster(config))
+        entry.lineage, entry.config = lineage, config
         return entry.forecaster if entry.usable else None
 
     def forget(self, key: Key) -> None:
@@ -117,7 +120,7 @@ class Forecasts:
             for entry in entries:
                 if entry.usable and not isinstance(own := found[entry.key.namespace], Problem):
                     before = entry.rate
-                    entry.teach(entry.forecaster, own)
+                    entry.feed(entry.forecaster, own)
                     # A rise is ordered for at once. Anything else can wait for the next pass.
                     if entry.rate > before:
                         self._changed(entry.key)
@@ -150,23 +153,21 @@ class Forecasts:
             found = {}
         elif not entry.has_history:
             # A forecaster learns only forwards, so one that has started cannot take a past.
-            forecaster, entry.has_history = Forecaster(entry.terms), True
+            forecaster, entry.has_history = Forecaster(entry.config), True
         entry.busy = forecaster is entry.forecaster
-        await asyncio.to_thread(entry.teach, forecaster, found)
+        await asyncio.to_thread(entry.feed, forecaster, found)
         entry.busy, entry.started = False, True
         self._changed(entry.key)
 
     async def _fetch(
         self, query: str, entries: Sequence[_Followed], span: range, *where: promql.Matcher
     ) -> Mapping[str, Mapping[str, Series] | Problem]:
-        async def ask(some: Collection[str]) -> ByMinute | Problem:
+        async def query_for(some: Collection[str]) -> ByMinute | Problem:
             found = await self._prometheus.minutes(query, some, span, *where)
             return found if isinstance(found, Problem) else {n: found.get(n, {}) for n in some}
 
         namespaces = {entry.key.namespace for entry in entries}
-        found: Mapping[str, Mapping[str, Series] | Problem] | Problem = await ask(namespaces)
-        if isinstance(found, splitting.QueryFailed) and len(namespaces) > 1:
-            found = await splitting.asked_apart(ask, namespaces)
+        found = await splitting.by_namespace(query_for, namespaces)
         return dict.fromkeys(namespaces, found) if isinstance(found, Problem) else found
 
 

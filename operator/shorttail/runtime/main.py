@@ -14,7 +14,7 @@ from shorttail.api import crds
 from shorttail.api.settings import Settings
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client, connect
-from shorttail.observe.prometheus import Prometheus
+from shorttail.observe.metrics.prometheus import Prometheus
 from shorttail.runtime.lease import Lease
 from shorttail.runtime.operator import Operator
 from shorttail.runtime.serving import serving
@@ -49,7 +49,7 @@ async def run(settings: Settings, health_port: int | None) -> None:
         async with serving(
             health_port,
             operator.health,
-            lambda: operator.figures() if lease.seconds_left() > 0 else (),
+            lambda: operator.gauges() if lease.seconds_left() > 0 else (),
         ):
             try:
                 await _first(stop.wait(), lease.acquire())

@@ -13,21 +13,21 @@ from shorttail import counters
 from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
 from shorttail.decide.policy import load_window
-from shorttail.explain.figures import Figure
+from shorttail.explain.gauges import Sample
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Body
-from shorttail.observe.cluster import Cluster, Key
-from shorttail.observe.prometheus import Prometheus
-from shorttail.observe.records import Resource
-from shorttail.runtime.aideployments import AIDeploymentController
-from shorttail.runtime.controller import Controller
+from shorttail.observe.cache.cluster import Cluster, Key
+from shorttail.observe.cache.records import Resource
+from shorttail.observe.metrics.prometheus import Prometheus
+from shorttail.reconcile.aideployment import AIDeploymentController
+from shorttail.reconcile.controller import Controller
+from shorttail.reconcile.shared import Shared
 from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 from shorttail.runtime.queue import WorkQueue
-from shorttail.runtime.shared import Shared
-from shorttail.runtime.vectorindexes import VectorIndexController
 from shorttail.runtime.watches import Watches
+from shorttail.vectorindex.controller import VectorIndexController
 
 WORKERS = 8
 MOST_PER_SECOND = 60
@@ -38,7 +38,7 @@ SLOW_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
-_CONTROLLERS: dict[kinds.Kind, Callable[[Shared, Key, Resource], Controller[Any]]] = {
+_CONTROLLERS: dict[kinds.Kind, Callable[[Shared, Key, Resource, float], Controller[Any]]] = {
     kinds.VECTOR_INDEX: VectorIndexController,
     kinds.AI_DEPLOYMENT: AIDeploymentController,
 }
@@ -50,13 +50,16 @@ class Operator:
         self._interval = min(max(scrape, 2), 10)
         history_interval = PASSES_PER_HISTORY_PASS * self._interval
         self._queue = WorkQueue[Key]()
+        self._recent = Poller(prometheus, self._interval, load_window(scrape) + self._interval)
+        self._past = Poller(prometheus, history_interval, 3 * history_interval)
+        self._forecasts = Forecasts(prometheus, self._queue.add_routine)
         self._shared = Shared(
             settings,
             client,
             Cluster(self._queue.add, settings.namespaces),
-            recent=Poller(prometheus, self._interval, load_window(scrape) + self._interval),
-            past=Poller(prometheus, history_interval, 3 * history_interval),
-            forecasts=Forecasts(prometheus, self._queue.add_routine),
+            self._recent,
+            self._past,
+            self._forecasts,
             http=httpx.AsyncClient(
                 trust_env=False, verify=False, limits=httpx.Limits(max_keepalive_connections=0)
             ),
@@ -68,9 +71,9 @@ class Operator:
         self._passed_at = time.monotonic()
 
     def health(self) -> Body:
-        """Liveness follows the loop. A restart would not mend Prometheus, so that is only told."""
+        """Liveness follows the loop. Prometheus errors are reported, and do not fail it."""
         idle = time.monotonic() - (self._progress_at or time.monotonic())
-        problem = self._shared.recent.problem
+        problem = self._recent.problem
         return {
             "reconciling": idle < STUCK_SECONDS,
             "leading": self._progress_at is not None,
@@ -78,22 +81,22 @@ class Operator:
             "namespaces": self._shared.settings.namespaces,
         }
 
-    def figures(self) -> list[tuple[Key, Iterable[Figure]]]:
-        return [(key, controller.figures) for key, controller in list(self._controllers.items())]
+    def gauges(self) -> list[tuple[Key, Iterable[Sample]]]:
+        return [(key, controller.gauges) for key, controller in list(self._controllers.items())]
 
     async def run(self) -> None:
         self._progress_at = time.monotonic()
         await self._watches.list_all()
         # Everything is news to a new leader, and a real change must not wait behind it all.
         self._queue.make_routine()
-        self._shared.recent.begin()
+        self._recent.begin()
         log.info("Watching %d resources", len(self._resources()))
         # Work starts at once. Failover needs only the API server, and Prometheus may be hanging.
         async with asyncio.TaskGroup() as group:
             for loop in (
                 self._watches.run(),
                 self._poll(),
-                self._shared.forecasts.run(),
+                self._forecasts.run(),
                 self._keep_time(),
                 *(self._work(group) for _ in range(WORKERS)),
             ):
@@ -107,8 +110,8 @@ class Operator:
                     found[0].adopt(found[1])
             await asyncio.sleep(0)
         await asyncio.gather(
-            self._shared.recent.run(self._start_pass, soonest=self._interval / 2),
-            self._shared.past.run(lambda: None, soonest=3 * self._interval, in_turn=True),
+            self._recent.run(self._start_pass, soonest=self._interval / 2),
+            self._past.run(lambda: None, soonest=3 * self._interval, in_turn=True),
         )
 
     def _resources(self) -> list[Key]:
@@ -124,9 +127,7 @@ class Operator:
         self._shared.cluster.forget_gone_pods(time.time())
         keys = self._resources()
         # A large fleet waits for the next scrape, where a small one can afford to look sooner.
-        self._shared.recent.interval = max(
-            self._interval, min(self._scrape, len(keys) / MOST_PER_SECOND)
-        )
+        self._recent.interval = max(self._interval, min(self._scrape, len(keys) / MOST_PER_SECOND))
         self._queue_all()
         if not keys:
             self._progress_at = self._passed_at
@@ -135,7 +136,7 @@ class Operator:
         """Windows open on time even while Prometheus hangs."""
         while True:
             await asyncio.sleep(self._interval / 2)
-            if time.monotonic() - self._passed_at > 1.5 * self._shared.recent.interval:
+            if time.monotonic() - self._passed_at > 1.5 * self._recent.interval:
                 self._start_pass()
 
     async def _work(self, group: asyncio.TaskGroup) -> None:
@@ -164,10 +165,11 @@ class Operator:
         resource = self._shared.cluster.get(key) if visible else None
         if not isinstance(resource, Resource) or resource.deleting:
             self._controllers.pop(key, None)
-            self._shared.recent.forget(key)
-            self._shared.past.forget(key)
-            self._shared.forecasts.forget(key)
+            self._recent.forget(key)
+            self._past.forget(key)
+            self._forecasts.forget(key)
             return None
         if key not in self._controllers or self._controllers[key].uid != resource.uid:
-            self._controllers[key] = _CONTROLLERS[key.kind](self._shared, key, resource)
+            build = _CONTROLLERS[key.kind]
+            self._controllers[key] = build(self._shared, key, resource, time.time())
         return self._controllers[key], resource

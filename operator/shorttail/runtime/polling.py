@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from shorttail.api.conditions import Problem, Reason
-from shorttail.observe.answers import Readings
-from shorttail.observe.cluster import Key
-from shorttail.observe.prometheus import Prometheus
+from shorttail.observe.cache.cluster import Key
+from shorttail.observe.metrics.prometheus import Prometheus
+from shorttail.observe.metrics.results import Readings
 
 
 class Poller:
@@ -39,7 +39,7 @@ class Poller:
         if not self._covers(key):
             self._news.set()
 
-    def first_answers_due(self, key: Key) -> bool:
+    def awaits_first_results(self, key: Key) -> bool:
         """Whether this leader has yet to hear about the resource, and it is too soon to worry."""
         return time.monotonic() - self._began <= self._shelf_life and not self._covers(key)
 
@@ -70,12 +70,12 @@ class Poller:
         """One miss keeps the last answer. Else it would rewrite the whole fleet's status, twice."""
         missed = {
             query
-            for query, answer in fresh.answers.items()
-            if isinstance(answer, Problem) and answer.reason is Reason.PROMETHEUS_UNREACHABLE
+            for query, result in fresh.results.items()
+            if isinstance(result, Problem) and result.reason is Reason.PROMETHEUS_UNREACHABLE
         }
-        earlier = self.readings.answers
+        earlier = self.readings.results
         kept = {query: earlier[query] for query in (missed - self._missed) & earlier.keys()}
-        self._readings, self._missed = Readings({**fresh.answers, **kept}), missed
+        self._readings, self._missed = Readings({**fresh.results, **kept}), missed
 
     async def run(
         self, on_answers: Callable[[], None], *, soonest: float, in_turn: bool = False

@@ -10,11 +10,11 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from shorttail.api import metrics
-from shorttail.explain.figures import Figure
+from shorttail.explain.gauges import Sample
 from shorttail.kube.kinds import Body
-from shorttail.observe.cluster import Key
+from shorttail.observe.cache.cluster import Key
 
-Latest = Callable[[], Iterable[tuple[Key, Iterable[Figure]]]]
+Latest = Callable[[], Iterable[tuple[Key, Iterable[Sample]]]]
 
 
 class _Figures(Collector):
@@ -27,8 +27,8 @@ class _Figures(Collector):
         for gauge in metrics.GAUGES:
             labelled = metrics.RESOURCE_LABELS + gauge.labels
             family = GaugeMetricFamily(gauge.name, gauge.meaning, labels=labelled)
-            for key, figures in latest:
-                for _, labels, value in (each for each in figures if each[0] is gauge):
+            for key, gauges in latest:
+                for _, labels, value in (each for each in gauges if each[0] is gauge):
                     family.add_metric((key.namespace, key.name, *labels), value)
             yield family
 

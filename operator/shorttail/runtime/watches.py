@@ -11,8 +11,8 @@ from shorttail.api import crds
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Kind
-from shorttail.observe.cluster import Cluster, Key
-from shorttail.observe.reading import READERS
+from shorttail.observe.cache.cluster import Cluster, Key
+from shorttail.observe.cache.reading import READERS
 
 RETRY_SECONDS = 1
 LISTS_AT_ONCE = 16
@@ -65,7 +65,7 @@ class Watches:
             except ApiError as error:
                 if source.kind in INCIDENTAL:
                     return
-                if not error.passing or error.status == 404:
+                if not error.retryable or error.status == 404:
                     raise
                 log.warning("Listing %s failed: %s", source.kind.plural, error)
                 await asyncio.sleep(RETRY_SECONDS)

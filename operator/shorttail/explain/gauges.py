@@ -1,0 +1,68 @@
+"""A situation as the operator's metrics."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from shorttail.api import metrics
+from shorttail.api.conditions import Condition
+from shorttail.api.metrics import Gauge
+from shorttail.api.sla import Metric
+from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide.outlets import peer_key
+from shorttail.explain import wording
+from shorttail.explain.situation import Situation
+
+Sample = tuple[Gauge, tuple[str, ...], float]
+
+
+def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[Sample]:
+    plan, memory = situation.plan, situation.plan.memory
+    yield from of_conditions("AIDeployment", status.conditions)
+    yield metrics.SLA_STATE, (plan.state,), 1
+    for verdict, shown in zip(
+        plan.verdicts, status.sla.objectives if status.sla else (), strict=False
+    ):
+        goal, samples = verdict.goal, verdict.samples
+        name = (f"{wording.subject(goal)} {wording.target(goal)}",)
+        judged = verdict.has_figure
+        if goal.metric is not Metric.ERROR_RATE:
+            yield metrics.TARGET, name, goal.threshold
+        if goal.metric is not Metric.ERROR_RATE and judged:
+            lower, upper = samples.bounds(goal.percentile)
+            yield metrics.LATENCY, name, lower if math.isinf(upper) else upper
+        if judged:
+            yield metrics.BURN_RATE, name, verdict.over / samples.count / goal.allowed_share
+        if shown.error_budget_left_percent is not None:
+            yield metrics.BUDGET_LEFT, name, shown.error_budget_left_percent / 100
+    yield metrics.DEMAND, (), memory.demand
+    if plan.forecast:
+        yield metrics.FORECAST, (), plan.forecast.expected
+    for each in plan.all_pools:
+        yield metrics.RECOMMENDED, (each.pool.name,), each.replicas
+        yield metrics.READY, (each.pool.name,), each.pool.ready
+        if each.weight is not None:
+            yield metrics.WEIGHT, (each.pool.name,), each.weight
+    for peer in plan.peers:
+        yield metrics.WEIGHT, (f"peer {peer.region}",), memory.outlets[peer_key(peer.region)]
+    if plan.fallback:
+        since = None if situation.observing else memory.fallback_since
+        yield metrics.FALLBACK_SECONDS, (), situation.now - (since or situation.now)
+    for each in plan.pools:
+        if (region := each.pool.region) and each.pool.in_spec:
+            yield metrics.DECIDED_AT, (region,), situation.now
+            if situation.spec.routing and not (situation.route and not situation.route.refusal):
+                yield metrics.SPARE, (region,), -math.inf
+            elif each.spare is not None:
+                yield metrics.SPARE, (region,), each.spare
+            if situation.spec.retrieval:
+                yield (
+                    metrics.INDEX_FRESH,
+                    (region,),
+                    each.pool.has_index and each.pool.remote is None,
+                )
+
+
+def of_conditions(kind: str, conditions: Sequence[Condition]) -> Iterator[Sample]:
+    for condition in conditions:
+        value = {"True": 1, "False": 0}.get(condition.status, math.nan)
+        yield metrics.CONDITION, (kind, condition.type, condition.reason), value

@@ -1,0 +1,1 @@
+"""The watch cache: a slim copy of the Kubernetes objects that the operator reads."""

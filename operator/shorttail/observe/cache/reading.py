@@ -1,0 +1,259 @@
+"""From an object as the API server gives it to its Record."""
+
+import json
+import logging
+from collections.abc import Callable
+
+from shorttail.api import names, overrides
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.times import moment
+from shorttail.api.vectorindex import VectorIndexStatus
+from shorttail.kube import kinds
+from shorttail.kube.kinds import Body, Kind, condition
+from shorttail.observe.cache import obstacles
+from shorttail.observe.cache.records import (
+    Autoscaler,
+    Deployment,
+    Endpoint,
+    Endpoints,
+    Index,
+    Node,
+    Pod,
+    Record,
+    Resource,
+    Route,
+    Service,
+    reading,
+    replica_pods,
+    scaling,
+    weighing,
+)
+
+log = logging.getLogger(__name__)
+
+
+def read(kind: Kind, body: Body, earlier: Record | None) -> Record | None:
+    """An object that cannot be understood keeps its earlier record or, failing that, its name."""
+    try:
+        record = READERS[kind](body)
+    except Exception as error:
+        where = body["metadata"].get("namespace", ""), body["metadata"]["name"]
+        log.warning("%s %s/%s cannot be read: %r", kind.name, *where, error)
+        return earlier or Record(*_identity(body))
+    if isinstance(record, Pod):
+        return record.following(earlier if isinstance(earlier, Pod) else None)
+    return record
+
+
+def _controller(body: Body) -> Body:
+    return next((o for o in body["metadata"].get("ownerReferences", ()) if o.get("controller")), {})
+
+
+def _identity(body: Body, *, edits: bool = True) -> tuple[str, str, str | None, int]:
+    metadata = body["metadata"]
+    revision = metadata.get("generation") or int(metadata["resourceVersion"])
+    return metadata["name"], metadata["uid"], _controller(body).get("uid"), revision if edits else 0
+
+
+def _resource(body: Body) -> Resource:
+    deleting = "deletionTimestamp" in body["metadata"]
+    annotations = body["metadata"].get("annotations", {})
+    given = {key: annotations[key] for key in overrides.ANNOTATIONS if key in annotations}
+    return Resource(
+        *_identity(body),
+        body.get("spec", {}),
+        deleting,
+        body["metadata"].get("creationTimestamp", ""),
+        given,
+        json.dumps(body.get("status", {})),
+        _claims(body.get("spec", {})),
+    )
+
+
+def _claims(spec: Body) -> tuple[str, ...]:
+    """A spec of another shape claims nothing, and its own status says what is wrong with it."""
+    try:
+        tiers = (spec.get(tier, {}) for tier in ("model", "fallback"))
+        claims = {scaling(e["deployment"]) for tier in tiers for e in tier.get("existing", ())}
+        if route := spec.get("routing", {}).get("existing"):
+            claims.add(weighing(route["name"], route.get("rule")))
+        if index := spec.get("retrieval", {}).get("index"):
+            claims.add(reading(index))
+    except (AttributeError, KeyError, TypeError):
+        return ()
+    return tuple(sorted(claims))
+
+
+def _index(body: Body) -> Index:
+    status = VectorIndexStatus.readable(body.get("status", {}))
+    return Index(
+        *_identity(body),
+        spec=body.get("spec", {}),
+        deleting="deletionTimestamp" in body["metadata"],
+        created=body["metadata"].get("creationTimestamp", ""),
+        overrides={},
+        status=json.dumps(body.get("status", {})),
+        claims=(),
+        primary_regions=(status.primary_region or "").split(","),
+        usable_in=frozenset(status.regions),
+        reads={address.region: address.leads_to for address in status.read_addresses},
+        port=next((address.port for address in status.read_addresses), None),
+        trouble=next((c.message for c in status.conditions if c.status == "False"), None),
+    )
+
+
+def _deployment(body: Body) -> Deployment:
+    failure, controller = None, _controller(body)
+    refused, progress = condition(body, "ReplicaFailure"), condition(body, "Progressing")
+    if refused.get("status") == "True":
+        failure = Problem(Reason.POD_FAILING, f"Pods cannot be created: {refused.get('message')}")
+    elif progress.get("reason") == "ProgressDeadlineExceeded":
+        failure = Problem(Reason.POD_FAILING, f"The rollout is stuck: {progress.get('message')}")
+    annotations, status = body["metadata"].get("annotations", {}), body.get("status", {})
+    return Deployment(
+        *_identity(body),
+        replicas=body["spec"].get("replicas", 1),
+        region=annotations.get(names.REGION_ANNOTATION),
+        failure=failure,
+        template=annotations.get(names.TEMPLATE_ANNOTATION),
+        helper_image=annotations.get(names.HELPER_ANNOTATION),
+        index_link=annotations.get(names.INDEX_ANNOTATION),
+        other_writer=_other_writer(body),
+        made_for=controller["name"] if controller.get("kind") == kinds.AI_DEPLOYMENT.name else None,
+        tier=annotations.get(names.TIER_ANNOTATION),
+        claims=body["spec"].get("volumeClaimTemplates", []),
+        latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
+        rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
+        and status.get("updatedReplicas") == status.get("replicas"),
+    )
+
+
+def _service(body: Body) -> Service:
+    spec = body["spec"]
+    ports = {port["port"]: port.get("targetPort", port["port"]) for port in spec.get("ports", ())}
+    named = {port["port"]: port.get("name", "") for port in spec.get("ports", ())}
+    return Service(
+        *_identity(body), ports, named, spec.get("selector", {}), spec.get("externalName")
+    )
+
+
+def _pod(body: Body) -> Pod | None:
+    metadata, status, controller = body["metadata"], body.get("status", {}), _controller(body)
+    labels = metadata.get("labels", {})
+    if controller.get("kind") == "ReplicaSet" and "pod-template-hash" in labels:
+        workload = controller["name"].removesuffix(f"-{labels['pod-template-hash']}")
+    elif controller.get("kind") == kinds.STATEFUL_SET.name:
+        workload = replica_pods(controller["name"])
+    else:
+        return None
+    ready = condition(body, "Ready")
+    changed_at = moment(ready.get("lastTransitionTime") or metadata["creationTimestamp"])
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    return Pod(
+        *_identity(body, edits=False),
+        workload=workload,
+        node=body["spec"].get("nodeName"),
+        address=status.get("podIP"),
+        changed_at=changed_at,
+        created_at=moment(metadata["creationTimestamp"]),
+        ready_at=changed_at if ready.get("status") == "True" else None,
+        restarts=sum(container["restartCount"] for container in containers),
+        leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
+        obstacle=obstacles.of_pod(body, containers),
+    )
+
+
+def _endpoints(body: Body) -> Endpoints | None:
+    service = body["metadata"].get("labels", {}).get("kubernetes.io/service-name")
+    listed = body.get("endpoints") or ()
+    ready = tuple(
+        Endpoint(e.get("targetRef", {}).get("name"), e.get("nodeName"), *e.get("addresses", ())[:1])
+        for e in listed
+        if _takes_traffic(e.get("conditions") or {})
+    )
+    ports = {port.get("name", ""): port.get("port") for port in body.get("ports") or ()}
+    nodes = frozenset(e["nodeName"] for e in listed if "nodeName" in e)
+    ours = _controller(body).get("kind") == kinds.VECTOR_INDEX.name
+    family = body.get("addressType", "IPv4")
+    identity = _identity(body, edits=ours)
+    return Endpoints(*identity, service, ready, ports, nodes, family) if service else None
+
+
+def _takes_traffic(conditions: Body) -> bool:
+    """With publishNotReadyAddresses, `ready` is always true and only the other two are honest."""
+    unready = False in (conditions.get("ready"), conditions.get("serving"))
+    return not (unready or conditions.get("terminating"))
+
+
+def _autoscaler(body: Body) -> Autoscaler | None:
+    target = body["spec"].get("scaleTargetRef", {})
+    if target.get("kind", kinds.DEPLOYMENT.name) != kinds.DEPLOYMENT.name:
+        return None
+    return Autoscaler(*_identity(body, edits=False), target.get("name", ""))
+
+
+def _other_writer(body: Body) -> str | None:
+    """The last field manager but us to have written to the spec, or to its replicas."""
+    entries = (
+        e
+        for e in body["metadata"].get("managedFields", ())
+        if e.get("manager") != names.FIELD_MANAGER
+    )
+    fields = [(entry.get("fieldsV1", {}).get("f:spec"), entry) for entry in entries]
+    ranked = sorted(
+        ("f:replicas" in spec, e.get("time", ""), e.get("manager", ""))
+        for spec, e in fields
+        if spec
+    )
+    return ranked[-1][2] if ranked else None
+
+
+def _monitor(body: Body) -> Record:
+    """Prometheus chooses monitors by their labels, and editing those makes no new generation."""
+    return Record(*_identity(body)[:3], int(body["metadata"]["resourceVersion"]))
+
+
+def _node(body: Body) -> Node:
+    region = body["metadata"].get("labels", {}).get(names.NODE_REGION_LABEL)
+    return Node(*_identity(body, edits=False), region)
+
+
+def read_route(body: Body) -> Route:
+    conditions = [
+        condition
+        for parent in body.get("status", {}).get("parents", ())
+        for condition in parent.get("conditions", ())
+        if condition.get("observedGeneration") == body["metadata"]["generation"]
+        and condition["type"] in ("Accepted", "ResolvedRefs")
+    ]
+    refusals = (f"{c['reason']}: {c.get('message')}" for c in conditions if c["status"] == "False")
+    return Route(
+        *_identity(body),
+        answered=bool(conditions),
+        refusal=next(refusals, None),
+        rules=[
+            {"name": rule.get("name"), "backendRefs": rule.get("backendRefs", [])}
+            for rule in body["spec"].get("rules", ())
+        ],
+        annotations=body["metadata"].get("annotations", {}),
+        other_writer=_other_writer(body),
+        version=body["metadata"]["resourceVersion"],
+    )
+
+
+READERS: dict[Kind, Callable[[Body], Record | None]] = {
+    kinds.NODE: _node,
+    kinds.POD: _pod,
+    kinds.ENDPOINT_SLICE: _endpoints,
+    kinds.SERVICE: _service,
+    kinds.DEPLOYMENT: _deployment,
+    kinds.STATEFUL_SET: _deployment,
+    kinds.DISRUPTION_BUDGET: lambda body: Record(*_identity(body)),
+    kinds.HTTP_ROUTE: read_route,
+    kinds.GATEWAY: lambda body: Record(*_identity(body, edits=False)),
+    kinds.POD_MONITOR: _monitor,
+    kinds.AUTOSCALER: _autoscaler,
+    kinds.SCALED_OBJECT: _autoscaler,
+    kinds.VECTOR_INDEX: _index,
+    kinds.AI_DEPLOYMENT: _resource,
+}

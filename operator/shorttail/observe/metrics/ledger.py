@@ -1,0 +1,133 @@
+"""The account of a pool's requests over one span of time, from the best source that there is."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from shorttail.api.conditions import Problem
+from shorttail.api.sla import Metric
+from shorttail.api.status import RequestSource
+from shorttail.decide.account import Account
+from shorttail.decide.histogram import Histogram, Samples, Untimed
+from shorttail.observe.metrics.counters import Counters, Responses, when_clients_left
+from shorttail.observe.metrics.door_metrics import ENDING_OF_PART
+from shorttail.observe.metrics.lineage import Lineage
+from shorttail.observe.metrics.queries import Count
+from shorttail.observe.metrics.results import Readings, Table
+
+_THROUGH_THE_DOOR = 0.5
+"""A front door that saw less of the traffic than this is down, or clients are going round it."""
+
+
+class Ledger:
+    """Where a method takes pods, a pool's front door is among them as `promql.as_pod` names it."""
+
+    def __init__(self, queries: Mapping[Count, str], readings: Readings, namespace: str) -> None:
+        self.failure: Problem | None = None
+        self._tables: defaultdict[Count, Table] = defaultdict(Table)
+        self._accounts: dict[str, Account] = {}
+        for count, query in queries.items():
+            if isinstance(table := readings.table(query, namespace), Problem):
+                self.failure = self.failure or table
+            else:
+                self._tables[count] = table
+
+    def pods_of(self, lineage: Lineage) -> list[str]:
+        """By their names alone, for a span of time that outlives them."""
+        counts = (Count.FINISHED, Count.RESPONSES, Count.ENDINGS)
+        return sorted({pod for count in counts for pod in self._tables[count].pods_of(lineage)})
+
+    def exports(self, count: Count, pod: str) -> bool:
+        table = self._tables[count]
+        return pod in table.numbers or pod in table.parts
+
+    def counters(self, pod: str) -> Counters:
+        def number(count: Count) -> float:
+            value = self._tables[count].numbers.get(pod, 0.0)
+            return value if count is Count.RUNNING_GROWTH else max(0.0, value)
+
+        parts = self._tables[Count.RESPONSES].parts.get(pod, {})
+        by_status = {part.partition("=")[2]: count for part, count in parts.items()}
+        return Counters(
+            finished=number(Count.FINISHED),
+            errors=number(Count.ERRORS),
+            refused=number(Count.REFUSED),
+            cancelled=number(Count.CANCELLED),
+            first_tokens=self._tables[Count.FIRST_TOKENS].numbers.get(pod),
+            running_growth=number(Count.RUNNING_GROWTH),
+            responses=Responses.of(by_status) if by_status else None,
+        )
+
+    def sequences_per_request(self, pods: Iterable[str]) -> float:
+        return max((self.counters(pod).sequences_per_request for pod in pods), default=1)
+
+    def at_engines(self, pods: Iterable[str]) -> Account:
+        return Account.total(map(self._at_engine, pods))
+
+    def at_door(self, pods: Iterable[str]) -> Account | None:
+        found = [parts for pod in pods if (parts := self._tables[Count.ENDINGS].parts.get(pod))]
+        endings: defaultdict[str, float] = defaultdict(float)
+        for part, count in (item for parts in found for item in parts.items()):
+            endings[ENDING_OF_PART.get(part, "invalid")] += count
+        endings.pop("invalid", None)
+        return Account(**endings) if found else None
+
+    def source(self, pods: list[str]) -> RequestSource | None:
+        """None while nothing has been counted."""
+        door, engines = self.at_door(pods), self.at_engines(pods)
+        if door and door.ended >= _THROUGH_THE_DOOR * engines.ended:
+            return RequestSource.FRONT_DOOR
+        if any(self.exports(Count.RESPONSES, pod) for pod in pods):
+            return RequestSource.ENGINE_HTTP
+        return RequestSource.ENGINE_SCHEDULER if engines.ended else None
+
+    def account(self, pods: list[str]) -> Account:
+        door = self.at_door(pods) if self.source(pods) is RequestSource.FRONT_DOOR else None
+        return door or self.at_engines(pods)
+
+    def untimed(self, metric: Metric, target: float, pods: list[str]) -> Untimed:
+        """The requests that count against a latency goal, and have no sample in its histogram."""
+        if self.source(pods) is not RequestSource.FRONT_DOOR:
+            return self.untimed_at_engines(metric, target, pods)
+        waits = {
+            Metric.TIME_TO_FIRST_TOKEN: Count.LEFT_WITH_NO_TOKEN,
+            Metric.END_TO_END: Count.LEFT,
+        }
+        histograms = self._tables[waits[metric]].histograms if metric in waits else {}
+        left = Samples.of(histograms[pod] for pod in pods if pod in histograms)
+        late, possibly = left.over(target), left.count - left.surely_within(target)
+        return _untimed(metric, self.account(pods), late, possibly).scaled()
+
+    def untimed_at_engines(self, metric: Metric, target: float, pods: list[str]) -> Untimed:
+        total = Untimed()
+        for pod in pods:
+            account, late, possibly = self._at_engine(pod), 0.0, 0.0
+            if account.left and metric in (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END):
+                durations = (Count.HTTP_DURATIONS, Count.FINISHED_DURATIONS)
+                http, finished = (self._tables[count].histograms.get(pod) for count in durations)
+                late, possibly = when_clients_left(account, http, finished, target)
+            if metric is Metric.TIME_TO_FIRST_TOKEN:
+                # Those that had a token have a sample already, and may be the ones that waited.
+                late, possibly = max(0, late - account.cancelled), min(possibly, account.abandoned)
+            total += _untimed(metric, account, late, possibly)
+        return total.scaled()
+
+    def whole_pooling_requests(self, pod: str) -> Histogram | None:
+        """Durations by HTTP, for a pod that embeds or reranks. Clients that left are in them."""
+        http = self._tables[Count.HTTP_DURATIONS].histograms.get(pod)
+        if http is None or not self.exports(Count.POOLING, pod):
+            return None
+        # What was never admitted is in them too. Taking out the quickest cannot hide a breach.
+        account = self._at_engine(pod)
+        others = max(0, round(http.counts[-1] - account.served - account.abandoned))
+        return replace(http, counts=tuple(max(0, count - others) for count in http.counts))
+
+    def _at_engine(self, pod: str) -> Account:
+        if pod not in self._accounts:
+            self._accounts[pod] = self.counters(pod).account()
+        return self._accounts[pod]
+
+
+def _untimed(metric: Metric, account: Account, late: float, possibly_late: float) -> Untimed:
+    failed = account.errors if metric is Metric.END_TO_END else account.failed
+    return Untimed(failed, account.refused + account.shed, late, max(0, possibly_late - late))
