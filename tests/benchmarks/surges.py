@@ -27,7 +27,7 @@ def main():
         for seed in range(SEEDS):
             trace = Trace("generated", 0, traffic(surges_a_day, minutes_to_rise, seed))
             result = compare(
-                Fleet(trace, Policy((), 1, 200, capacity=2, shortfall=0.01), 2, 300, 4 * DAY), 1
+                Fleet(trace, Policy((), 1, 200, capacity_rps=2, shortfall=0.01), 2, 300, 4 * DAY), 1
             )
             ours = result.entries[0]
             points = (point for frontier in result.frontiers.values() for point in frontier)

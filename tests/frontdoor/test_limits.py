@@ -10,7 +10,7 @@ from aiohttp import web
 
 from shorttail.act import doors, manifests, renderings
 from shorttail.api.aideployment import AIDeploymentSpec
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.inputs import Pool
 from shorttail.frontdoor import sizes
 from shorttail.frontdoor.budget import SMALL_BYTES, Budget
 from shorttail.frontdoor.call import Refusal

@@ -39,7 +39,7 @@ def test_clients_that_leave_are_demand_and_misses_and_do_not_inflate_capacity():
     assert status.requests_per_second == pytest.approx(12, rel=0.15)
     assert status.signals.cancelled_percent == pytest.approx(100 * 7 / 12, rel=0.2)
     assert "abandoned after the target" in status.summary
-    assert 3.5 <= world.plan.capacity <= 5
+    assert 3.5 <= world.plan.primary.capacity_rps <= 5
 
 
 @pytest.mark.parametrize("model", [KNOWN, ROOMY], ids=["given", "learned"])
@@ -61,7 +61,11 @@ def test_a_pool_that_refuses_for_want_of_room_is_not_taken_for_broken():
     world.demand = 30
     for _ in range(60):
         world.step()
-        assert not [p for p in world.plan.pools if p.after.cut and not p.after.cut.overloaded]
+        assert not [
+            p
+            for p in world.plan.primary.pools
+            if p.after.breaker and not p.after.breaker.overloaded
+        ]
     assert (world["east"].weight, world.status.sla.state) == (100, "Met")
 
 
@@ -92,7 +96,7 @@ def test_a_failing_pool_is_cut_once_a_standby_is_seen_to_do_better():
     world = regions(model=KNOWN)
     world["east"].failing_share = 0.3
     assert world.run_until(lambda: world["east"].weight < 100, 2)
-    assert (world["east"].weight, world.plan.pools[0].after.cut) == (90, None)
+    assert (world["east"].weight, world.plan.primary.pools[0].after.breaker) == (90, None)
     world.run_until(lambda: world["east"].weight <= 2, 8)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from shorttail.decide.loop import decide
-from shorttail.decide.sizing import TARGET_UTILISATION
+from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.forecast import DAY
 from shorttail.forecast.config import ForecastConfig
 from shorttail.forecast.forecaster import Forecaster
@@ -24,12 +24,13 @@ def forecasting_world(monkeypatch, past):
     forecaster, counted = Forecaster(ForecastConfig(UTC, world.cold_start, 0.01, 4)), 0
     forecaster.observe(int(world.now // 60) + np.arange(-len(past), 0), past)
 
-    def decide_with_outlook(policy, snapshot, memory, now):
+    def decide_with_outlook(snapshot, state, now):
         nonlocal counted
         if now % 60 == 0:
             rate, counted = (world.sent - counted) / 60, world.sent
             forecaster.observe(np.array([int(now // 60) - 1]), np.array([rate]))
-        return decide(policy, replace(snapshot, forecast=forecaster.forecast(now)), memory, now)
+        group = replace(snapshot.primary, forecast=forecaster.forecast(now))
+        return decide(replace(snapshot, groups=(group,)), state, now)
 
     monkeypatch.setattr("tests.support.world.decide", decide_with_outlook)
     return world
@@ -56,7 +57,7 @@ def test_the_queue_of_patient_clients_orders_no_fleet_either(monkeypatch, usual,
     world["only"].patience = 600
     world.run(5)
     world.demand = usual * times
-    needed = math.ceil(world.demand / (4 * TARGET_UTILISATION))
+    needed = math.ceil(world.demand / (4 * DEFAULT_TUNING.target_utilisation))
     world.run(20)
     assert needed < world.most_replicas <= 1.5 * needed
     assert not world["only"].queue

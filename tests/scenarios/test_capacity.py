@@ -14,7 +14,7 @@ def learned_world():
 def test_a_latency_target_alone_sizes_the_pool():
     world = learned_world()
     assert world.status.capacity.source == "Learned"
-    assert 3.5 <= world.plan.capacity <= 5
+    assert 3.5 <= world.plan.primary.capacity_rps <= 5
     world.sent = world.slow = 0
     world.run(60)
     assert world.slow / world.sent < 0.05
@@ -23,10 +23,10 @@ def test_a_latency_target_alone_sizes_the_pool():
 
 def test_longer_answers_lower_the_request_rate_without_another_breach():
     world = learned_world()
-    before = world.plan.capacity
+    before = world.plan.primary.capacity_rps
     world.demand, world.tokens = 5, 400
     world.run(20)
-    assert world.plan.capacity == pytest.approx(before / 2, rel=0.05)
+    assert world.plan.primary.capacity_rps == pytest.approx(before / 2, rel=0.05)
 
 
 @pytest.mark.parametrize("fault", [{"slow_share": 1}, {"capacity": 1}])
@@ -50,11 +50,11 @@ def test_spare_replicas_go_before_any_limit_is_known():
 
 def test_a_restart_keeps_what_was_learned():
     world = learned_world()
-    capacity, lead = world.plan.capacity, world.plan.lead_seconds
+    capacity, lead = world.plan.primary.capacity_rps, world.plan.primary.lead_seconds
     world.restart()
     assert world.run(1) == []
-    assert world.plan.capacity == pytest.approx(capacity, rel=0.03)
-    assert world.plan.lead_seconds == lead
+    assert world.plan.primary.capacity_rps == pytest.approx(capacity, rel=0.03)
+    assert world.plan.primary.lead_seconds == lead
 
 
 def test_another_model_is_learned_afresh():

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from shorttail.decide.memory import Memory
-from shorttail.decide.sizing import forecast_config
+from shorttail.decide.replicas.sizing import forecast_config
+from shorttail.decide.state import GroupState
 from shorttail.forecast import DAY
 from shorttail.forecast.config import ForecastConfig
 from shorttail.forecast.forecaster import Forecaster
@@ -121,7 +121,7 @@ def test_a_rebuilt_forecast_is_the_one_that_was_kept_up():
 @pytest.mark.parametrize(("forecast", "share"), [({}, 0.01), ({"shortfallPercent": 8}, 0.08)])
 def test_the_shortfall_comes_from_the_manifest(forecast, share):
     policy = interpret(raw_spec(prewarm={"forecast": forecast}), SETTINGS).policy
-    assert forecast_config(policy, Memory()).shortfall == share
+    assert forecast_config(policy, GroupState()).shortfall == share
 
 
 @pytest.mark.parametrize("allowed", [0.02, 0.08])

@@ -32,7 +32,7 @@ def follow(world, minutes):
     for _ in range(6 * minutes):
         world.step()
         weights.append(world["east"].weight)
-        assert sum(plan.replicas for plan in world.plan.pools) <= world.policy.max_replicas
+        assert sum(plan.replicas for plan in world.plan.primary.pools) <= world.policy.max_replicas
         assert world.plan.splits is None or sum(world.plan.splits.default.values()) == 100
         assert not world.status.fallback or world.status.fallback.traffic_percent <= 30
     return weights
@@ -112,7 +112,7 @@ def test_the_fallback_gets_nothing_while_a_primary_has_room():
     world.demand = 10
     for _ in range(200):
         world.step()
-        assert not world.plan.memory.fallback_since
+        assert not world.plan.state.fallback_since
 
 
 def test_slow_retrieval_never_picks_the_fallback():
@@ -121,7 +121,7 @@ def test_slow_retrieval_never_picks_the_fallback():
     world["east"].slow_retrieval = world["east"].slow_share = 1
     for _ in range(100):
         world.step()
-        assert not world.plan.memory.fallback_since
+        assert not world.plan.state.fallback_since
     assert world["west"].weight > 50
 
 

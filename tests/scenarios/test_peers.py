@@ -7,7 +7,7 @@ import pytest
 
 from shorttail.api import overrides
 from shorttail.api.times import stamp
-from shorttail.decide.outlets import peer_key
+from shorttail.decide.state import peer_target
 from tests.support.specs import FALLBACK, GATEWAY
 from tests.support.world import World
 
@@ -39,7 +39,7 @@ class Pair:
         for _ in range(6 * minutes):
             for world in (self.east, self.west):
                 world.step()
-            shares = self.east.share(peer_key("west")), self.west.share(peer_key("east"))
+            shares = self.east.share(peer_target("west")), self.west.share(peer_target("east"))
             sent.append(tuple(round(100 * share) for share in shares))
         return sent
 
@@ -92,7 +92,7 @@ def test_a_peer_whose_figures_are_stale_gains_nothing():
     pair.east.demand = 30
     pair.west.offers.extend([None] * 3)
     pair.east.run(5)
-    assert round(100 * pair.east.share(peer_key("west"))) == before > 0
+    assert round(100 * pair.east.share(peer_target("west"))) == before > 0
 
 
 def test_a_pause_does_not_inflate_what_a_peer_is_then_sent():
@@ -120,21 +120,21 @@ def test_a_peer_that_keeps_going_down_is_left_alone_until_it_has_been_steady(see
     east.run(20)
     east.demand, east["east"].lost = 20, local_pods == "lost"
     east.run(10)
-    assert east.share(peer_key("a")) >= 0.4
+    assert east.share(peer_target("a")) >= 0.4
 
     shares = []
     for step in range(6 * 30):
         east.peers["a"].offers = [30 if step // 4 % 2 else -math.inf]
         east.restart() if step == 92 else None
         east.step()
-        shares.append(east.share(peer_key("a")))
+        shares.append(east.share(peer_target("a")))
     assert set(shares) == {0}
-    assert east.share(peer_key("b")) >= 0.4
+    assert east.share(peer_target("b")) >= 0.4
 
     east.peers["a"].offers = [30]
     east.step()
     assert east.status.peers[0].note.startswith("It has lately been down")
-    east.run_until(lambda: east.share(peer_key("a")) >= 0.3, minutes=20)
+    east.run_until(lambda: east.share(peer_target("a")) >= 0.3, minutes=20)
 
 
 def test_a_peer_that_was_just_down_is_used_when_nothing_else_serves():
@@ -143,11 +143,11 @@ def test_a_peer_that_was_just_down_is_used_when_nothing_else_serves():
     pair.run(10)
     pair.west.offers.extend([-math.inf] * 3)
     pair.east.step()
-    assert pair.east.share(peer_key("west")) == 0
+    assert pair.east.share(peer_target("west")) == 0
     pair.east["east"].lost = True
     pair.west.offers.extend([10] * 3)
     pair.east.step()
-    assert pair.east.share(peer_key("west")) == 1
+    assert pair.east.share(peer_target("west")) == 1
 
 
 def test_a_peer_that_is_down_and_pinned_causes_no_stream_of_status_writes():

@@ -1,12 +1,13 @@
 import pytest
 
-from shorttail.api.conditions import State
+from shorttail.api.conditions import SlaState
 from shorttail.decide.histogram import Samples
+from shorttail.decide.inputs import Group, Load, Pool, Role, Snapshot
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import Memory
 from shorttail.decide.policy import resolve
-from shorttail.decide.sizing import replicas_for
-from shorttail.decide.snapshot import Load, Pool, Snapshot
+from shorttail.decide.replicas.sizing import replicas_for
+from shorttail.decide.state import GroupState, State
+from shorttail.decide.tuning import DEFAULT_TUNING
 from tests.support.specs import GATEWAY, TWO_REGIONS, spec
 from tests.support.world import MONDAY, World
 
@@ -40,11 +41,11 @@ def test_the_queue_of_a_cold_start_is_worked_off_by_replicas_that_then_go(
     world.run(10)
     world.demand = 10.5
     world.run(1)
-    assert world.ordered() > world.plan.sizing.for_demand
+    assert world.ordered() > world.plan.primary.sizing.for_demand
     assert f"queue {world.ordered()} (" in world.status.replicas.arithmetic
     world.run_until(lambda: world.ready() == world.ordered(), 6)
     # Clients that leave keep the queue short, and then it needs no replicas of its own.
-    assert (world.ready() > world.plan.sizing.for_demand) == (patience > world.cold_start)
+    assert (world.ready() > world.plan.primary.sizing.for_demand) == (patience > world.cold_start)
     assert world.run_until(lambda: not world["only"].queue, 10) <= seconds_to_clear
     world.run(10)
     assert world.ordered() <= 4
@@ -87,7 +88,7 @@ def test_a_peak_that_passed_during_a_shortage_is_not_bought_after_it():
 
 @pytest.mark.parametrize("capacity", [1.5, 1.6, 2.7])
 def test_demand_that_exactly_fills_its_replicas_needs_no_more(capacity):
-    assert replicas_for(3 * capacity, capacity) == 3
+    assert replicas_for(DEFAULT_TUNING, 3 * capacity, capacity) == 3
 
 
 @pytest.mark.parametrize(
@@ -98,8 +99,9 @@ def test_demand_that_exactly_fills_its_replicas_needs_no_more(capacity):
 def test_without_a_forecast_chance_orders_nothing_while_there_is_room(capacity, rate, replicas):
     policy = resolve(spec(model={"capacity": {"requestsPerSecond": capacity}}), scrape_seconds=15)
     pool = Pool("p", replicas=2, ready=2, load=Load(arriving=rate), evidence=(Samples(),))
-    plan = decide(policy, Snapshot((pool,), (Samples(),)), Memory(for_load=2), MONDAY)
-    assert plan.pools[0].replicas == replicas
+    state = State({Role.PRIMARY: GroupState(load_replicas=2)})
+    plan = decide(Snapshot((Group(policy, (pool,)),), (Samples(),)), state, MONDAY)
+    assert plan.primary.replicas == replicas
 
 
 def test_replicas_go_only_after_the_dip_has_lasted():
@@ -169,7 +171,7 @@ def test_with_no_data_nothing_shrinks_and_the_state_is_unknown():
     world.run(20)
     world.blind, world.demand = True, 0
     assert world.run(30) == []
-    assert world.status.sla.state is State.UNKNOWN
+    assert world.status.sla.state is SlaState.UNKNOWN
     assert world.condition("MetricsAvailable").status == "False"
     assert "nothing shrinks" in world.status.holding
 

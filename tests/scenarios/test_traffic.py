@@ -5,12 +5,13 @@ import math
 import numpy as np
 import pytest
 
-from shorttail.decide.capacity import load_explains
-from shorttail.decide.health import assess, next_cut
+from shorttail.decide.assess.diagnosis import load_explains
+from shorttail.decide.assess.health import check
 from shorttail.decide.histogram import Histogram, Samples
-from shorttail.decide.memory import Cut, Learned
+from shorttail.decide.inputs import Load, Pool
 from shorttail.decide.policy import resolve
-from shorttail.decide.snapshot import Load, Pool
+from shorttail.decide.state import Breaker, Learned
+from shorttail.decide.traffic.breaker import next_breaker
 from tests.support.specs import GATEWAY, TWO_REGIONS, spec
 from tests.support.world import World
 
@@ -126,8 +127,8 @@ def test_load_explains_a_breach_only_if_it_shows_at_once(seconds_since_cut, over
     """Later load is what the others had no room for, and they must go on warming to take it."""
     policy = resolve(spec(), scrape_seconds=15)
     late = Samples((Histogram((0.75, math.inf), (0, 100)),))
-    health = assess(policy, Pool("p", evidence=(late,)))
-    cut = next_cut(policy, Cut(0.02, 0, 0), health, 0.5, True, seconds_since_cut)
+    health = check(policy, Pool("p", evidence=(late,)))
+    cut = next_breaker(policy, Breaker(0.02, 0, 0), health, 0.5, True, seconds_since_cut)
     assert (cut.overloaded, cut.limit) == (overloaded, 0.35 if overloaded else 0.02)
 
 
@@ -163,7 +164,7 @@ def test_a_pool_with_three_percent_slow_causes_under_one_action_a_day(demand):
     @functools.cache
     def acts(count, slow):
         seen = Samples((Histogram((0.75, math.inf), (count - slow, count)),))
-        return assess(policy, Pool("p", evidence=(seen,))).failing
+        return check(policy, Pool("p", evidence=(seen,))).breached
 
     acting = np.flatnonzero(list(map(acts, counts.tolist(), slows.tolist())))
     actions = 1 + (np.diff(acting) > len(window)).sum() if len(acting) else 0

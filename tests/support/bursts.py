@@ -7,16 +7,16 @@ from datetime import UTC
 
 import numpy as np
 
+from shorttail.decide.inputs import Group, Load, Pool, Snapshot
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import Memory
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Load, Pool, Snapshot
+from shorttail.decide.state import State
 from shorttail.forecast import DAY
 from shorttail.forecast.config import ForecastConfig
 from shorttail.forecast.forecaster import Forecaster
 
 HOUR = 60
-POLICY = Policy((), 1, 100_000, capacity=4, shortfall=0.01)
+POLICY = Policy((), 1, 100_000, capacity_rps=4, shortfall=0.01)
 
 
 def _wave(hours_past_peak):
@@ -57,7 +57,7 @@ def overshoots(traffic, bursts):
     usual = traffic.rate * SHAPES[traffic.shape](np.arange(-start, DAY + 2 * HOUR))
     watched = [*range(start - 5, start + 3 * HOUR), *range(start + DAY - HOUR, start + DAY + HOUR)]
     fitted = Forecaster(
-        ForecastConfig(UTC, 60 * traffic.cold_start_minutes, POLICY.shortfall, POLICY.capacity)
+        ForecastConfig(UTC, 60 * traffic.cold_start_minutes, POLICY.shortfall, POLICY.capacity_rps)
     )
     past = arrivals(usual[: watched[0]], traffic.noisy)
     fitted.observe(np.arange(len(past)), past)
@@ -68,7 +68,7 @@ def overshoots(traffic, bursts):
         rates = np.concatenate([past, arrivals(rates[len(past) :], traffic.noisy)])
         burst = rates[start : start + minutes].max()
         yield max(
-            replicas / math.ceil(max(burst, *rates[at - 1 : at + lead]) / POLICY.capacity)
+            replicas / math.ceil(max(burst, *rates[at - 1 : at + lead]) / POLICY.capacity_rps)
             for at, replicas in _orders(copy.deepcopy(fitted), rates, watched)
             if at >= start
         )
@@ -79,11 +79,12 @@ def arrivals(rates, noisy):
 
 
 def _orders(forecaster, rates, watched):
-    memory, replicas = Memory(), POLICY.min_replicas
+    state, replicas = State(), POLICY.min_replicas
     for at in watched:
         unseen = np.arange(forecaster.last_minute + 1, at)
         forecaster.observe(unseen, rates[unseen])
         pool = Pool("only", replicas=replicas, ready=replicas, load=Load(arriving=rates[at - 1]))
-        plan = decide(POLICY, Snapshot((pool,), (), forecaster.forecast(60 * at)), memory, 60 * at)
-        memory, replicas = plan.memory, plan.replicas
+        group = Group(POLICY, (pool,), forecast=forecaster.forecast(60 * at))
+        plan = decide(Snapshot((group,), ()), state, 60 * at)
+        state, replicas = plan.state, plan.primary.replicas
         yield at, replicas

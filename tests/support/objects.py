@@ -5,6 +5,7 @@ import itertools
 from shorttail.api.settings import Settings
 from shorttail.api.times import stamp
 from shorttail.decide.histogram import Histogram
+from shorttail.decide.inputs import Snapshot
 from shorttail.kube import kinds
 from shorttail.observe import pools
 from shorttail.observe.cache.cluster import Cluster, Key, View
@@ -74,7 +75,8 @@ def observed(cluster, figures, without_samples=()):
     ours = Lineage(frozenset({"chat"}))
     metrics = MetricsView("ns", intent.policy, intent.queries, readings, Readings(), hint, ours)
     layout = pools.survey(resource, intent.spec, None, intent.policy, View(cluster, KEY))
-    return measure(metrics, layout.sites, layout.index, NOW)[0]
+    measured = measure(metrics, layout.sites, layout.index, NOW)
+    return Snapshot((measured.group,), measured.evidence)
 
 
 def readings_of(asked, figures, without_samples=()):

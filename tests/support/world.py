@@ -17,15 +17,14 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.status import AIDeploymentStatus, RequestSource
 from shorttail.decide import pins
 from shorttail.decide.histogram import Histogram, Samples, Untimed
+from shorttail.decide.inputs import Background, Group, Load, Peer, Pool, Role, Snapshot, Start
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import Memory
-from shorttail.decide.outlets import peer_key
-from shorttail.decide.policy import resolve
-from shorttail.decide.snapshot import Background, Load, Peer, Pool, Snapshot, Start
-from shorttail.decide.splits import Splits
+from shorttail.decide.plan import Splits
+from shorttail.decide.policy import resolve, resolve_fallback
+from shorttail.decide.state import State, peer_target
 from shorttail.explain import changes, status
-from shorttail.explain.recall import recall
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
+from shorttail.explain.stored import from_status
 from shorttail.observe.metrics.counters import Counters, Responses
 from shorttail.observe.metrics.load import PodLoad, Sight, of_pool
 from tests.support.specs import spec
@@ -72,7 +71,7 @@ class World:
     def __init__(self, *, demand=0.0, cold_start=300, seed=0, noise=0.0, **changes):
         self.demand, self.cold_start, self.blind, self.tokens = demand, cold_start, False, 200
         self.now, self.chance, self.noise = MONDAY, np.random.default_rng(seed), noise
-        self.regions, self.memory, self.status = {}, Memory(), AIDeploymentStatus()
+        self.regions, self.memory, self.status = {}, State(), AIDeploymentStatus()
         self.writes, self.notices, self.status_writes, self.written_at = [], [], 0, self.now
         self.sent = self.slow = self.most_replicas = 0
         self.splits, self.annotations = Splits({}), {}
@@ -99,7 +98,7 @@ class World:
 
     def restart(self):
         stored = AIDeploymentStatus.model_validate(self.status.to_json())
-        self.memory = recall(stored, self.now)
+        self.memory = from_status(stored, self.now)
 
     def ready(self, name=None):
         regions = [r for r in self.regions.values() if name in (None, r.name) and not r.lost]
@@ -134,14 +133,19 @@ class World:
         whole = DOWN if self.blind else Samples.joined(p.evidence[0] for p in pools)
         primary, small = (tuple(p for p in pools if p.fallback == is_small) for is_small in (0, 1))
         peers = tuple(self._peer(region) for region in self.spec.regions or () if region.peer)
-        below = Snapshot(small, (whole,)) if small else None
-        snapshot = Snapshot(primary, (whole,), fallback=below, peers=peers)
-        names = pins.scalable(snapshot), pins.routable(self.policy, snapshot)
+        groups = [Group(self.policy, primary)]
+        if small:
+            groups.append(
+                Group(resolve_fallback(self.spec.for_fallback(), self.policy), small, Role.FALLBACK)
+            )
+        snapshot = Snapshot(tuple(groups), (whole,), peers)
+        names = pins.scalable(snapshot), pins.routable(snapshot)
         given = overrides.read(self.annotations, *names, self.now)
-        policy, snapshot = pins.apply(given, self.policy, snapshot)
-        self.plan = decide(policy, snapshot, self.memory, self.now)
-        self.memory = self.plan.memory
-        self.offers.append(self.plan.pools[0].spare)
+        snapshot = pins.apply(given, snapshot)
+        policy = snapshot.primary.policy
+        self.plan = decide(snapshot, self.memory, self.now)
+        self.memory = self.plan.state
+        self.offers.append(self.plan.primary.pools[0].offer_rps)
         outcome = self._act() if policy.acting else Outcome()
         self.most_replicas = max(self.most_replicas, self.ordered())
 
@@ -153,7 +157,6 @@ class World:
         )
         situation = Situation(
             self.spec,
-            policy,
             self.plan,
             background,
             self.now,
@@ -211,7 +214,7 @@ class World:
     def _peer(self, region):
         """Its figure takes a scrape and a pass to arrive."""
         other, cap = self.peers[region.name], region.peer.max_traffic_percent / 100
-        other.spilled_in[id(self)] = self.demand * self.share(peer_key(region.name))
+        other.spilled_in[id(self)] = self.demand * self.share(peer_target(region.name))
         refuses = other.offers[0] == -math.inf
         spare, problem = (None, DOWN) if refuses else (other.offers[0], None)
         return Peer(region.name, region.priority, cap, 0, spare, problem)

@@ -6,17 +6,18 @@ from dataclasses import astuple, replace
 import pytest
 
 from shorttail.api.sla import Metric
-from shorttail.decide import capacity
 from shorttail.decide.account import Account
+from shorttail.decide.assess import capacity
+from shorttail.decide.assess.verdict import judge
 from shorttail.decide.histogram import Untimed
-from shorttail.decide.memory import Learned
-from shorttail.decide.policy import Goal, Policy
-from shorttail.decide.snapshot import Load, Pool
-from shorttail.decide.verdict import judge
+from shorttail.decide.inputs import Group, Load, Pool
+from shorttail.decide.policy import Objective, Policy
+from shorttail.decide.state import Learned
+from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.observe.metrics.counters import Counters, Responses, when_clients_left
 from shorttail.observe.metrics.ledger import Ledger
 from shorttail.observe.metrics.load import PodLoad, Sight, of_pool
-from shorttail.observe.metrics.objectives import Objectives
+from shorttail.observe.metrics.objectives import ObjectiveReader
 from shorttail.observe.metrics.queries import Count, PodMetric
 from shorttail.observe.metrics.results import Readings, Table
 from shorttail.reconcile.intent import interpret
@@ -24,7 +25,7 @@ from shorttail.sandbox.engine.metrics import EDGES, HTTP_EDGES
 from tests.support.objects import HEALTHY, SETTINGS, WINDOW, cluster_with, file, observed, pod
 from tests.support.specs import histogram, raw_spec, samples
 
-GOAL = Goal(Metric.TIME_TO_FIRST_TOKEN, 95, 0.75)
+OBJECTIVE = Objective(Metric.TIME_TO_FIRST_TOKEN, 95, 0.75)
 
 
 def vllm(finished, first_tokens, ok, turned_away=0, **more):
@@ -114,7 +115,7 @@ def test_the_bounds_on_late_leavers_always_hold():
     ],
 )
 def test_requests_with_no_sample_count_in_the_verdict(on_time, untimed, verdict):
-    judged = judge(GOAL, replace(samples([0.1] * on_time), untimed=untimed))
+    judged = judge(DEFAULT_TUNING, OBJECTIVE, replace(samples([0.1] * on_time), untimed=untimed))
     assert f"{judged.state} {judged.reason}" == verdict
     assert judged.leans_over == verdict.startswith("Breached")
 
@@ -126,11 +127,11 @@ def test_a_batch_in_the_queue_is_one_request():
 
 
 def test_the_first_seconds_of_traffic_do_not_set_the_size_of_a_request():
-    policy, learned = Policy((GOAL,), 1, 8), Learned()
+    policy, learned = Policy((OBJECTIVE,), 1, 8), Learned()
     for finishing, tokens in ((0.1, 148), (1, 70), (2.5, 54), (2.5, 54)):
         pool = Pool("a", load=Load(finishing=finishing, output_tokens=tokens))
-        learned = capacity.weigh_requests(policy, learned, [pool], 10)
-    assert learned.request_work == pytest.approx(54, rel=0.06)
+        learned = capacity.weigh_requests(Group(policy, (pool,)), learned, 10)
+    assert learned.tokens_per_request == pytest.approx(54, rel=0.06)
 
 
 def test_tokens_of_unfinished_requests_are_not_all_given_to_the_finished():
@@ -141,12 +142,14 @@ def test_tokens_of_unfinished_requests_are_not_all_given_to_the_finished():
 
 def test_answers_that_impatient_clients_cut_short_do_not_shrink_the_size_of_a_request():
     impatient = Pool("a", load=Load(finishing=9, leaving=7, waiting=20, output_tokens=5))
-    known = Learned(request_work=54)
-    assert capacity.weigh_requests(Policy((GOAL,), 1, 8), known, [impatient], 10) == known
+    known = Learned(tokens_per_request=54)
+    assert (
+        capacity.weigh_requests(Group(Policy((OBJECTIVE,), 1, 8), (impatient,)), known, 10) == known
+    )
 
 
 def only_pool(figures, **changes):
-    return observed(cluster_with(pod("a"), **changes), figures).pools[0]
+    return observed(cluster_with(pod("a"), **changes), figures).primary.pools[0]
 
 
 def frozen(lost, waited):
@@ -201,7 +204,7 @@ def test_no_objective_by_itself_is_met_while_a_fifth_of_requests_are_refused(obj
 def behind_a_door(objective, lost, left=(), pooling=None):
     """The verdict on 1,000 requests in good time, and some whose clients left after 5 s."""
     intent = interpret(raw_spec(frontDoor={}, sla={"objectives": [objective]}), SETTINGS)
-    asked, (goal,), quick = intent.queries, intent.policy.goals, [0.1] * 1000
+    asked, (objective,), quick = intent.queries, intent.policy.objectives, [0.1] * 1000
     (source,), tables = asked.objectives, {query: Table() for query in asked.recent}
     counts = {
         Count.FINISHED: 1000,
@@ -222,8 +225,8 @@ def behind_a_door(objective, lost, left=(), pooling=None):
     file(tables[source.recent], "door", histogram(quick))
     file(tables[source.at_engine.recent], "a", histogram(quick))
     readings = Readings({query: {"ns": table} for query, table in tables.items()})
-    objectives = Objectives(asked, readings, "ns", Ledger(asked.counts, readings, "ns"))
-    return judge(goal, objectives.evidence(goal, source, ["a", "door"]))
+    objectives = ObjectiveReader(asked, readings, "ns", Ledger(asked.counts, readings, "ns"))
+    return judge(DEFAULT_TUNING, objective, objectives.evidence(objective, source, ["a", "door"]))
 
 
 @pytest.mark.parametrize(("lost", "state"), [(40, "Met"), (90, "Breached")])

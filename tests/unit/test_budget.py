@@ -1,7 +1,7 @@
-from shorttail.api.conditions import Problem, Reason, State
+from shorttail.api.conditions import Problem, Reason, SlaState
 from shorttail.api.sla import Budget, Metric
-from shorttail.decide.budget import break_down
-from shorttail.decide.policy import Goal
+from shorttail.decide.policy import Objective, Policy
+from shorttail.explain.budget import break_down
 from tests.support.specs import samples
 
 STAGES = [
@@ -9,24 +9,26 @@ STAGES = [
     {"name": "guardrail", "target": "250ms", "parallelWith": "retrieval"},
     {"name": "tools", "target": "250ms"},
 ]
-FIRST_TOKEN = [Goal(Metric.TIME_TO_FIRST_TOKEN, 95, 1)]
+FIRST_TOKEN = [Objective(Metric.TIME_TO_FIRST_TOKEN, 95, 1)]
 
 
-def broken_down(*latencies, stages=STAGES, goals=FIRST_TOKEN):
+def broken_down(*latencies, stages=STAGES, objectives=FIRST_TOKEN):
     *before, model = (x if isinstance(x, Problem) else samples([x] * 100) for x in latencies)
-    return break_down(Budget(target="1500ms", stages=stages), goals, before, model)
+    return break_down(
+        Budget(target="1500ms", stages=stages), Policy(objectives, 1, 1), before, model
+    )
 
 
 def test_of_parallel_stages_only_the_slower_counts():
     parts = broken_down(0.05, 0.2, 0.09, 0.4)
     assert parts.critical_path == ["guardrail", "tools", "model"]
-    assert (parts.estimate, parts.state, parts.blame) == ((0.43, 0.85), State.MET, None)
+    assert (parts.estimate, parts.state, parts.blame) == ((0.43, 0.85), SlaState.MET, None)
     assert parts.planned_seconds == 1.5
 
 
 def test_the_stage_furthest_over_its_target_is_to_blame():
     parts = broken_down(2, 0.2, 0.6, 0.4)
-    assert (parts.state, parts.blame) == (State.BREACHED, "retrieval")
+    assert (parts.state, parts.blame) == (SlaState.BREACHED, "retrieval")
 
 
 def test_a_slow_stage_hidden_behind_a_slower_one_is_not_blamed():
@@ -35,8 +37,8 @@ def test_a_slow_stage_hidden_behind_a_slower_one_is_not_blamed():
 
 def test_a_stage_with_no_figure_leaves_the_total_unknown_unless_the_rest_break_it():
     missing = Problem(Reason.METRIC_MISSING, "")
-    assert broken_down(0.05, missing, 0.09, 0.4).state is State.UNKNOWN
-    assert broken_down(0.05, missing, 0.09, 3).state is State.BREACHED
+    assert broken_down(0.05, missing, 0.09, 0.4).state is SlaState.UNKNOWN
+    assert broken_down(0.05, missing, 0.09, 3).state is SlaState.BREACHED
 
 
 def test_stages_that_are_parallel_through_another_are_one_step():
@@ -45,6 +47,6 @@ def test_stages_that_are_parallel_through_another_are_one_step():
         {"name": "b", "target": "300ms", "parallelWith": "c"},
         {"name": "c", "target": "200ms"},
     ]
-    parts = broken_down(0.05, 0.2, 0.09, 0.4, stages=chain, goals=[])
+    parts = broken_down(0.05, 0.2, 0.09, 0.4, stages=chain, objectives=[])
     assert parts.critical_path == ["b", "model"]
-    assert parts.stages["model"].goal.threshold == 1.2
+    assert parts.stages["model"].objective.threshold == 1.2

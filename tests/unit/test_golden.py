@@ -9,7 +9,7 @@ from shorttail.act import doors, manifests
 from shorttail.act.pods import IndexLink
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.vectorindex import VectorIndexSpec
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
 from shorttail.observe.cache.reading import READERS
 from shorttail.observe.doors import Entrance

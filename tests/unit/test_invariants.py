@@ -1,4 +1,4 @@
-"""What holds for any snapshot and any memory."""
+"""What holds for any snapshot and any state."""
 
 import random
 from dataclasses import replace
@@ -7,12 +7,19 @@ import pytest
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.sla import Metric
+from shorttail.decide.inputs import Group, Load, Peer, Pool, Role, Snapshot
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import Away, Cut, Level, Memory, PoolMemory
-from shorttail.decide.outlets import peer_key
-from shorttail.decide.policy import Goal, Policy
-from shorttail.decide.snapshot import Load, Peer, Pool, Snapshot
-from shorttail.decide.traffic import FALLBACK
+from shorttail.decide.policy import Objective, Policy
+from shorttail.decide.state import (
+    FALLBACK_TARGET,
+    Breaker,
+    GroupState,
+    OverflowShares,
+    PoolState,
+    Recommendation,
+    State,
+    peer_target,
+)
 from shorttail.forecast import Forecast
 from tests.support.specs import samples
 
@@ -49,20 +56,22 @@ def any_case(chance):
     pools = tuple(any_pool(chance, name) for name in "abcd"[: chance.randint(1, 4)])
     maximum = chance.randint(len(pools), 14)
     policy = Policy(
-        (Goal(Metric.TIME_TO_FIRST_TOKEN, 95, 0.75),),
+        (Objective(Metric.TIME_TO_FIRST_TOKEN, 95, 0.75),),
         chance.randint(1, maximum),
         maximum,
-        capacity=chance.choice([None, 0.5, 4]),
+        capacity_rps=chance.choice([None, 0.5, 4]),
         routed=chance.random() < 0.8,
     )
     marks = sorted([0, 100, *(chance.randint(0, 100) for _ in pools[1:])])
     remembered = {
-        pool.name: PoolMemory(
+        pool.name: PoolState(
             weight=marks[at + 1] - marks[at],
-            cut=Cut(chance.choice([0.02, 0.4, 1]), chance.uniform(0, NOW), 0)
+            breaker=Breaker(chance.choice([0.02, 0.4, 1]), chance.uniform(0, NOW), 0)
             if chance.random() < 0.3
             else None,
-            needed=chance.choice([(), (Level(9, 0),), (Level(9, 0), Level(3, NOW - 1))]),
+            recommendations=chance.choice(
+                [(), (Recommendation(9, 0),), (Recommendation(9, 0), Recommendation(3, NOW - 1))]
+            ),
             ready=pool.ready,
             ready_since=0,
         )
@@ -70,9 +79,8 @@ def any_case(chance):
     }
     forecast = chance.choice([None, Forecast(chance.uniform(0, 40), 1)])
     return (
-        policy,
-        Snapshot(pools, (EVIDENCE[1],), forecast),
-        Memory(remembered, weights_since=NOW - 1),
+        Snapshot((Group(policy, pools, forecast=forecast),), (EVIDENCE[1],)),
+        State({Role.PRIMARY: GroupState(remembered, weights_since=NOW - 1)}),
     )
 
 
@@ -80,25 +88,26 @@ def any_case(chance):
 def test_caps_residency_and_weights(seed):
     chance = random.Random(seed)
     for _ in range(300):
-        policy, snapshot, memory = any_case(chance)
-        plan = decide(policy, snapshot, memory, NOW)
-        running = sum(pool.replicas for pool in snapshot.pools)
-        qualified = any(pool.in_spec and pool.has_index for pool in snapshot.pools)
+        snapshot, state = any_case(chance)
+        plan, group = decide(snapshot, state, NOW).primary, snapshot.primary
+        policy = group.policy
+        running = sum(pool.replicas for pool in group.pools)
+        qualified = any(pool.in_spec and pool.has_index for pool in group.pools)
 
         for each in plan.pools:
             pool = each.pool
             assert 0 <= each.replicas <= pool.max_replicas
             if each.replicas > max(pool.replicas, pool.min_replicas):
                 assert plan.replicas <= policy.max_replicas + sum(
-                    p.min_replicas for p in snapshot.pools
+                    p.min_replicas for p in group.pools
                 )
             if not pool.in_spec or (qualified and not pool.has_index):
                 assert each.replicas <= pool.replicas
-            if snapshot.blind and pool.in_spec and running <= policy.max_replicas:
+            if group.blind and pool.in_spec and running <= policy.max_replicas:
                 assert each.replicas >= min(pool.replicas, pool.max_replicas)
             assert pool.ready or not each.weight
         if running <= policy.max_replicas and all(
-            p.replicas >= p.min_replicas for p in snapshot.pools
+            p.replicas >= p.min_replicas for p in group.pools
         ):
             assert plan.replicas <= policy.max_replicas
         if policy.routed and plan.ready:
@@ -106,8 +115,9 @@ def test_caps_residency_and_weights(seed):
             assert min(each.weight for each in plan.pools) >= 0
 
 
-def with_outlets(chance, policy, snapshot, memory):
-    small = tuple(replace(any_pool(chance, name), fallback=True) for name in ("x", "y"))
+def with_overflow(chance, snapshot, state):
+    primary, before = snapshot.primary, state.of(Role.PRIMARY)
+    fallback = tuple(replace(any_pool(chance, name), fallback=True) for name in ("x", "y"))
     withheld = TROUBLE if chance.random() < 0.2 else None
     peers = tuple(
         Peer(
@@ -120,30 +130,27 @@ def with_outlets(chance, policy, snapshot, memory):
         for name in "pq"[: chance.randint(0, 2)]
     )
     # Some of the first pool's weight was elsewhere, whatever the caps now say.
-    first = memory.pools["a"]
-    outlet, moved = (
-        chance.choice([FALLBACK, *(peer_key(p.region) for p in peers)]),
+    first = before.pools["a"]
+    target, moved = (
+        chance.choice([FALLBACK_TARGET, *(peer_target(p.region) for p in peers)]),
         first.weight // 2,
     )
-    pools = memory.pools | {"a": replace(first, weight=first.weight - moved)}
+    pools = before.pools | {"a": replace(first, weight=first.weight - moved)}
     short = [
         replace(p, scheduled=p.ready, unschedulable=(p.replicas - p.ready) * bool(p.obstacle))
-        for p in snapshot.pools
+        for p in primary.pools
     ]
-    policy = replace(policy, routed=True, has_outlets=True, regional_callers=chance.random() < 0.5)
-    return (
-        replace(
-            policy,
-            fallback=replace(policy, min_replicas=1, max_replicas=4),
-            max_fallback_share=chance.choice([0, 0.125, 0.3, 1]),
-        ),
-        replace(
-            snapshot,
-            pools=tuple(short),
-            peers=peers,
-            fallback=Snapshot(small, snapshot.evidence, withheld=withheld),
-        ),
-        replace(memory, pools=pools, outlets={outlet: moved}, away=(Away(0, moved / 100, 0),)),
+    policy = replace(primary.policy, routed=True, regional_callers=chance.random() < 0.5)
+    capped = replace(policy, max_fallback_share=chance.choice([0, 0.125, 0.3, 1]))
+    own = replace(policy, min_replicas=1, max_replicas=4, regional_callers=False)
+    groups = (
+        replace(primary, policy=capped, pools=tuple(short)),
+        Group(own, fallback, Role.FALLBACK, withheld=withheld),
+    )
+    return replace(snapshot, groups=groups, peers=peers), State(
+        {Role.PRIMARY: replace(before, pools=pools)},
+        overflow_weights={target: moved},
+        overflow_history=(OverflowShares(0, moved / 100, 0),),
     )
 
 
@@ -151,16 +158,16 @@ def with_outlets(chance, policy, snapshot, memory):
 def test_caps_hold_for_peers_and_the_fallback_in_every_rule(seed):
     chance = random.Random(seed)
     for _ in range(300):
-        policy, snapshot, memory = with_outlets(chance, *any_case(chance))
-        plan = decide(policy, snapshot, memory, NOW)
+        snapshot, state = with_overflow(chance, *any_case(chance))
+        plan, policy = decide(snapshot, state, NOW), snapshot.primary.policy
         if plan.splits is None:
-            assert not plan.ready
+            assert not plan.primary.ready
             continue
-        splits, small = plan.splits, snapshot.fallback
-        peers = {peer_key(peer.region): peer for peer in snapshot.peers}
+        splits, fallback = plan.splits, snapshot.fallback
+        peers = {peer_target(peer.region): peer for peer in snapshot.peers}
         ready = {
             pool.name
-            for pool in snapshot.pools + (() if small.withheld else small.pools)
+            for pool in snapshot.primary.pools + (() if fallback.withheld else fallback.pools)
             if pool.ready
         }
         for weights in (splits.default, *splits.by_region.values()):
@@ -174,19 +181,24 @@ def test_caps_hold_for_peers_and_the_fallback_in_every_rule(seed):
             assert each.pool.in_spec or each.replicas <= each.pool.replicas
             if each.pool.unschedulable:
                 assert each.replicas <= each.pool.replicas
-        if any(pool.serving for pool in snapshot.pools):
-            assert plan.memory.outlets[FALLBACK] <= 100 * policy.max_fallback_share
+        if any(pool.serving for pool in snapshot.primary.pools):
+            assert plan.state.overflow_weights[FALLBACK_TARGET] <= 100 * policy.max_fallback_share
             for name, peer in peers.items():
                 assert splits.default[name] <= 100 * peer.max_share
-                assert peer.spare is not None or splits.default[name] <= memory.outlets.get(name, 0)
+                assert peer.spare is not None or splits.default[name] <= state.overflow_weights.get(
+                    name, 0
+                )
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_pool_is_sent_more_than_it_can_serve_while_another_has_room(seed):
     chance = random.Random(seed)
     for _ in range(300):
-        policy, snapshot, _ = any_case(chance)
-        plan = decide(replace(policy, routed=True, capacity=4), snapshot, Memory(), NOW)
-        if plan.splits and (demand := plan.memory.demand):
-            excess = [p.weight - 100 * 4 * p.pool.serving / demand for p in plan.pools]
+        snapshot, _ = any_case(chance)
+        policy = replace(snapshot.primary.policy, routed=True, capacity_rps=4)
+        plan = decide(
+            replace(snapshot, groups=(replace(snapshot.primary, policy=policy),)), State(), NOW
+        )
+        if plan.splits and (demand := plan.state.demand_rps):
+            excess = [p.weight - 100 * 4 * p.pool.serving / demand for p in plan.primary.pools]
             assert max(excess) <= 1 or min(excess) >= -1

@@ -11,9 +11,9 @@ from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.fields import MOST_LEVELS
 from shorttail.api.settings import PrometheusSettings
 from shorttail.api.times import stamp
-from shorttail.decide.memory import Memory
 from shorttail.decide.policy import resolve
-from shorttail.decide.sizing import forecast_config
+from shorttail.decide.replicas.sizing import forecast_config
+from shorttail.decide.state import GroupState
 from shorttail.forecast import DAY
 from shorttail.forecast.forecaster import Forecaster
 from shorttail.kube import kinds
@@ -199,7 +199,7 @@ class History:
 
 def follow(following, namespace="ns"):
     key, ours = KEY._replace(namespace=namespace), Lineage(frozenset({"chat"}))
-    return following.follow(key, QUERY, ours, forecast_config(resolve(spec(), 15), Memory()))
+    return following.follow(key, QUERY, ours, forecast_config(resolve(spec(), 15), GroupState()))
 
 
 @pytest.mark.parametrize("failures", [3, 8])

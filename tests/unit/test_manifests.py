@@ -8,7 +8,7 @@ from shorttail.act import manifests
 from shorttail.act.pods import IndexLink
 from shorttail.api import names
 from shorttail.api.vectorindex import VectorIndexSpec
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
 from shorttail.observe.cache.reading import READERS
 from shorttail.vectorindex.decide import IndexCopy

@@ -23,19 +23,19 @@ from tests.support.specs import raw_spec
 
 def test_demand_is_finishes_plus_growth_of_what_is_in_flight():
     growing = HEALTHY | {Count.RUNNING_GROWTH: 0.5, PodMetric.WAITING_GROWTH: 90}
-    (pool,) = observed(cluster_with(pod("a"), pod("b")), {"a": growing, "b": HEALTHY}).pools
+    (pool,) = observed(cluster_with(pod("a"), pod("b")), {"a": growing, "b": HEALTHY}).primary.pools
     assert (pool.load.finishing, pool.load.arriving, pool.blind) == (4, 6, None)
     assert pool.evidence[0].count == 100
 
 
 def test_an_empty_answer_is_no_data_and_not_zero():
     snapshot = observed(cluster_with(pod("a")), {})
-    assert snapshot.blind == snapshot.evidence[0]
-    assert snapshot.blind.reason is Reason.NOT_SCRAPED
+    assert snapshot.primary.blind == snapshot.evidence[0]
+    assert snapshot.primary.blind.reason is Reason.NOT_SCRAPED
 
 
 def test_not_scraped_points_to_the_pod_monitors_release_label():
-    message = observed(cluster_with(pod("a")), {}).blind.message
+    message = observed(cluster_with(pod("a")), {}).primary.blind.message
     assert "`release`" in message
     assert "podMonitors.labels" in message
 
@@ -57,9 +57,13 @@ def test_one_pod_without_fresh_metrics_makes_the_verdict_unknown(figures, reason
 
 
 def test_a_new_pod_is_given_time_to_be_scraped():
-    assert observed(cluster_with(pod("a"), pod("b", ready_for=20)), {"a": HEALTHY}).blind is None
     assert (
-        observed(cluster_with(pod("b", ready_for=20)), {}).blind.reason is Reason.AWAITING_METRICS
+        observed(cluster_with(pod("a"), pod("b", ready_for=20)), {"a": HEALTHY}).primary.blind
+        is None
+    )
+    assert (
+        observed(cluster_with(pod("b", ready_for=20)), {}).primary.blind.reason
+        is Reason.AWAITING_METRICS
     )
 
 
@@ -87,14 +91,14 @@ def test_a_settled_pod_without_the_histogram_is_not_hidden_by_those_with_it():
 
 def test_an_engine_whose_series_appear_on_first_use_may_have_an_idle_pod():
     cluster = cluster_with(pod("a"), pod("b"), model={"engine": "SGLang"})
-    assert observed(cluster, {"a": HEALTHY, "b": {PodMetric.UP: 1}}).blind is None
+    assert observed(cluster, {"a": HEALTHY, "b": {PodMetric.UP: 1}}).primary.blind is None
 
 
 def test_a_deleted_pods_requests_count_but_its_gauges_and_strangers_do_not():
     cluster = cluster_with(pod("a"), pod("gone"))
     cluster.remove(Key(kinds.POD, "ns", "gone"), NOW)
     queued = HEALTHY | {PodMetric.WAITING: 50, PodMetric.LEAST_WAITING: 50}
-    (pool,) = observed(cluster, {"a": HEALTHY, "gone": queued, "stranger": queued}).pools
+    (pool,) = observed(cluster, {"a": HEALTHY, "gone": queued, "stranger": queued}).primary.pools
     assert (pool.load.finishing, pool.load.waiting, pool.load.standing_queue) == (4, 0, False)
     cluster.forget_gone_pods(NOW + 301)
     assert [p.name for p in View(cluster, KEY).group(kinds.POD, "chat", Pod)] == ["a"]
@@ -112,7 +116,7 @@ def test_a_deleted_pods_requests_count_but_its_gauges_and_strangers_do_not():
 )
 def test_a_stall_is_requests_held_with_no_progress(changes, stalled):
     figures = {"a": HEALTHY, "b": HEALTHY | changes}
-    assert observed(cluster_with(pod("a"), pod("b")), figures).pools[0].stalled == stalled
+    assert observed(cluster_with(pod("a"), pod("b")), figures).primary.pools[0].stalled == stalled
 
 
 def test_a_failure_counter_that_the_engine_lacks_is_not_zero_failures():
@@ -131,7 +135,7 @@ def test_a_readiness_blip_is_not_a_cold_start():
     first = pod("a", ready_for=3000)
     cluster = cluster_with(first | {"status": {}}, first)
     cluster.put(kinds.POD, first | {"status": pod("a", ready_for=10)["status"]})
-    (start,) = observed(cluster, {}).pools[0].starts
+    (start,) = observed(cluster, {}).primary.pools[0].starts
     assert (start.seconds, start.witnessed) == (100, True)
 
 

@@ -4,7 +4,7 @@ import pytest
 from shorttail.act import routes
 from shorttail.act.manifests import Owner
 from shorttail.api import names
-from shorttail.decide.splits import Splits
+from shorttail.decide.plan import Splits
 from shorttail.observe.cache.reading import read_route
 from shorttail.reconcile.naming import verdict
 from tests.support.objects import body

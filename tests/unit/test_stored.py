@@ -7,7 +7,8 @@ import yaml
 
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.vectorindex import VectorIndexStatus
-from shorttail.explain.recall import recall
+from shorttail.decide.inputs import Role
+from shorttail.explain.stored import from_status
 
 STORED = Path(__file__).with_name("stored")
 
@@ -26,10 +27,10 @@ def test_a_stored_status_opens_whole(name, model):
 
 def test_a_stored_incident_is_taken_up_where_it_was_left():
     status = stored("v1alpha1-aideployment")
-    memory = recall(AIDeploymentStatus.readable(status), now=0)
+    state = from_status(AIDeploymentStatus.readable(status), now=0).of(Role.PRIMARY)
     east, west, *_ = status["pools"]
-    assert [pool.weight for pool in memory.pools.values()] == [east["weight"], west["weight"]]
-    assert memory.of("east").cut.limit == east["cut"]["limitPercent"] / 100
-    assert memory.of("west").shortage.fits == west["shortage"]["fits"]
-    assert memory.learned.safe == status["capacity"]["tokensPerSecond"]
-    assert list(memory.cold_starts.seconds) == status["coldStart"]["recentSeconds"]
+    assert [pool.weight for pool in state.pools.values()] == [east["weight"], west["weight"]]
+    assert state.of("east").breaker.limit == east["cut"]["limitPercent"] / 100
+    assert state.of("west").shortage.fits == west["shortage"]["fits"]
+    assert state.learned.sla_tokens_per_second == status["capacity"]["tokensPerSecond"]
+    assert list(state.cold_starts.seconds) == status["coldStart"]["recentSeconds"]

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from shorttail.api.aideployment import Window
-from shorttail.decide.windows import Schedule, Span
+from shorttail.decide.replicas.windows import Schedule, Span
 
 
 def schedule(*windows, zone="UTC"):

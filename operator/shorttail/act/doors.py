@@ -18,7 +18,7 @@ from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import Behaviour, DoorConfig, FrontDoor, Upstream
 from shorttail.api.model import Engine, SecretKey
 from shorttail.api.sla import Metric
-from shorttail.decide.policy import goal
+from shorttail.decide.policy import Objective
 from shorttail.kube.kinds import Body
 from shorttail.observe.cache.records import Deployment
 from shorttail.observe.doors import port_name
@@ -31,9 +31,9 @@ def configuration(
     owner: Owner, spec: AIDeploymentSpec, door: FrontDoor, name: str, sites: Sequence[Site]
 ) -> DoorConfig:
     ways_in = [(site, site.entrance) for site in sites if site.entrance]
-    upstreams, small, hosted = [], spec.any_fallback, door.hosted_fallback
+    upstreams, fallback, hosted = [], spec.any_fallback, door.hosted_fallback
     for site, way_in in ways_in:
-        pool, model = site.pool, small if small and site.pool.fallback else spec.model
+        pool, model = site.pool, fallback if fallback and site.pool.fallback else spec.model
         others = {
             each.pool.name: f"http://{other.door}:{other.port}"
             for each, other in ways_in
@@ -55,7 +55,7 @@ def configuration(
         )
         upstreams += [upstream] if way_in.door == name else []
     edges = defaultdict(list)
-    for each in map(goal, spec.sla.objectives):
+    for each in map(Objective.of, spec.sla.objectives):
         if each.metric not in (Metric.ERROR_RATE, Metric.HISTOGRAM):
             edges[each.metric.value].append(each.threshold)
     return DoorConfig(
@@ -64,7 +64,7 @@ def configuration(
         model=spec.public_name,
         upstreams=upstreams,
         edges=edges,
-        fallback_percent=small.max_traffic_percent if small else 0,
+        fallback_percent=fallback.max_traffic_percent if fallback else 0,
         drain_seconds=seconds(spec.model.drain or "2m"),
         # No client can know the resource's UID, and it needs no Secret to be kept.
         hedge_key=hashlib.sha256(owner.uid.encode()).hexdigest() if door.hedging else None,

@@ -12,7 +12,7 @@ from shorttail.api import API_VERSION, names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe.cache.records import Deployment

@@ -10,8 +10,9 @@ from shorttail.act.manifests import Owner
 from shorttail.api import names
 from shorttail.api.durations import seconds, spell
 from shorttail.api.routing import Header, Routing
-from shorttail.decide.splits import Splits
-from shorttail.decide.traffic import Weights, in_proportion
+from shorttail.decide.plan import Splits
+from shorttail.decide.state import Weights
+from shorttail.decide.traffic.shares import in_proportion
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
 from shorttail.observe import routes
@@ -109,22 +110,22 @@ def reweighed(
     """A JSON patch for a team's rule. The pools share what they had, so others keep their share."""
     listed, originals = route.rules[at]["backendRefs"], _originals(route)
     recorded = originals.setdefault(_rule_key(route, at), {})
-    wanted, small, keys = {}, set(), _backend_keys(listed)
+    wanted, capped_at, keys = {}, set(), _backend_keys(listed)
     for number, ref in enumerate(listed):
         names_of = [n for n, backend in pools.items() if routes.same(ref, backend, owner.namespace)]
         # One that is on record was a pool once, and must not keep the traffic that it had then.
         if names_of or keys[number] in recorded:
             wanted[str(number)] = sum(weights.get(name, 0) for name in names_of)
-            small |= {str(number) for name in names_of if name in capped}
+            capped_at |= {str(number) for name in names_of if name in capped}
     had = {position: listed[int(position)].get("weight", 1) for position in wanted}
     if not any(wanted.values()):
         return []
     whole = 100 if len(wanted) == len(listed) else sum(had.values())
     new = in_proportion(wanted, whole)
-    if rest := {position: w for position, w in wanted.items() if w and position not in small}:
+    if rest := {position: w for position, w in wanted.items() if w and position not in capped_at}:
         # Rounded down, so that coarse weights do not pass the fallback's cap.
         new = dict.fromkeys(wanted, 0) | {
-            p: whole * wanted[p] // sum(wanted.values()) for p in small
+            p: whole * wanted[p] // sum(wanted.values()) for p in capped_at
         }
         new |= in_proportion(rest, whole - sum(new.values()))
     if new == had:

@@ -10,9 +10,8 @@ from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
 from shorttail.api.settings import Settings
-from shorttail.decide.outlets import peer_key
 from shorttail.decide.plan import Plan
-from shorttail.decide.traffic import FALLBACK
+from shorttail.decide.state import FALLBACK_TARGET, peer_target
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe import services
@@ -70,7 +69,7 @@ Write = Apply | Scale | Patch | Delete
 def needed(
     owner: Owner,
     spec: AIDeploymentSpec,
-    small: AIDeploymentSpec | None,
+    fallback_spec: AIDeploymentSpec | None,
     settings: Settings,
     layout: Layout,
     plan: Plan,
@@ -81,16 +80,21 @@ def needed(
 
     kept, index = set(), layout.index if isinstance(layout.index, IndexView) else None
     for site, pool in zip(layout.all_sites, plan.all_pools, strict=True):
-        name, tier = pool.pool.name, small if small and pool.pool.fallback else spec
+        name, group_spec = (
+            pool.pool.name,
+            fallback_spec if fallback_spec and pool.pool.fallback else spec,
+        )
         replicas = pool.pool.replicas if site.conflict and site.exists else pool.replicas
         if pool.pool.managed and pool.pool.in_spec and pool.eligible:
             live = view.get(kinds.DEPLOYMENT, name, Deployment)
-            link = manifests.index_link(tier, pool.pool.region, index, live)
+            link = manifests.index_link(group_spec, pool.pool.region, index, live)
             body = manifests.deployment(
-                owner, tier, pool.pool, replicas, live, settings.helper_image, link
+                owner, group_spec, pool.pool, replicas, live, settings.helper_image, link
             )
-            in_use = _ports_in_use(owner, spec, site, pods.port(tier.model), settings, layout, view)
-            yield Apply(kinds.SERVICE, name, manifests.service(owner, tier, name, in_use))
+            in_use = _ports_in_use(
+                owner, spec, site, pods.port(group_spec.model), settings, layout, view
+            )
+            yield Apply(kinds.SERVICE, name, manifests.service(owner, group_spec, name, in_use))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
@@ -104,7 +108,7 @@ def needed(
         kept.add(name)
         yield from _door(owner, spec, name, region, settings, layout, view)
 
-    ports = [pods.metrics_port_name(t.model) for t in (spec, small) if t and t.model.image]
+    ports = [pods.metrics_port_name(t.model) for t in (spec, fallback_spec) if t and t.model.image]
     # A front door, or an application beside the engine, has its metrics on a port of this name.
     ports += (
         ["metrics"] if spec.front_door or (ports and spec.retrieval and spec.retrieval.port) else []
@@ -189,16 +193,22 @@ def _rolled_out(name: str, view: View) -> bool:
 def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:
     if not (spec.front_door and spec.front_door.hedging):
         return None
-    return [p.pool.name for p in plan.pools if p.eligible and p.pool.ready and not p.health.failing]
+    return [
+        p.pool.name
+        for p in plan.primary.pools
+        if p.eligible and p.pool.ready and not p.health.breached
+    ]
 
 
 def _easy_percent(spec: AIDeploymentSpec, plan: Plan) -> int | None:
     """What is left of the fallback's cap for easy requests. None of it, if it is in trouble."""
     if not (spec.front_door and spec.front_door.easy and spec.any_fallback and plan.fallback):
         return None
-    if plan.fallback.withheld or any(p.health.failing for p in plan.fallback.pools):
+    if plan.fallback.group.withheld or any(p.health.breached for p in plan.fallback.pools):
         return 0
-    return max(0, int(spec.any_fallback.max_traffic_percent) - plan.memory.outlets[FALLBACK])
+    return max(
+        0, int(spec.any_fallback.max_traffic_percent) - plan.state.overflow_weights[FALLBACK_TARGET]
+    )
 
 
 def _route(
@@ -208,10 +218,10 @@ def _route(
         return
     if theirs := spec.routing.existing:
         backends = {site.pool.name: site.backend for site in layout.all_sites}
-        small = {site.pool.name for site in layout.fallback_sites}
+        capped = {site.pool.name for site in layout.fallback_sites}
         if layout.route_conflict or isinstance(found := rule_of(theirs, view), Problem):
             return
-        if operations := routes.reweighed(*found, plan.splits.default, backends, small, owner):
+        if operations := routes.reweighed(*found, plan.splits.default, backends, capped, owner):
             yield Patch(theirs.name, operations)
         return
     # Some gateways fail the whole route for one empty backend, even at weight 0.
@@ -222,7 +232,9 @@ def _route(
         or ((pool.pool.ready or site.behind_door) and plan.splits.sends_to(pool.pool.name))
     }
     named = {region.name: region.peer.backend_ref for region in spec.regions or () if region.peer}
-    peers = {peer_key(r): ref.to_json() for r, ref in named.items() if not unreachable(ref, view)}
+    peers = {
+        peer_target(r): ref.to_json() for r, ref in named.items() if not unreachable(ref, view)
+    }
     marks = routes.Marks(bool(named), _easy_percent(spec, plan), _hedge_pools(spec, plan))
     if any(plan.splits.default.get(name) for name in (*pools, *peers)):
         route = routes.owned(owner, spec.routing, plan.splits, pools, peers, marks)

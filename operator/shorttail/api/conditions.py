@@ -20,7 +20,7 @@ class ConditionType(StrEnum):
     COPIES_FRESH = "CopiesFresh"
 
 
-class State(StrEnum):
+class SlaState(StrEnum):
     MET = "Met"
     BREACHED = "Breached"
     UNCERTAIN = "Uncertain"
@@ -149,3 +149,7 @@ class Condition(Model):
     """When the status last changed."""
     observed_generation: int | None = None
     """The generation that the condition describes."""
+
+
+State = SlaState
+"""The name that programs may already import."""

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from shorttail.api.conditions import Condition, State
+from shorttail.api.conditions import Condition, SlaState
 from shorttail.api.fields import Amount, Count, Model, Percent, Timestamp, WholePercent, keyed_by
 
 
@@ -13,7 +13,7 @@ class Judgement(Model):
 
     name: str
     """What is judged."""
-    state: State
+    state: SlaState
     """The verdict."""
     reason: str
     """Why, in one word."""
@@ -41,7 +41,7 @@ class ObjectiveStatus(Judgement):
 class BudgetStatus(Model):
     """The latency budget."""
 
-    state: State
+    state: SlaState
     """The estimate against the target. It moves nothing."""
     target: str
     """The whole budget."""
@@ -62,7 +62,7 @@ class BudgetStatus(Model):
 class LatencyChange(Model):
     time: Timestamp
     """When the first objective's reading changed."""
-    state: State
+    state: SlaState
     """Its verdict from then on."""
     level: float | None = None
     """The bucket edge that bounds it, as a multiple of the target."""
@@ -71,7 +71,7 @@ class LatencyChange(Model):
 class SlaStatus(Model):
     """The verdict for the whole resource."""
 
-    state: State
+    state: SlaState
     """The worst of the objectives' verdicts."""
     latency: str | None = None
     """The first objective's reading."""
@@ -187,7 +187,7 @@ class PoolStatus(Model):
     """Its share of traffic, in percent."""
     requests_per_second: float | None = None
     """Requests arriving at it."""
-    state: State
+    state: SlaState
     """The worst of its verdicts."""
     objectives: list[Judgement] = []
     """Each objective, for this pool alone."""

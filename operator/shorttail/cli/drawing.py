@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shorttail.api.aideployment import AIDeploymentSpec
-from shorttail.api.conditions import State
+from shorttail.api.conditions import SlaState
 from shorttail.api.durations import seconds, spell
 from shorttail.api.status import (
     AIDeploymentStatus,
@@ -30,12 +30,12 @@ from shorttail.observe.metrics import promql
 from shorttail.observe.metrics.queries import build_queries, promql_of
 
 _COLOURS = {
-    State.MET: "green",
-    State.BREACHED: "bold red",
-    State.STALLED: "bold red",
-    State.UNCERTAIN: "yellow",
-    State.UNKNOWN: "yellow",
-    State.IDLE: "dim",
+    SlaState.MET: "green",
+    SlaState.BREACHED: "bold red",
+    SlaState.STALLED: "bold red",
+    SlaState.UNCERTAIN: "yellow",
+    SlaState.UNKNOWN: "yellow",
+    SlaState.IDLE: "dim",
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 48
@@ -83,7 +83,7 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
     asked = build_queries(spec, policy)
     stages = [f"stage {stage.name}" for stage in spec.sla.budget.stages] if spec.sla.budget else []
     sources = zip(
-        [*map(subject, policy.goals), *stages], asked.objectives + asked.stages, strict=True
+        [*map(subject, policy.objectives), *stages], asked.objectives + asked.stages, strict=True
     )
     named = [
         (f"{name}{part}", query)
@@ -193,7 +193,7 @@ def _pools(status: AIDeploymentStatus) -> RenderableType:
 
 
 def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
-    unsettled = (State.UNCERTAIN, State.UNKNOWN)
+    unsettled = (SlaState.UNCERTAIN, SlaState.UNKNOWN)
     objectives = status.sla.objectives if status.sla else []
     warnings = [c.message for c in status.conditions if c.status == "False"]
     warnings += status.warnings or []
@@ -227,7 +227,7 @@ def _requests(requests: RequestsStatus) -> str:
     return f"{', '.join(counts)}, counted by {requests.source}"
 
 
-def _state(state: State) -> Text:
+def _state(state: SlaState) -> Text:
     return Text(state, _COLOURS[state])
 
 

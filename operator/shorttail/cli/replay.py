@@ -87,7 +87,7 @@ def replay(
         policy = _policy(resource, time_zone)
         policy = replace(
             policy,
-            capacity=policy.capacity if capacity is None else capacity,
+            capacity_rps=policy.capacity_rps if capacity is None else capacity,
             min_replicas=policy.min_replicas if min_replicas is None else min_replicas,
             max_replicas=max_replicas or policy.max_replicas,
             shortfall=shortfall_percent / 100 if shortfall_percent else policy.shortfall,
@@ -95,7 +95,7 @@ def replay(
         cold_start_seconds = seconds(cold_start)
     except (ReplayError, ValueError) as error:
         fail(error)
-    if policy.capacity is None or not _LEAST_CAPACITY <= policy.capacity <= _MOST_CAPACITY:
+    if policy.capacity_rps is None or not _LEAST_CAPACITY <= policy.capacity_rps <= _MOST_CAPACITY:
         fail("give --capacity: the requests a second, above 0, that a replica serves in the SLA")
     if policy.min_replicas > policy.max_replicas:
         fail(f"the minimum of {policy.min_replicas} is above the maximum of {policy.max_replicas}")
@@ -112,7 +112,7 @@ def replay(
         fail(error)
     traffic = replace(traffic, name=printable(traffic.name))
     learning_minutes = min(7 * 1440, len(traffic.rates) // 3)
-    fleet = Fleet(traffic, policy, policy.capacity, cold_start_seconds, learning_minutes)
+    fleet = Fleet(traffic, policy, policy.capacity_rps, cold_start_seconds, learning_minutes)
     result = comparison.compare(fleet, (resource.spec.model.gpus if resource else 1) or 1)
     render = {
         Format.TABLE: report.as_table,
@@ -126,7 +126,7 @@ def replay(
 def _policy(resource: "Manifest | None", time_zone: str | None) -> "Policy":
     from shorttail.api.aideployment import Forecast
     from shorttail.decide.policy import Policy, resolve
-    from shorttail.decide.windows import Schedule
+    from shorttail.decide.replicas.windows import Schedule
 
     name = time_zone or (resource.spec.prewarm.time_zone if resource else None)
     try:

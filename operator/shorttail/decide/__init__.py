@@ -1,1 +1,1 @@
-"""Pure decisions. Start at `loop.decide`: it has no I/O, and is told the time."""
+"""The policy, as pure functions with no I/O and no clock. Start at `loop.decide`."""

@@ -2,49 +2,52 @@
 
 from dataclasses import replace
 
-from shorttail.decide import outlets
-from shorttail.decide.memory import Memory
-from shorttail.decide.plan import Plan
-from shorttail.decide.policy import Policy
-from shorttail.decide.traffic import FALLBACK, Weights, in_proportion
+from shorttail.decide.plan import GroupPlan, Plan
+from shorttail.decide.state import FALLBACK_TARGET, State, Weights
+from shorttail.decide.traffic import overflow
+from shorttail.decide.traffic.shares import in_proportion
 
 
-def with_weights(policy: Policy, plan: Plan, before: Memory, live: Weights, now: float) -> Plan:
+def with_weights(plan: Plan, before: State, live: Weights, now: float) -> Plan:
     """For when the route does not take the plan's weights. `live` has those that it does have.
 
     Demand is worked out from the share of traffic that was sent away, so a share that was only
     meant to go would inflate it.
     """
-    away = {name: live.get(name, 0) for name in plan.memory.outlets}
-    plan = _with_pool_weights(plan, live, live)
-    if small := plan.fallback:
-        theirs = {each.pool.name: live.get(each.pool.name, 0) for each in small.pools}
-        away[FALLBACK] = sum(theirs.values())
-        # Within the fallback, remembered weights are shares of its own traffic.
-        small = _with_pool_weights(small, theirs, in_proportion(theirs) if away[FALLBACK] else {})
-    memory = replace(
-        plan.memory,
-        weights_since=before.weights_since,
-        outlets=away,
-        away=outlets.remember(policy, before, away, now) if away else (),
-        fallback=small.memory if small else None,
-        fallback_since=(before.fallback_since or now) if away.get(FALLBACK) else None,
+    sent = {name: live.get(name, 0) for name in plan.state.overflow_weights}
+    others = []
+    if fallback := plan.fallback:
+        own = {each.pool.name: live.get(each.pool.name, 0) for each in fallback.pools}
+        sent[FALLBACK_TARGET] = sum(own.values())
+        within_group = in_proportion(own) if sent[FALLBACK_TARGET] else {}
+        others = [_with_pool_weights(fallback, own, within_group, before)]
+    primary = replace(_with_pool_weights(plan.primary, live, live, before), overflow_weights=sent)
+    groups = (primary, *others)
+    state = replace(
+        plan.state,
+        groups={each.group.role: each.state for each in groups},
+        overflow_weights=sent,
+        overflow_history=overflow.history_with(primary.group.policy, before, sent, now),
+        fallback_since=(before.fallback_since or now) if sent.get(FALLBACK_TARGET) else None,
     )
-    return replace(plan, fallback=small, memory=memory)
+    moved = sent != before.overflow_weights
+    moved |= any((each.weight or 0) != (each.before.weight or 0) for each in primary.pools)
+    return replace(plan, groups=groups, shift=plan.shift if moved else None, state=state)
 
 
-def _with_pool_weights(plan: Plan, shown: Weights, remembered: Weights) -> Plan:
+def _with_pool_weights(plan: GroupPlan, shown: Weights, kept: Weights, before: State) -> GroupPlan:
     pools = tuple(
         replace(
             each,
             weight=shown.get(each.pool.name, 0) if shown else None,
             after=replace(
                 each.after,
-                weight=remembered.get(each.pool.name, 0) if remembered else None,
+                weight=kept.get(each.pool.name, 0) if kept else None,
                 callers=each.before.callers,
             ),
         )
         for each in plan.pools
     )
-    memory = replace(plan.memory, pools={each.pool.name: each.after for each in pools})
-    return replace(plan, pools=pools, memory=memory)
+    since = before.of(plan.group.role).weights_since
+    after = {each.pool.name: each.after for each in pools}
+    return replace(plan, pools=pools, state=replace(plan.state, pools=after, weights_since=since))

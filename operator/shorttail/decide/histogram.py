@@ -23,7 +23,7 @@ class Histogram:
 
 @dataclass(frozen=True, slots=True)
 class Untimed:
-    """Requests that count against a goal, and that its histogram has no sample of."""
+    """Requests that count against an objective, and that its histogram has no sample of."""
 
     failed: float = 0
     refused: float = 0

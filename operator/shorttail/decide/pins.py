@@ -1,51 +1,51 @@
-"""An incident's overrides, as changes to what `decide` is given."""
+"""Pins and pauses: a person's overrides during an incident, as changes to the snapshot."""
 
 from dataclasses import replace
 
 from shorttail.api import overrides
 from shorttail.api.overrides import Overrides
-from shorttail.decide.outlets import peer_key
-from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Pool, Snapshot
-from shorttail.decide.traffic import FALLBACK
-from shorttail.decide.windows import Schedule
+from shorttail.decide.inputs import Group, Pool, Snapshot
+from shorttail.decide.replicas.windows import Schedule
+from shorttail.decide.state import FALLBACK_TARGET, peer_target
 
 
 def scalable(snapshot: Snapshot) -> list[str]:
-    pools = [pool.label for pool in snapshot.pools if pool.in_spec]
+    """The names that a pin of replicas may use."""
+    pools = [pool.label for pool in snapshot.primary.pools if pool.in_spec]
     return pools + [overrides.FALLBACK] * bool(snapshot.fallback)
 
 
-def routable(policy: Policy, snapshot: Snapshot) -> list[str]:
-    return scalable(snapshot) + [peer.region for peer in snapshot.peers] if policy.routed else []
+def routable(snapshot: Snapshot) -> list[str]:
+    """The names that a pin of weights may use."""
+    peers = [peer.region for peer in snapshot.peers]
+    return scalable(snapshot) + peers if snapshot.primary.policy.routed else []
 
 
-def apply(given: Overrides, policy: Policy, snapshot: Snapshot) -> tuple[Policy, Snapshot]:
+def apply(given: Overrides, snapshot: Snapshot) -> Snapshot:
     """A pin may pass the spec's maximum, which cannot be raised while GitOps reverts edits."""
+    primary, *others = snapshot.groups
     if given.paused_until:
-        policy = replace(policy, acting=False)
-    if not given.pinned_until:
-        return policy, snapshot
-    keys = {pool.label: pool.name for pool in snapshot.pools if pool.in_spec}
-    keys |= {peer.region: peer_key(peer.region) for peer in snapshot.peers}
-    weights = {keys.get(label, FALLBACK): weight for label, weight in given.weights.items()}
+        primary = replace(primary, policy=replace(primary.policy, acting=False))
+    if given.pinned_until:
+        names = {pool.label: pool.name for pool in primary.pools if pool.in_spec}
+        names |= {peer.region: peer_target(peer.region) for peer in snapshot.peers}
+        weights = {names.get(label, FALLBACK_TARGET): w for label, w in given.weights.items()}
+        primary = _with_pinned_pools(primary, given)
+        primary = replace(primary, policy=replace(primary.policy, pinned_weights=weights))
+        if (total := given.replicas.get(overrides.FALLBACK)) is not None:
+            others = [_with_total(group, total) for group in others]
+    return replace(snapshot, groups=(primary, *others))
 
-    pools = tuple(_fixed(pool, given.replicas.get(pool.label)) for pool in snapshot.pools)
+
+def _with_pinned_pools(group: Group, given: Overrides) -> Group:
+    pools = tuple(_fixed(pool, given.replicas.get(pool.label)) for pool in group.pools)
     if (total := given.replicas.get(overrides.TOTAL)) is not None:
-        policy, pools = _in_total(policy, pools, total)
+        return _with_total(replace(group, pools=pools), total)
     # A pin comes on top of what the other pools may have, or it would take their replicas.
-    extra = sum(
-        max(0, new.min_replicas - old.min_replicas)
-        for old, new in zip(snapshot.pools, pools, strict=True)
-    )
-    policy = replace(
-        policy, max_replicas=policy.max_replicas + extra * (total is None), pinned_weights=weights
-    )
-    small = snapshot.fallback
-    if small and policy.fallback and (total := given.replicas.get(overrides.FALLBACK)) is not None:
-        fallback, theirs = _in_total(policy.fallback, small.pools, total)
-        policy, small = replace(policy, fallback=fallback), replace(small, pools=theirs)
-    return policy, replace(snapshot, pools=pools, fallback=small)
+    pairs = zip(group.pools, pools, strict=True)
+    extra = sum(max(0, new.min_replicas - old.min_replicas) for old, new in pairs)
+    policy = replace(group.policy, max_replicas=group.policy.max_replicas + extra)
+    return replace(group, policy=policy, pools=pools)
 
 
 def _fixed(pool: Pool, replicas: int | None) -> Pool:
@@ -54,16 +54,15 @@ def _fixed(pool: Pool, replicas: int | None) -> Pool:
     return replace(pool, min_replicas=replicas, max_replicas=replicas, pinned=True)
 
 
-def _in_total(
-    policy: Policy, pools: tuple[Pool, ...], total: int
-) -> tuple[Policy, tuple[Pool, ...]]:
-    crowded = sum(pool.min_replicas for pool in pools) > total
-    fixed = replace(
-        policy, min_replicas=total, max_replicas=total, schedule=Schedule(policy.schedule.zone)
-    )
-    return fixed, tuple(
+def _with_total(group: Group, total: int) -> Group:
+    """If the regions' minimums add up to more than the total, they give way."""
+    too_many = sum(pool.min_replicas for pool in group.pools) > total
+    pools = tuple(
         replace(
-            pool, min_replicas=0 if crowded and not pool.pinned else pool.min_replicas, pinned=True
+            pool, min_replicas=0 if too_many and not pool.pinned else pool.min_replicas, pinned=True
         )
-        for pool in pools
+        for pool in group.pools
     )
+    no_windows = Schedule(group.policy.schedule.zone)
+    policy = replace(group.policy, min_replicas=total, max_replicas=total, schedule=no_windows)
+    return replace(group, policy=policy, pools=pools)

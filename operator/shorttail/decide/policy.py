@@ -6,22 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from shorttail.api import sla
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import exact, seconds
 from shorttail.api.names import digest
-from shorttail.api.sla import RETRIEVAL_STAGE, Metric, Objective
+from shorttail.api.sla import RETRIEVAL_STAGE, Metric
 from shorttail.decide import stages
-from shorttail.decide.windows import Schedule, Span
-
-SCRAPES_PER_WINDOW = 4
-"""A rate needs two scrapes. Four leave room for one that fails and one that is late."""
-_FINEST_SHARE = 1e-12
-"""A finer share would round to none or all of the requests, of which no odds can be worked out."""
+from shorttail.decide.replicas.windows import Schedule, Span
+from shorttail.decide.tuning import DEFAULT_TUNING, Tuning
 
 
 @dataclass(frozen=True, slots=True)
-class Goal:
-    """An objective in one shape: `percentile` of the samples are at or under `threshold`."""
+class Objective:
+    """Any objective in one shape: `percentile` of the samples are at or under `threshold`."""
 
     metric: Metric
     percentile: float
@@ -29,99 +26,136 @@ class Goal:
     enforced: bool = True
     histogram: str | None = None
 
+    @classmethod
+    def of(cls, given: sla.Objective) -> "Objective":
+        percentile, threshold = given.percentile, 0.0
+        if given.max_error_percent is not None:
+            percentile = exact(100 - given.max_error_percent)
+        elif given.min_tokens_per_second is not None:
+            threshold = exact(1 / _bounded(given.min_tokens_per_second))
+        elif given.target is not None:
+            threshold = seconds(given.target)
+        action = given.action or ("Report" if given.metric is Metric.END_TO_END else "Enforce")
+        return cls(given.metric, percentile, threshold, action == "Enforce", given.histogram)
+
     @property
     def allowed_share(self) -> float:
-        return min(max(exact((100 - self.percentile) / 100), _FINEST_SHARE), 1 - _FINEST_SHARE)
+        """The share of samples that may miss: 0.05 for p95."""
+        share = exact((100 - self.percentile) / 100)
+        return min(max(share, Tuning.FINEST_SHARE), 1 - Tuning.FINEST_SHARE)
 
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    goals: tuple[Goal, ...]
+    """The rules for one group of pools. The primary model and the fallback each have their own."""
+
+    objectives: tuple[Objective, ...]
     min_replicas: int
     max_replicas: int
-    window_seconds: float = 120
-    load_window_seconds: float = 60
-    scrape_seconds: float = 15
-    capacity: float | None = None
+    window_seconds: float = Tuning.DEFAULT_WINDOW_SECONDS
+    """Verdicts look back this far."""
+    load_window_seconds: float = Tuning.DEFAULT_LOAD_WINDOW_SECONDS
+    """Rates and queues are measured over this time."""
+    scrape_seconds: float = Tuning.DEFAULT_SCRAPE_SECONDS
+    capacity_rps: float | None = None
+    """What the spec says that one replica can serve. If None, that is learned."""
     schedule: Schedule = Schedule(datetime.UTC)
     shortfall: float | None = None
-    """The share of requests that may meet a full pool. None when there is no forecast."""
+    """The share of requests that may meet a full pool. None turns the forecast off."""
     scale_down_seconds: float = 0
     routed: bool = False
+    """Shorttail writes the weights of a route."""
     workload: str = ""
-    """Changes when learned capacity no longer holds: another model, other GPUs, other targets."""
-    retrieval: Goal | None = None
-    """The budget's stage. It is enforced only where the pool's own pods retrieve."""
+    """A digest that changes when learned capacity no longer holds, as with another model."""
+    retrieval: Objective | None = None
+    """The target for searching the index. It is enforced only if the pool's own pods search."""
     regional_callers: bool = False
-    budget_slack: float = math.inf
-    """What the stages' targets leave of the budget, for crossing regions."""
-    fallback: "Policy | None" = None
+    """Applications name their region in a header, and are kept on its pool."""
+    budget_slack_seconds: float = math.inf
+    """What the stages' targets leave of the latency budget, for crossing regions."""
     max_fallback_share: float = 0.0
     chosen_fallback: bool = False
-    """Requests can ask for the fallback by a header, or be found easy."""
+    """Requests can ask for the fallback by a header, or a front door can find them easy."""
     holds: bool = False
     """A front door keeps requests waiting for a pool with no ready replica."""
-    has_outlets: bool = False
-    """Traffic can go to something other than this tier's pools."""
     acting: bool = True
+    """False in Observe mode and during a pause, when a plan is only shown."""
     pinned_weights: Mapping[str, int] = field(default_factory=dict)
-    """By pool or outlet."""
+    """From an annotation, by pool or overflow target."""
+    tuning: Tuning = DEFAULT_TUNING
 
-
-def load_window(scrape_seconds: float) -> float:
-    """The time over which load is measured. Under 10 s, a rate is mostly noise."""
-    return max(10, SCRAPES_PER_WINDOW * scrape_seconds)
+    @property
+    def allowed_share(self) -> float:
+        """The share of requests that the strictest enforced objective lets miss."""
+        shares = (objective.allowed_share for objective in self.objectives if objective.enforced)
+        return min(shares, default=self.tuning.default_allowed_share)
 
 
 def resolve(
-    spec: AIDeploymentSpec, scrape_seconds: float, zone: datetime.tzinfo | None = None
+    spec: AIDeploymentSpec,
+    scrape_seconds: float,
+    zone: datetime.tzinfo | None = None,
+    tuning: Tuning = DEFAULT_TUNING,
 ) -> Policy:
-    """Raises `ZoneInfoNotFoundError` for a time zone that does not exist."""
-    model, forecast = spec.model, spec.prewarm.forecast
-    goals = tuple(map(goal, spec.sla.objectives))
-    served_by = model.model_dump_json(include={"engine", "image", "source", "args", "gpus"})
-    promised = [(g.metric.value, g.percentile, g.threshold) for g in goals if g.enforced]
-    application = spec.retrieval.application if spec.retrieval else None
-    retrieval, slack = None, math.inf
-    if budget := spec.sla.budget:
-        first_token = [g.threshold for g in goals if g.metric is Metric.TIME_TO_FIRST_TOKEN][:1]
-        slack = max(0, exact(seconds(budget.target) - stages.planned(budget) - sum(first_token)))
-        for stage in (s for s in budget.stages if application and s.name == RETRIEVAL_STAGE):
-            target, enforced = seconds(stage.target), application == "InPod"
-            retrieval = Goal(Metric.HISTOGRAM, budget.percentile, target, enforced, stage.name)
-    routing, door, small = spec.routing, spec.front_door, spec.for_fallback()
+    """The primary's policy. Raises `ZoneInfoNotFoundError` for a time zone that does not exist."""
+    model, prewarm, routing, door = spec.model, spec.prewarm, spec.routing, spec.front_door
+    objectives = tuple(map(Objective.of, spec.sla.objectives))
+    separate = spec.retrieval is not None and spec.retrieval.application == "Separate"
+    forecasts = prewarm.forecast.mode == "Enabled"
     return Policy(
-        goals=goals,
+        objectives=objectives,
         min_replicas=model.replicas.min,
         max_replicas=model.replicas.max,
-        window_seconds=max(seconds(spec.sla.window), SCRAPES_PER_WINDOW * scrape_seconds),
-        load_window_seconds=load_window(scrape_seconds),
+        window_seconds=max(seconds(spec.sla.window), tuning.scrapes_per_window * scrape_seconds),
+        load_window_seconds=tuning.load_window_seconds(scrape_seconds),
         scrape_seconds=scrape_seconds,
-        capacity=_within_reason(model.capacity.requests_per_second) if model.capacity else None,
-        schedule=Schedule(
-            zone or _zone(spec.prewarm.time_zone), tuple(map(Span.of, spec.prewarm.windows))
-        ),
-        shortfall=forecast.shortfall_percent / 100 if forecast.mode == "Enabled" else None,
-        scale_down_seconds=seconds(spec.prewarm.scale_down_delay or "0s"),
-        routed=spec.routing is not None,
-        workload=digest(f"{served_by}{promised}"),
-        retrieval=retrieval,
-        regional_callers=application == "Separate" and bool(routing and not routing.existing),
-        budget_slack=slack,
-        fallback=replace(resolve(small, scrape_seconds), has_outlets=True, regional_callers=False)
-        if small
-        else None,
+        capacity_rps=_bounded(model.capacity.requests_per_second) if model.capacity else None,
+        schedule=Schedule(zone or _zone(prewarm.time_zone), tuple(map(Span.of, prewarm.windows))),
+        shortfall=prewarm.forecast.shortfall_percent / 100 if forecasts else None,
+        scale_down_seconds=seconds(prewarm.scale_down_delay or "0s"),
+        routed=routing is not None,
+        workload=_workload(spec, objectives),
+        retrieval=_retrieval(spec),
+        regional_callers=separate and bool(routing and not routing.existing),
+        budget_slack_seconds=_budget_slack(spec.sla.budget, objectives),
         max_fallback_share=cap.max_traffic_percent / 100 if (cap := spec.any_fallback) else 0,
         chosen_fallback=bool((routing and routing.fallback_headers) or (door and door.easy)),
         holds=bool(door and door.hold),
-        has_outlets=bool(small) or any(region.peer for region in spec.regions or ()),
         acting=spec.mode == "Enforce",
+        tuning=tuning,
     )
 
 
-def _within_reason(rate: float) -> float:
-    """The CRD takes any rate above zero, and dividing by the most extreme ones would overflow."""
-    return min(max(rate, 1e-9), 1e9)
+def resolve_fallback(fallback: AIDeploymentSpec, primary: Policy) -> Policy:
+    """`fallback` is from `AIDeploymentSpec.for_fallback`. No caller names a fallback's region."""
+    policy = resolve(fallback, primary.scrape_seconds, tuning=primary.tuning)
+    return replace(policy, regional_callers=False)
+
+
+def _workload(spec: AIDeploymentSpec, objectives: tuple[Objective, ...]) -> str:
+    served_by = spec.model.model_dump_json(include={"engine", "image", "source", "args", "gpus"})
+    promised = [(o.metric.value, o.percentile, o.threshold) for o in objectives if o.enforced]
+    return digest(f"{served_by}{promised}")
+
+
+def _retrieval(spec: AIDeploymentSpec) -> Objective | None:
+    if not (spec.retrieval and spec.retrieval.application and (budget := spec.sla.budget)):
+        return None
+    for stage in (stage for stage in budget.stages if stage.name == RETRIEVAL_STAGE):
+        target, enforced = seconds(stage.target), spec.retrieval.application == "InPod"
+        return Objective(Metric.HISTOGRAM, budget.percentile, target, enforced, stage.name)
+    return None
+
+
+def _budget_slack(budget: sla.Budget | None, objectives: tuple[Objective, ...]) -> float:
+    if budget is None:
+        return math.inf
+    first_token = (o.threshold for o in objectives if o.metric is Metric.TIME_TO_FIRST_TOKEN)
+    return max(0, exact(seconds(budget.target) - stages.planned(budget) - next(first_token, 0)))
+
+
+def _bounded(rate: float) -> float:
+    return min(max(rate, 1 / Tuning.LARGEST_RATE), Tuning.LARGEST_RATE)
 
 
 def _zone(name: str) -> ZoneInfo:
@@ -130,16 +164,3 @@ def _zone(name: str) -> ZoneInfo:
     # The library uses the name as a path and as a module, and lets any error from that through.
     except Exception as error:
         raise ZoneInfoNotFoundError(f"No time zone found with key {name}") from error
-
-
-def goal(objective: Objective) -> Goal:
-    default = "Report" if objective.metric is Metric.END_TO_END else "Enforce"
-    percentile, threshold = objective.percentile, 0.0
-    if objective.max_error_percent is not None:
-        percentile = exact(100 - objective.max_error_percent)
-    elif objective.min_tokens_per_second is not None:
-        threshold = exact(1 / _within_reason(objective.min_tokens_per_second))
-    elif objective.target is not None:
-        threshold = seconds(objective.target)
-    enforced = (objective.action or default) == "Enforce"
-    return Goal(objective.metric, percentile, threshold, enforced, objective.histogram)

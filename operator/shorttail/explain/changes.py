@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from shorttail.api.conditions import ConditionType, Reason, State
+from shorttail.api.conditions import ConditionType, Reason, SlaState
 from shorttail.api.fields import Model
 from shorttail.api.status import AIDeploymentStatus, CapacityStatus, RequestsStatus
 
@@ -65,9 +65,9 @@ def states(status: AIDeploymentStatus) -> object:
         status.fallback and status.fallback.serves_name,
         [(p.region, p.weight, p.note, p.cut) for p in status.peers or ()],
         # A pool on a trickle of traffic passes in and out of Idle, which is no news.
-        [p.state for p in status.pools if p.state not in (State.IDLE, State.MET)],
+        [p.state for p in status.pools if p.state not in (SlaState.IDLE, SlaState.MET)],
         [
-            (p.callers_percent, p.retrieval and p.retrieval.state is State.BREACHED)
+            (p.callers_percent, p.retrieval and p.retrieval.state is SlaState.BREACHED)
             for p in status.pools
         ],
     )

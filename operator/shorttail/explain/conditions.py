@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from shorttail.api.conditions import Condition, ConditionType, Problem, Reason, State
+from shorttail.api.conditions import Condition, ConditionType, Problem, Reason, SlaState
 from shorttail.api.status import AIDeploymentStatus, SlaStatus
 from shorttail.api.times import stamp
 from shorttail.api.vectorindex import VectorIndexStatus
@@ -70,7 +70,7 @@ def refusal(status: S, problem: Problem, generation: int, now: float) -> tuple[S
     changes = {"observed_generation": generation, "conditions": [ready], "reason": problem.reason}
     if isinstance(status, AIDeploymentStatus):
         # The last verdict would otherwise stand for as long as nothing is measured.
-        unknown = status.sla and SlaStatus(state=State.UNKNOWN, recent=status.sla.recent)
+        unknown = status.sla and SlaStatus(state=SlaState.UNKNOWN, recent=status.sla.recent)
         changes |= {"summary": problem.message, "sla": unknown}
     return status.model_copy(update=changes), list(transitions(status.conditions, [ready]))
 
@@ -111,17 +111,17 @@ def _ready(situation: Situation, route: Finding | None, colocated: Finding | Non
     if not ready:
         if colocated and colocated.reason is Reason.NO_REGION_HAS_INDEX:
             return colocated
-        if not (plan.replicas or plan.sizing.total):
+        if not (plan.primary.replicas or plan.primary.sizing.total):
             return Finding(
                 True, Reason.SCALED_TO_ZERO, "No replica runs until a window or a held request."
             )
-        if obstacle := next((p.obstacle for p in plan.pools if p.obstacle), None):
+        if obstacle := next((p.obstacle for p in plan.primary.pools if p.obstacle), None):
             return Finding.against(obstacle)
-        if situation.observing and not any(p.pool.replicas for p in plan.pools):
+        if situation.observing and not any(p.pool.replicas for p in plan.primary.pools):
             return Finding(
                 False, Reason.STARTING, "No pod is started while paused, or in Observe mode."
             )
-        for existing in (p.pool for p in plan.pools if not p.pool.managed):
+        for existing in (p.pool for p in plan.primary.pools if not p.pool.managed):
             return Finding(
                 False,
                 Reason.NO_ENDPOINTS,
@@ -143,9 +143,9 @@ def _sla_met(situation: Situation) -> Finding:
             Reason.NO_PROGRESS,
             f"Requests get no answer, and there is no progress, on {pods}. Delete it.",
         )
-    deciding = [verdict for verdict in plan.verdicts if verdict.state is plan.state]
-    verdict = max(deciding, key=lambda v: (v.significant, v.goal.enforced))
-    holds = {State.MET: True, State.BREACHED: False}.get(plan.state)
+    deciding = [verdict for verdict in plan.verdicts if verdict.state is plan.sla_state]
+    verdict = max(deciding, key=lambda v: (v.significant, v.objective.enforced))
+    holds = {SlaState.MET: True, SlaState.BREACHED: False}.get(plan.sla_state)
     return Finding(holds, verdict.reason, sla.sentence(situation, verdict))
 
 
@@ -154,13 +154,13 @@ def _metrics_available(situation: Situation) -> Finding:
     problem = next(filter(None, problems), None)
     if problem and problem.reason is not Reason.AWAITING_METRICS:
         return Finding.against(problem)
-    if problem or not situation.plan.ready:
+    if problem or not situation.plan.primary.ready:
         return Finding(None, Reason.AWAITING_METRICS, "No ready pod has been scraped yet.")
     return Finding(True, Reason.SCRAPED, "Prometheus has fresh metrics from the pods.")
 
 
 def _capacity_available(situation: Situation, previous: Condition | None) -> Finding:
-    plan = situation.plan
+    plan, primary = situation.plan, situation.plan.primary
     if situation.door_problem:
         return Finding.against(situation.door_problem)
     for each in plan.all_pools:
@@ -168,20 +168,22 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
             return Finding(False, obstacle.reason, f"{each.pool.label}: {obstacle.message}")
     if (
         plan.fallback
-        and (withheld := plan.fallback.withheld)
+        and (withheld := plan.fallback.group.withheld)
         and withheld.reason is not Reason.STARTING
     ):
         return Finding.against(withheld)
-    allowed = min(plan.sizing.maximum, sum(p.pool.max_replicas for p in plan.pools if p.eligible))
-    if 0 < allowed < plan.sizing.wanted and not situation.overrides.replicas:
+    allowed = min(
+        primary.sizing.maximum, sum(p.pool.max_replicas for p in primary.pools if p.eligible)
+    )
+    if 0 < allowed < primary.sizing.wanted and not situation.overrides.replicas:
         return Finding(
             False,
             Reason.AT_MAXIMUM,
-            f"{plan.sizing.wanted} replicas are needed and {allowed} allowed."
+            f"{primary.sizing.wanted} replicas are needed and {allowed} allowed."
             " Raise spec.model.replicas.max, or the regions' maxReplicas.",
         )
-    window = plan.sizing.window
-    if window and window.start <= situation.now and plan.ready < window.replicas:
+    window = primary.sizing.window
+    if window and window.start <= situation.now and primary.ready < window.replicas:
         return Finding(
             False,
             Reason.PREWARM_LATE,
@@ -190,7 +192,11 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
         )
     # It clears only at none, so that noise around the limit is not a stream of Events.
     was_full = previous is not None and previous.reason == Reason.ALL_POOLS_FULL
-    if plan.overflow > (0 if was_full else FULL_BY) and plan.capacity and situation.has_choice:
+    if (
+        primary.excess_share > (0 if was_full else FULL_BY)
+        and primary.capacity_rps
+        and situation.has_choice
+    ):
         return Finding(
             False,
             Reason.ALL_POOLS_FULL,
@@ -201,7 +207,7 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
 
 
 def _colocated(situation: Situation) -> Finding | None:
-    retrieval, pools = situation.spec.retrieval, situation.plan.pools
+    retrieval, pools = situation.spec.retrieval, situation.plan.primary.pools
     if retrieval is None:
         return None
     if situation.index_problem:
@@ -215,11 +221,11 @@ def _colocated(situation: Situation) -> Finding | None:
             f"No region of this resource has a usable copy of {retrieval.index}, so whatever is"
             f" serving stays. {situation.index_trouble or elsewhere}",
         )
-    if away := [p.pool.label for p in pools if not p.pool.has_index and p.weight]:
+    if lacking := [p.pool.label for p in pools if not p.pool.has_index and p.weight]:
         return Finding(
             False,
             Reason.LEAVING_REGION,
-            f"{', '.join(away)} serves without the index until {', '.join(beside)} has room.",
+            f"{', '.join(lacking)} serves without the index until {', '.join(beside)} has room.",
         )
     if remote := [p.pool.label for p in pools if p.pool.remote is not None and _serves(p)]:
         return Finding(
@@ -250,7 +256,7 @@ def _route_accepted(situation: Situation, previous: Condition | None) -> Finding
     advice = (
         " Scale up the rule's weights, as the pools' are too small to split well." * route.coarse
     )
-    just_moved = situation.now - situation.plan.memory.weights_since < GATEWAY_GRACE_SECONDS
+    just_moved = situation.now - situation.plan.primary.state.weights_since < GATEWAY_GRACE_SECONDS
     if route.answered or (just_moved and previous and previous.status == "True"):
         return Finding(True, Reason.ACCEPTED, "The gateway has accepted the route." + advice)
     return Finding(

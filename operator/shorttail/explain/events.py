@@ -4,12 +4,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Condition, ConditionType, Reason, shortened
-from shorttail.decide.plan import PoolPlan
+from shorttail.decide.plan import Cause, PoolPlan, Shift
 from shorttail.explain import narrative, wording
 from shorttail.explain.situation import Situation
 
 _PASSING = (Reason.STARTING, Reason.AWAITING_GATEWAY, Reason.WITHIN_CHANCE, Reason.SEEDING)
 _CUTS = (Reason.TRAFFIC_CUT, Reason.SLOW_RETRIEVAL)
+_SHIFTS = {
+    Cause.PINNED: (Reason.PINNED, "An annotation pins the weights."),
+    Cause.STALLED: (Reason.TRAFFIC_CUT, "In {pool}, {pod} is stalled."),
+    Cause.NO_ENDPOINT: (Reason.TRAFFIC_CUT, "{pool} has no ready endpoint."),
+    Cause.SLOW_RETRIEVAL: (Reason.SLOW_RETRIEVAL, "In {pool}, {verdict}"),
+    Cause.BREACH: (Reason.TRAFFIC_CUT, "In {pool}, {verdict}"),
+    Cause.COMPARING_FAILURES: (
+        Reason.REBALANCED,
+        "Requests fail in {pool}, so others are tried too.",
+    ),
+    Cause.QUEUE: (Reason.TRAFFIC_CUT, "In {pool}, the queue grows and will miss the target."),
+    Cause.LEAVING: (Reason.LEAVING_REGION, "{pool}: {note}"),
+    Cause.NOT_RECOVERED: (Reason.REBALANCED, "{pool} has not recovered yet."),
+    Cause.PROBING_STALL: (Reason.REBALANCED, "{pool} is tried, to see if it is still stalled."),
+    Cause.RECOVERING: (Reason.TRAFFIC_RETURNING, "{pool} shows no breach."),
+    Cause.NO_ROOM: (Reason.OVERFLOWING, "The primary's pools here have no room for the rest."),
+    Cause.CAPACITY: (Reason.REBALANCED, "Shares follow what each pool can serve."),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +49,10 @@ def decisions(situation: Situation) -> Iterator[Event]:
             done = f"{verb} {pool.pool.label} from {before} to {pool.replicas}."
             yield Event(pool.reason, f"{done} {_why_scaled(situation, pool)}")
 
-    moved = any(p.weight is not None and p.weight != (p.before.weight or 0) for p in plan.pools)
-    moved |= any(w != plan.outlets_before.get(name, 0) for name, w in plan.memory.outlets.items())
-    if moved and situation.has_choice and (observing or situation.outcome.rerouted):
-        pools = {p.pool.label: p.weight for p in plan.pools}
-        split = narrative.in_percent(pools | narrative.outlets(plan))
-        reason, why = _why_moved(situation)
+    if plan.shift and situation.has_choice and (observing or situation.outcome.rerouted):
+        pools = {p.pool.label: p.weight for p in plan.primary.pools}
+        split = narrative.in_percent(pools | narrative.overflow_weights(plan))
+        reason, why = _why_shifted(plan.shift)
         verb = "Would set" if observing else "Set"
         yield Event(reason, f"{verb} traffic to {split}. {why}", reason in _CUTS)
 
@@ -77,41 +93,17 @@ def _why_scaled(situation: Situation, plan: PoolPlan) -> str:
         return "An annotation pins the replicas."
     if plan.after.shortage:
         return f"The scheduler has found room for {plan.after.shortage.fits} there."
-    small = situation.plan.fallback
-    return narrative.arithmetic(small if small and plan.pool.fallback else situation.plan)
+    fallback = situation.plan.fallback if plan.pool.fallback else None
+    return narrative.arithmetic(fallback or situation.plan.primary)
 
 
-def _why_moved(situation: Situation) -> tuple[Reason, str]:
-    pools, before = situation.plan.pools, situation.plan.outlets_before
-    if situation.overrides.weights:
-        return Reason.PINNED, "An annotation pins the weights."
-    losing = [p for p in pools if (p.weight or 0) < (p.before.weight or 0)]
-    gaining = [p for p in pools if (p.weight or 0) > (p.before.weight or 0)]
-    for plan in losing:
-        pool, cut = plan.pool, plan.after.cut
-        if pool.stalled:
-            return Reason.TRAFFIC_CUT, f"In {pool.label}, {pool.stalled[0]} is stalled."
-        if not pool.ready:
-            return Reason.TRAFFIC_CUT, f"{pool.label} has no ready endpoint."
-        if plan.health.slow_retrieval and (searches := plan.health.retrieval):
-            return Reason.SLOW_RETRIEVAL, f"In {pool.label}, {wording.sentence(searches)}"
-        errors = plan.health.errors if plan.health.own_failures else None
-        for verdict in (*plan.health.enforced, errors):
-            if verdict and verdict.significant:
-                return Reason.TRAFFIC_CUT, f"In {pool.label}, {wording.sentence(verdict)}"
-        if plan.health.failures_unexplained:
-            return Reason.REBALANCED, f"Requests fail in {pool.label}, so others are tried too."
-        if plan.health.backed_up:
-            return Reason.TRAFFIC_CUT, f"In {pool.label}, the queue grows and will miss the target."
-        if not plan.eligible:
-            return Reason.LEAVING_REGION, f"{pool.label}: {narrative.note(plan)}"
-        if cut and cut.limit < 1:
-            return Reason.REBALANCED, f"{pool.label} has not recovered yet."
-    for plan in gaining:
-        if plan.pool.stalled:
-            return Reason.REBALANCED, f"{plan.pool.label} is tried, to see if it is still stalled."
-        if plan.after.cut and plan.after.cut.rising:
-            return Reason.TRAFFIC_RETURNING, f"{plan.pool.label} shows no breach."
-    if any(w > before.get(name, 0) for name, w in situation.plan.memory.outlets.items()):
-        return Reason.OVERFLOWING, "The primary's pools here have no room for the rest."
-    return Reason.REBALANCED, "Shares follow what each pool can serve."
+def _why_shifted(shift: Shift) -> tuple[Reason, str]:
+    reason, text = _SHIFTS[shift.cause]
+    if shift.pool is None:
+        return reason, text
+    return reason, text.format(
+        pool=shift.pool.pool.label,
+        pod=next(iter(shift.pool.pool.stalled), None),
+        verdict=shift.verdict and wording.sentence(shift.verdict),
+        note=narrative.note(shift.pool),
+    )

@@ -4,9 +4,9 @@ import math
 
 from shorttail.api.status import ForecastStatus, PeakStatus
 from shorttail.api.times import stamp
-from shorttail.decide import coldstart
-from shorttail.decide.plan import Plan
-from shorttail.decide.sizing import replicas_for
+from shorttail.decide.assess import coldstart
+from shorttail.decide.plan import GroupPlan
+from shorttail.decide.replicas.sizing import replicas_for
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import rounded
 from shorttail.forecast import DAY, Forecast
@@ -14,10 +14,10 @@ from shorttail.forecast.config import FIRST_MINUTES
 
 
 def forecast_status(situation: Situation) -> ForecastStatus | None:
-    plan, forecast = situation.plan, situation.plan.forecast
+    plan, forecast = situation.plan.primary, situation.plan.primary.group.forecast
     if situation.policy.shortfall is None:
         return None
-    if plan.history_pending:
+    if plan.group.history_pending:
         return ForecastStatus(message="Loading history from Prometheus.")
     if forecast is None:
         return ForecastStatus(
@@ -25,7 +25,11 @@ def forecast_status(situation: Situation) -> ForecastStatus | None:
         )
     coming = forecast.profile[forecast.profile[:, 0] > situation.now]
     at, rate = coming[coming[:, 1].argmax()].tolist() if len(coming) else (0, 0)
-    peak = PeakStatus(time=stamp(at), requests_per_second=rounded(rate), replicas=_for(plan, rate))
+    peak = PeakStatus(
+        time=stamp(at),
+        requests_per_second=rounded(rate),
+        replicas=_replicas_for(plan, forecast, rate),
+    )
     # On a flat day, the highest point would move with every look.
     stands_out = rate > 0.001 and rate > 1.05 * coming[:, 1].min()
     warming = warming_starts(situation)
@@ -41,12 +45,12 @@ def forecast_status(situation: Situation) -> ForecastStatus | None:
 
 
 def warming_starts(situation: Situation) -> float | None:
-    plan = situation.plan
-    if plan.forecast is None or plan.capacity is None or plan.replicas >= plan.sizing.maximum:
+    plan, forecast = situation.plan.primary, situation.plan.primary.group.forecast
+    if forecast is None or plan.capacity_rps is None or plan.replicas >= plan.sizing.maximum:
         return None
-    lead = 60 * (coldstart.longest_seconds(plan.memory.cold_starts) // 60 + 1)
-    times, rates = plan.forecast.profile.T
-    short = (rates**0.5 + _margin(plan.forecast)) ** 2 > plan.replicas * plan.capacity
+    lead = 60 * (coldstart.longest_seconds(situation.policy, plan.state.cold_starts) // 60 + 1)
+    times, rates = forecast.profile.T
+    short = (rates**0.5 + _margin(forecast)) ** 2 > plan.replicas * plan.capacity_rps
     due = times[short & (times - lead > situation.now)]
     return float(due[0] - lead) if len(due) else None
 
@@ -63,10 +67,11 @@ def _headroom(forecast: Forecast) -> float:
     return max(1, forecast.rate / forecast.expected) if forecast.expected > 0.01 else 1
 
 
-def _for(plan: Plan, rate: float) -> int | None:
-    if plan.capacity is None or plan.forecast is None:
+def _replicas_for(plan: GroupPlan, forecast: Forecast, rate: float) -> int | None:
+    if plan.capacity_rps is None:
         return None
-    return replicas_for((rate**0.5 + _margin(plan.forecast)) ** 2, plan.capacity)
+    with_headroom = (rate**0.5 + _margin(forecast)) ** 2
+    return replicas_for(plan.group.policy.tuning, with_headroom, plan.capacity_rps)
 
 
 def _margin(forecast: Forecast) -> float:

@@ -8,7 +8,7 @@ from shorttail.api.conditions import Condition
 from shorttail.api.metrics import Gauge
 from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
-from shorttail.decide.outlets import peer_key
+from shorttail.decide.state import peer_target
 from shorttail.explain import wording
 from shorttail.explain.situation import Situation
 
@@ -16,44 +16,48 @@ Sample = tuple[Gauge, tuple[str, ...], float]
 
 
 def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[Sample]:
-    plan, memory = situation.plan, situation.plan.memory
+    plan, state = situation.plan, situation.plan.state
     yield from of_conditions("AIDeployment", status.conditions)
-    yield metrics.SLA_STATE, (plan.state,), 1
+    yield metrics.SLA_STATE, (plan.sla_state,), 1
     for verdict, shown in zip(
         plan.verdicts, status.sla.objectives if status.sla else (), strict=False
     ):
-        goal, samples = verdict.goal, verdict.samples
-        name = (f"{wording.subject(goal)} {wording.target(goal)}",)
+        objective, samples = verdict.objective, verdict.samples
+        name = (f"{wording.subject(objective)} {wording.target(objective)}",)
         judged = verdict.has_figure
-        if goal.metric is not Metric.ERROR_RATE:
-            yield metrics.TARGET, name, goal.threshold
-        if goal.metric is not Metric.ERROR_RATE and judged:
-            lower, upper = samples.bounds(goal.percentile)
+        if objective.metric is not Metric.ERROR_RATE:
+            yield metrics.TARGET, name, objective.threshold
+        if objective.metric is not Metric.ERROR_RATE and judged:
+            lower, upper = samples.bounds(objective.percentile)
             yield metrics.LATENCY, name, lower if math.isinf(upper) else upper
         if judged:
-            yield metrics.BURN_RATE, name, verdict.over / samples.count / goal.allowed_share
+            yield metrics.BURN_RATE, name, verdict.over / samples.count / objective.allowed_share
         if shown.error_budget_left_percent is not None:
             yield metrics.BUDGET_LEFT, name, shown.error_budget_left_percent / 100
-    yield metrics.DEMAND, (), memory.demand
-    if plan.forecast:
-        yield metrics.FORECAST, (), plan.forecast.expected
+    yield metrics.DEMAND, (), state.demand_rps
+    if forecast := plan.primary.group.forecast:
+        yield metrics.FORECAST, (), forecast.expected
     for each in plan.all_pools:
         yield metrics.RECOMMENDED, (each.pool.name,), each.replicas
         yield metrics.READY, (each.pool.name,), each.pool.ready
         if each.weight is not None:
             yield metrics.WEIGHT, (each.pool.name,), each.weight
     for peer in plan.peers:
-        yield metrics.WEIGHT, (f"peer {peer.region}",), memory.outlets[peer_key(peer.region)]
+        yield (
+            metrics.WEIGHT,
+            (f"peer {peer.region}",),
+            state.overflow_weights[peer_target(peer.region)],
+        )
     if plan.fallback:
-        since = None if situation.observing else memory.fallback_since
+        since = None if situation.observing else state.fallback_since
         yield metrics.FALLBACK_SECONDS, (), situation.now - (since or situation.now)
-    for each in plan.pools:
+    for each in plan.primary.pools:
         if (region := each.pool.region) and each.pool.in_spec:
             yield metrics.DECIDED_AT, (region,), situation.now
             if situation.spec.routing and not (situation.route and not situation.route.refusal):
                 yield metrics.SPARE, (region,), -math.inf
-            elif each.spare is not None:
-                yield metrics.SPARE, (region,), each.spare
+            elif each.offer_rps is not None:
+                yield metrics.SPARE, (region,), each.offer_rps
             if situation.spec.retrieval:
                 yield (
                     metrics.INDEX_FRESH,

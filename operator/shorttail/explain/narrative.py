@@ -2,26 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 
-from shorttail.api.conditions import Reason, State
-from shorttail.decide import health
-from shorttail.decide.outlets import peer_key
-from shorttail.decide.plan import Plan, PoolPlan
-from shorttail.decide.traffic import FALLBACK
+from shorttail.api.conditions import Reason, SlaState
+from shorttail.decide.plan import GroupPlan, Plan, PoolPlan
+from shorttail.decide.state import FALLBACK_TARGET, peer_target
+from shorttail.decide.traffic.breaker import next_rise
 from shorttail.explain import forecast
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import rounded
 
 
-def arithmetic(plan: Plan) -> str:
+def arithmetic(plan: GroupPlan) -> str:
     sizing = plan.sizing
     claims = [f"minimum {sizing.minimum}"]
     if sizing.window:
         claims.append(f"window {sizing.window.name} {sizing.window.replicas}")
-    if plan.forecast and sizing.for_forecast is not None:
-        ahead = f"{rounded(plan.forecast.rate):g} req/s with headroom"
+    if (predicted := plan.group.forecast) and sizing.for_forecast is not None:
+        ahead = f"{rounded(predicted.rate):g} req/s with headroom"
         claims.append(f"forecast {sizing.for_forecast} ({ahead})")
-    each = f"{rounded(plan.capacity):g} a replica" if plan.capacity else "capacity still unknown"
-    rate = f"{rounded(plan.memory.demand):g} req/s"
+    each = (
+        f"{rounded(plan.capacity_rps):g} a replica"
+        if plan.capacity_rps
+        else "capacity still unknown"
+    )
+    rate = f"{rounded(sizing.demand_rps):g} req/s"
     claims.append(f"demand {sizing.for_demand} ({rate}, {each})")
     if sizing.for_queue > sizing.for_demand:
         claims.append(f"queue {sizing.for_queue} (until it has been worked off)")
@@ -35,13 +38,19 @@ def arithmetic(plan: Plan) -> str:
 
 
 def shifted(plan: Plan) -> str | None:
-    gaining = {p.pool.label: p.weight for p in plan.pools if (p.weight or 0) > p.usual_weight}
-    return in_percent(gaining | {label: w for label, w in outlets(plan).items() if w}) or None
+    gaining = {
+        p.pool.label: p.weight for p in plan.primary.pools if (p.weight or 0) > p.usual_weight
+    }
+    return (
+        in_percent(gaining | {label: w for label, w in overflow_weights(plan).items() if w}) or None
+    )
 
 
-def outlets(plan: Plan) -> dict[str, int]:
-    labels = {peer_key(peer.region): peer.region for peer in plan.peers} | {FALLBACK: "fallback"}
-    return {labels[name]: weight for name, weight in plan.memory.outlets.items()}
+def overflow_weights(plan: Plan) -> dict[str, int]:
+    labels = {peer_target(peer.region): peer.region for peer in plan.peers} | {
+        FALLBACK_TARGET: "fallback"
+    }
+    return {labels[name]: weight for name, weight in plan.state.overflow_weights.items()}
 
 
 def in_percent(weights: Mapping[str, int | None]) -> str:
@@ -49,22 +58,22 @@ def in_percent(weights: Mapping[str, int | None]) -> str:
 
 
 def note(plan: PoolPlan) -> str | None:
-    pool, cut = plan.pool, plan.after.cut
+    pool, breaker = plan.pool, plan.after.breaker
     if not pool.in_spec:
         return "No longer in the spec."
     if not pool.has_index:
         return "The region has no usable copy of the index."
     if problem := plan.obstacle or pool.blind:
         return problem.message
-    if cut and cut.limit < 1:
-        return f"Limited to {cut.limit:.0%} of traffic while others have room."
+    if breaker and breaker.limit < 1:
+        return f"Limited to {breaker.limit:.0%} of traffic while others have room."
     if pool.remote is not None:
         return "It reads the index from another region."
     return None
 
 
 def holding(situation: Situation) -> str | None:
-    plan = situation.plan
+    plan = situation.plan.primary
     if situation.blocker:
         return "The spec cannot be carried out, so everything stays as it is."
     if until := situation.overrides.paused_until:
@@ -77,27 +86,29 @@ def holding(situation: Situation) -> str | None:
         return "Observe mode: decisions are shown and not carried out."
     if situation.blind:
         return "Metrics are unavailable, so nothing shrinks. Minimums and windows still apply."
-    failing = [p for p in plan.pools if p.health.failing]
-    if failing and not plan.ready >= plan.replicas:
+    breached = [p for p in plan.pools if p.health.breached]
+    if breached and not plan.ready >= plan.replicas:
         return "More replicas are ordered and not ready yet."
-    if failing and not situation.has_choice:
+    if breached and not situation.has_choice:
         return (
             "Traffic has nowhere else to go, and replicas are added only for load."
             if plan.sizing.wanted <= plan.sizing.maximum
             else "Traffic has nowhere else to go, and replicas are at their maximum."
         )
-    if any((cut := p.after.cut) and (p.weight or 0) > 100 * cut.limit + 1 for p in failing):
+    if any(
+        (breaker := p.after.breaker) and (p.weight or 0) > 100 * breaker.limit + 1 for p in breached
+    ):
         return "No other pool has room for more traffic yet."
-    if not failing and any(p.health.failures_unexplained for p in plan.pools):
+    if not breached and any(p.health.failures_unexplained for p in plan.pools):
         return "Requests fail, and no other pool is known to do better, so traffic stays."
-    if not failing and plan.state is State.BREACHED:
-        breached = [v for v in plan.verdicts if v.state is State.BREACHED]
-        if not any(verdict.goal.enforced for verdict in breached):
+    if not breached and situation.plan.sla_state is SlaState.BREACHED:
+        missed = [v for v in situation.plan.verdicts if v.state is SlaState.BREACHED]
+        if not any(verdict.objective.enforced for verdict in missed):
             return "The objective that is missed has action: Report."
         return "No pool's breach is beyond chance, so nothing moves."
-    if plan.state is State.UNCERTAIN:
+    if situation.plan.sla_state is SlaState.UNCERTAIN:
         return "The metrics cannot show a breach, so only load and queues are acted on."
-    if plan.history_pending and any(p.replicas > p.target for p in plan.pools):
+    if plan.group.history_pending and any(p.replicas > p.target for p in plan.pools):
         return "Nothing shrinks until the forecast has loaded its history."
     if any(p.reason is Reason.HOLDING for p in plan.pools):
         return "Spare replicas are kept until traffic has left them and the dip has lasted."
@@ -109,13 +120,17 @@ def upcoming(situation: Situation) -> str | None:
 
 
 def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
-    policy, plan, clock = situation.policy, situation.plan, situation.clock
-    for pool in plan.all_pools:
+    policy, plan, clock = situation.policy, situation.plan.primary, situation.clock
+    for pool in situation.plan.all_pools:
         after, label = pool.after, pool.pool.label
         if (release := pool.next_release) and not situation.observing:
             yield release.at, f"{label} shrinks to {release.replicas} at {clock(release.at)}."
-        if after.cut and after.cut.limit < 1 and not (pool.health.failing or pool.health.suspect):
-            due = health.next_rise(policy, after.cut, pool.health.measured)
+        if (
+            after.breaker
+            and after.breaker.limit < 1
+            and not (pool.health.breached or pool.health.suspect)
+        ):
+            due = next_rise(policy, after.breaker, pool.health.measured)
             yield due, f"More traffic returns to {label} at {clock(due)}."
     if rise := forecast.warming_starts(situation):
         yield rise, f"Warming starts at about {clock(rise)} for the usual rise in traffic."

@@ -27,14 +27,16 @@ def requests_status(situation: Situation) -> RequestsStatus | None:
     if source is None or situation.blind:
         return None
     waits = (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END)
-    verdict = next((v for v in situation.plan.verdicts if v.goal.metric in waits), None)
+    verdict = next((v for v in situation.plan.verdicts if v.objective.metric in waits), None)
     failed, abandoned, served = whole.errors, whole.left, whole.answered
-    if verdict and verdict.goal.metric is Metric.TIME_TO_FIRST_TOKEN:
+    if verdict and verdict.objective.metric is Metric.TIME_TO_FIRST_TOKEN:
         failed, abandoned, served = whole.failed, whole.abandoned, whole.served
     on_time = late = None
     if verdict and (timed := verdict.samples.count - verdict.samples.untimed.missed) > 0:
         # A first token is timed before its request ends, so shares carry over, and not counts.
-        on_time = _count(served * verdict.samples.surely_within(verdict.goal.threshold) / timed)
+        on_time = _count(
+            served * verdict.samples.surely_within(verdict.objective.threshold) / timed
+        )
         late = _count(served * (verdict.over - verdict.samples.untimed.missed) / timed)
     bypassed = situation.spec.front_door and source is not RequestSource.FRONT_DOOR
     return RequestsStatus(

@@ -6,9 +6,9 @@ from datetime import datetime
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
 from shorttail.api.overrides import Overrides
+from shorttail.decide.inputs import Background
 from shorttail.decide.plan import Plan
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Background
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,6 @@ class RouteVerdict:
 @dataclass(frozen=True, slots=True)
 class Situation:
     spec: AIDeploymentSpec
-    policy: Policy
     plan: Plan
     background: Background
     now: float
@@ -61,13 +60,17 @@ class Situation:
     matchers: dict[str, str] = field(default_factory=dict)
 
     @property
+    def policy(self) -> Policy:
+        return self.plan.primary.group.policy
+
+    @property
     def observing(self) -> bool:
         return not self.policy.acting
 
     @property
     def has_choice(self) -> bool:
         """Whether traffic has more than one place to go."""
-        return self.policy.routed and (len(self.plan.pools) > 1 or self.policy.has_outlets)
+        return self.policy.routed and len(self.plan.all_pools) + len(self.plan.peers) > 1
 
     @property
     def blind(self) -> Problem | None:

@@ -2,17 +2,16 @@
 
 import math
 
-from shorttail.api.conditions import State
+from shorttail.api.conditions import SlaState
 from shorttail.api.durations import seconds, spell
 from shorttail.api.model import Engine
 from shorttail.api.sla import Metric
 from shorttail.api.status import BudgetStatus, LatencyChange, ObjectiveStatus, Signals, SlaStatus
 from shorttail.api.times import stamp
-from shorttail.decide import budget
+from shorttail.decide.assess.verdict import Verdict, samples_needed
 from shorttail.decide.histogram import Samples
-from shorttail.decide.outlets import peer_key
-from shorttail.decide.verdict import Verdict, samples_needed
-from shorttail.explain import requests, wording
+from shorttail.decide.state import peer_target
+from shorttail.explain import budget, requests, wording
 from shorttail.explain.situation import Situation
 
 REMEMBERED_CHANGES = 20
@@ -23,9 +22,9 @@ def sla_status(situation: Situation, previous: SlaStatus | None) -> SlaStatus:
     plan, background = situation.plan, situation.background
     first = plan.verdicts[0]
     return SlaStatus(
-        state=plan.state,
+        state=plan.sla_state,
         latency=wording.reading(first),
-        target=wording.target(first.goal),
+        target=wording.target(first.objective),
         window=spell(situation.policy.window_seconds),
         compliance_period=_period_covered(situation),
         objectives=[
@@ -51,7 +50,7 @@ def signals(situation: Situation) -> Signals | None:
     if situation.blind:
         return None
     background = situation.background
-    loads = [plan.pool.load for plan in situation.plan.pools]
+    loads = [plan.pool.load for plan in situation.plan.primary.pools]
     prompt = _weighted([(load.prompt_tokens, load.finishing) for load in loads])
     output = _weighted([(load.output_tokens, load.finishing) for load in loads])
     account = requests.account(situation)
@@ -84,19 +83,22 @@ def _period_covered(situation: Situation) -> str:
 def _objective(
     situation: Situation, verdict: Verdict, past: Samples, vantage: str | None
 ) -> ObjectiveStatus:
-    goal = verdict.goal
+    objective = verdict.objective
     compliance = budget_left = None
-    past = past.with_misses(goal.threshold)
-    if (count := past.count + past.untimed.unknown) >= samples_needed(goal):
-        met, missed = past.surely_within(goal.threshold) / count, past.over(goal.threshold) / count
+    past = past.with_misses(objective.threshold)
+    if (count := past.count + past.untimed.unknown) >= samples_needed(objective):
+        met, missed = (
+            past.surely_within(objective.threshold) / count,
+            past.over(objective.threshold) / count,
+        )
         # Rounded down, so that 100 means all of them.
-        decimals = 10 if goal.allowed_share >= 0.01 else 1000
+        decimals = 10 if objective.allowed_share >= 0.01 else 1000
         compliance = math.floor(round(100 * met * decimals, 6)) / decimals
-        budget_left = round(100 * (1 - missed / goal.allowed_share))
+        budget_left = round(100 * (1 - missed / objective.allowed_share))
     return ObjectiveStatus(
-        **dict(wording.judgement(wording.subject(goal), verdict)),
+        **dict(wording.judgement(wording.subject(objective), verdict)),
         message=sentence(situation, verdict),
-        action="Enforce" if goal.enforced else "Report",
+        action="Enforce" if objective.enforced else "Report",
         measured_at=vantage,
         compliance_percent=compliance,
         error_budget_left_percent=budget_left,
@@ -107,19 +109,19 @@ def _budget(situation: Situation) -> BudgetStatus | None:
     spec, background = situation.spec.sla.budget, situation.background
     if spec is None:
         return None
-    serving = [p.pool for p in situation.plan.pools if p.pool.ready and p.weight != 0]
+    serving = [p.pool for p in situation.plan.primary.pools if p.pool.ready and p.weight != 0]
     network = max((pool.remote or 0 for pool in serving), default=0)
     unseen = max((pool.unseen_network for pool in serving), default=0)
     for peer in situation.plan.peers:
-        if situation.plan.memory.outlets[peer_key(peer.region)]:
+        if situation.plan.state.overflow_weights[peer_target(peer.region)]:
             network, unseen = max(network, peer.round_trip), max(unseen, peer.round_trip)
     parts = budget.break_down(
-        spec, situation.policy.goals, background.stages, background.first_token, unseen
+        spec, situation.policy, background.stages, background.first_token, unseen
     )
     warning = None
     if (
         parts.planned_seconds > seconds(spec.target)
-        or not parts.stages[budget.MODEL].goal.threshold
+        or not parts.stages[budget.MODEL].objective.threshold
     ):
         warning = (
             f"The stages' targets add up to {spell(parts.planned_seconds)}, so meeting them all"
@@ -140,15 +142,15 @@ def _budget(situation: Situation) -> BudgetStatus | None:
 def _recent(changes: list[LatencyChange], situation: Situation) -> list[LatencyChange]:
     """Only changes are kept, so that a steady reading writes nothing."""
     verdict = situation.plan.verdicts[0]
-    goal, level = verdict.goal, None
+    objective, level = verdict.objective, None
     if verdict.has_figure:
-        if goal.metric is Metric.ERROR_RATE:
-            level = verdict.over / verdict.samples.count / goal.allowed_share
+        if objective.metric is Metric.ERROR_RATE:
+            level = verdict.over / verdict.samples.count / objective.allowed_share
         else:
-            lower, upper = verdict.samples.bounds(goal.percentile)
-            level = (lower if math.isinf(upper) else upper) / goal.threshold
+            lower, upper = verdict.samples.bounds(objective.percentile)
+            level = (lower if math.isinf(upper) else upper) / objective.threshold
         level = wording.rounded(level)
-    state = State.STALLED if situation.plan.state is State.STALLED else verdict.state
+    state = SlaState.STALLED if situation.plan.sla_state is SlaState.STALLED else verdict.state
     if changes and (changes[-1].state, changes[-1].level) == (state, level):
         return changes
     change = LatencyChange(time=stamp(situation.now), state=state, level=level)
@@ -156,7 +158,7 @@ def _recent(changes: list[LatencyChange], situation: Situation) -> list[LatencyC
 
 
 def _tail_ratio(situation: Situation) -> float | None:
-    timed = (v for v in situation.plan.verdicts if v.goal.metric is not Metric.ERROR_RATE)
+    timed = (v for v in situation.plan.verdicts if v.objective.metric is not Metric.ERROR_RATE)
     samples = next((verdict.samples for verdict in timed), Samples())
     if samples.count < 20 or not (median := samples.estimate(50)):
         return None

@@ -3,29 +3,30 @@
 from collections.abc import Sequence
 
 from shorttail.api.conditions import Condition, ConditionType, Reason
-from shorttail.api.durations import spell
 from shorttail.api.sla import RETRIEVAL_STAGE
 from shorttail.api.status import (
     AIDeploymentStatus,
-    CapacityStatus,
-    ColdStartStatus,
-    CutStatus,
     Decision,
     FallbackStatus,
     MetricsStatus,
     PeerStatus,
     PoolStatus,
     ReplicaStatus,
-    ShortageStatus,
 )
 from shorttail.api.times import stamp
-from shorttail.decide.memory import Cut
-from shorttail.decide.outlets import peer_key
+from shorttail.decide.inputs import Peer
 from shorttail.decide.plan import Plan, PoolPlan
-from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Peer
-from shorttail.decide.traffic import FALLBACK
-from shorttail.explain import conditions, events, forecast, narrative, requests, sla, wording
+from shorttail.decide.state import FALLBACK_TARGET, peer_target
+from shorttail.explain import (
+    conditions,
+    events,
+    forecast,
+    narrative,
+    requests,
+    sla,
+    stored,
+    wording,
+)
 from shorttail.explain.events import Event
 from shorttail.explain.situation import Situation
 
@@ -35,7 +36,7 @@ REMEMBERED_DECISIONS = 10
 def describe(
     situation: Situation, previous: AIDeploymentStatus
 ) -> tuple[AIDeploymentStatus, list[Event]]:
-    plan, memory = situation.plan, situation.plan.memory
+    plan, primary = situation.plan, situation.plan.primary
     current = conditions.derive(situation, previous.conditions)
     decided = list(events.decisions(situation))
     made = [
@@ -55,26 +56,26 @@ def describe(
         next=narrative.upcoming(situation),
         sla=sla.sla_status(situation, previous.sla),
         replicas=ReplicaStatus(
-            ready=plan.ready,
-            desired=plan.replicas,
-            display=f"{plan.ready}/{plan.replicas}",
-            for_load=memory.for_load,
-            arithmetic=narrative.arithmetic(plan),
+            ready=primary.ready,
+            desired=primary.replicas,
+            display=f"{primary.ready}/{primary.replicas}",
+            for_load=primary.state.load_replicas,
+            arithmetic=narrative.arithmetic(primary),
         ),
         shifted=narrative.shifted(plan),
-        requests_per_second=wording.rounded(memory.demand),
+        requests_per_second=wording.rounded(plan.state.demand_rps),
         requests=requests.requests_status(situation),
-        capacity=_capacity(situation.policy, plan),
+        capacity=stored.capacity_status(primary),
         forecast=forecast.forecast_status(situation),
-        cold_start=_cold_start(plan),
+        cold_start=stored.cold_start_status(primary),
         signals=sla.signals(situation),
         metrics=MetricsStatus(
-            scraped=f"{situation.background.scraped}/{plan.ready}",
+            scraped=f"{situation.background.scraped}/{primary.ready}",
             scrape_interval=situation.scrape_interval,
             matchers=situation.matchers,
         ),
         pools=[_pool(pool) for pool in plan.all_pools],
-        fallback=_fallback(situation),
+        fallback=_fallback(plan),
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
@@ -91,118 +92,73 @@ def _headline(situation: Situation, current: Sequence[Condition]) -> str:
         failed.pop(ConditionType.SLA_MET, None)
     if failed:
         return next(iter(failed.values()))
-    for plan in situation.plan.pools:
-        if (cut := plan.after.cut) and 100 * cut.limit < plan.usual_weight:
-            cause = Reason.SLOW_RETRIEVAL if cut.retrieval else Reason.TRAFFIC_CUT
-            return Reason.TRAFFIC_RETURNING if cut.rising else cause
-    overflowing = any(situation.plan.memory.outlets.values())
-    return Reason.OVERFLOWING if overflowing else situation.plan.sizing.reason
+    for plan in situation.plan.primary.pools:
+        if (breaker := plan.after.breaker) and 100 * breaker.limit < plan.usual_weight:
+            cause = Reason.SLOW_RETRIEVAL if breaker.retrieval else Reason.TRAFFIC_CUT
+            return Reason.TRAFFIC_RETURNING if breaker.rising else cause
+    overflowing = any(situation.plan.state.overflow_weights.values())
+    return Reason.OVERFLOWING if overflowing else situation.plan.primary.sizing.reason
 
 
 def _summary(situation: Situation, current: Sequence[Condition]) -> str:
     ready, sla_met = current[:2]
     if ready.status != "True":
         return ready.message
-    plan = situation.plan
+    plan, primary = situation.plan, situation.plan.primary
     verdict = sla_met.message.partition(". ")[0].removesuffix(".")
     moved = f", with traffic shifted to {where}" if (where := narrative.shifted(plan)) else ""
-    return f"{verdict}; {plan.ready} of {plan.replicas} replicas ready{moved}."
+    return f"{verdict}; {primary.ready} of {primary.replicas} replicas ready{moved}."
 
 
-def _fallback(situation: Situation) -> FallbackStatus | None:
-    policy, small, memory = (
-        situation.policy.fallback,
-        situation.plan.fallback,
-        situation.plan.memory,
-    )
-    if policy is None or small is None:
+def _fallback(plan: Plan) -> FallbackStatus | None:
+    if plan.fallback is None:
         return None
+    since = plan.state.fallback_since
     return FallbackStatus(
-        traffic_percent=memory.outlets[FALLBACK],
-        since=stamp(memory.fallback_since) if memory.fallback_since else None,
-        serves_name=small.withheld is None,
-        capacity=_capacity(policy, small),
-        cold_start=_cold_start(small),
+        traffic_percent=plan.state.overflow_weights[FALLBACK_TARGET],
+        since=stamp(since) if since else None,
+        serves_name=plan.fallback.group.withheld is None,
+        capacity=stored.capacity_status(plan.fallback),
+        cold_start=stored.cold_start_status(plan.fallback),
     )
 
 
 def _peer(peer: Peer, plan: Plan) -> PeerStatus:
-    cut, note = plan.memory.peer_cuts.get(peer_key(peer.region)), None
+    breaker, note = plan.state.peer_breakers.get(peer_target(peer.region)), None
     if peer.problem:
         note = peer.problem.message
     elif peer.spare is None:
         note = "Its figures are stale, or its capacity is not known yet."
-    elif cut and cut.limit < 1:
-        note = f"It has lately been down, so it is limited to {cut.limit:.0%} of traffic."
+    elif breaker and breaker.limit < 1:
+        note = f"It has lately been down, so it is limited to {breaker.limit:.0%} of traffic."
     return PeerStatus(
         region=peer.region,
-        weight=plan.memory.outlets[peer_key(peer.region)],
+        weight=plan.state.overflow_weights[peer_target(peer.region)],
         spare_requests_per_second=peer.spare and wording.rounded(peer.spare),
         note=note,
-        cut=cut and _cut(cut),
-    )
-
-
-def _cold_start(plan: Plan) -> ColdStartStatus:
-    starts = plan.memory.cold_starts
-    return ColdStartStatus(
-        lead_time=spell(round(plan.lead_seconds)),
-        recent_seconds=[round(seconds) for seconds in starts.seconds],
-        measured_until=stamp(starts.until) if starts.until else None,
-    )
-
-
-def _capacity(policy: Policy, plan: Plan) -> CapacityStatus:
-    learned = plan.memory.learned
-    if policy.capacity:
-        return CapacityStatus(requests_per_second=plan.capacity, source="Spec")
-    return CapacityStatus(
-        requests_per_second=plan.capacity and wording.rounded(plan.capacity),
-        source="Learning" if learned.safe is None else "Learned",
-        tokens_per_request=wording.rounded(learned.request_work, 3),
-        best_tokens_per_second=wording.rounded(learned.best, 3),
-        tokens_per_second=wording.rounded(learned.safe or learned.trusted, 3),
-        learned_for=learned.workload,
+        cut=breaker and stored.breaker_status(breaker),
     )
 
 
 def _pool(plan: PoolPlan) -> PoolStatus:
-    pool, cut, searches = plan.pool, plan.after.cut, plan.health.retrieval
-    short = plan.after.shortage
+    pool, after, searches = plan.pool, plan.after, plan.health.retrieval
     arriving = None if pool.blind else pool.load.arriving
+    verdicts = plan.health.verdicts
     return PoolStatus(
         name=pool.name,
         region=pool.region,
         fallback=pool.fallback or None,
         replicas=plan.replicas,
         ready=pool.ready,
-        weight=plan.weight if pool.fallback else plan.after.weight,
+        weight=plan.weight if pool.fallback else after.weight,
         requests_per_second=arriving and wording.rounded(arriving),
         state=plan.health.state,
-        objectives=[wording.judgement(wording.subject(v.goal), v) for v in plan.health.verdicts],
+        objectives=[wording.judgement(wording.subject(v.objective), v) for v in verdicts],
         retrieval=searches and wording.judgement(RETRIEVAL_STAGE, searches),
-        callers_percent=round(100 * plan.after.callers) or None,
+        callers_percent=round(100 * after.callers) or None,
         stalled_pods=list(pool.stalled) or None,
         note=narrative.note(plan),
-        over_capacity=plan.after.swamped_at is not None or None,
-        shortage=short
-        and ShortageStatus(
-            fits=short.fits,
-            since=stamp(short.since),
-            reason=short.problem.reason,
-            message=short.problem.message,
-        ),
-        cut=cut and _cut(cut),
-    )
-
-
-def _cut(cut: Cut) -> CutStatus:
-    return CutStatus(
-        limit_percent=round(100 * cut.limit, 1),
-        since=stamp(cut.since),
-        relapses=cut.relapses,
-        rising=cut.rising,
-        overloaded=cut.overloaded,
-        retrieval=cut.retrieval,
-        mostly_late=cut.mostly_late or None,
+        over_capacity=after.overloaded_at is not None or None,
+        shortage=after.shortage and stored.shortage_status(after.shortage),
+        cut=after.breaker and stored.breaker_status(after.breaker),
     )

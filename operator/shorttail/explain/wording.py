@@ -2,12 +2,12 @@
 
 import math
 
-from shorttail.api.conditions import Reason, State
+from shorttail.api.conditions import Reason, SlaState
 from shorttail.api.durations import spell
 from shorttail.api.sla import Metric
 from shorttail.api.status import Judgement
-from shorttail.decide.policy import Goal
-from shorttail.decide.verdict import Verdict, samples_needed
+from shorttail.decide.assess.verdict import Verdict, samples_needed
+from shorttail.decide.policy import Objective
 
 _NAMES = {
     Metric.TIME_TO_FIRST_TOKEN: "time to first token",
@@ -43,28 +43,28 @@ def between(lower: float, upper: float) -> str:
     return f"{low}-{high}"
 
 
-def subject(goal: Goal) -> str:
-    if goal.metric is Metric.ERROR_RATE:
+def subject(objective: Objective) -> str:
+    if objective.metric is Metric.ERROR_RATE:
         return "error rate"
-    return f"p{goal.percentile:g} {goal.histogram or _NAMES[goal.metric]}"
+    return f"p{objective.percentile:g} {objective.histogram or _NAMES[objective.metric]}"
 
 
-def target(goal: Goal) -> str:
-    if goal.metric is Metric.ERROR_RATE:
-        return f"{goal.allowed_share * 100:g}%"
-    if goal.metric is Metric.OUTPUT_TOKENS_PER_SECOND:
-        return f"{1 / goal.threshold:.4g}tok/s"
-    return spell(goal.threshold)
+def target(objective: Objective) -> str:
+    if objective.metric is Metric.ERROR_RATE:
+        return f"{objective.allowed_share * 100:g}%"
+    if objective.metric is Metric.OUTPUT_TOKENS_PER_SECOND:
+        return f"{1 / objective.threshold:.4g}tok/s"
+    return spell(objective.threshold)
 
 
 def observed(verdict: Verdict) -> str | None:
-    goal, samples = verdict.goal, verdict.samples
+    objective, samples = verdict.objective, verdict.samples
     if not verdict.has_figure:
         return None
-    if goal.metric is Metric.ERROR_RATE:
+    if objective.metric is Metric.ERROR_RATE:
         return f"{rounded(100 * verdict.over / samples.count):g}%"
-    lower, upper = samples.bounds(goal.percentile)
-    if goal.metric is not Metric.OUTPUT_TOKENS_PER_SECOND:
+    lower, upper = samples.bounds(objective.percentile)
+    if objective.metric is not Metric.OUTPUT_TOKENS_PER_SECOND:
         return between(lower, upper)
     slowest, fastest = (f"{rounded(1 / edge, 3):g}" if edge else "" for edge in (upper, lower))
     if not lower:
@@ -74,46 +74,47 @@ def observed(verdict: Verdict) -> str | None:
 
 def reading(verdict: Verdict) -> str | None:
     """For the LATENCY column."""
-    goal, figure = verdict.goal, observed(verdict)
-    label = "errors" if goal.metric is Metric.ERROR_RATE else f"p{goal.percentile:g}"
+    objective, figure = verdict.objective, observed(verdict)
+    label = "errors" if objective.metric is Metric.ERROR_RATE else f"p{objective.percentile:g}"
     return f"{label} {figure}" if figure else None
 
 
 def judgement(name: str, verdict: Verdict) -> Judgement:
-    known = verdict.state is not State.UNKNOWN
+    known = verdict.state is not SlaState.UNKNOWN
     return Judgement(
         name=name,
         state=verdict.state,
         reason=verdict.reason,
-        target=target(verdict.goal),
+        target=target(verdict.objective),
         observed=observed(verdict),
         samples=int(rounded(verdict.samples.count)) if known else None,
     )
 
 
 def sentence(verdict: Verdict, *, takes_edges: bool = False) -> str:
-    goal = verdict.goal
+    objective = verdict.objective
     if verdict.problem:
         return verdict.problem.message
-    if verdict.state is State.IDLE:
-        return f"Under {samples_needed(goal)} samples, too few to judge {subject(goal)}."
+    if verdict.state is SlaState.IDLE:
+        return f"Under {samples_needed(objective)} samples, too few to judge {subject(objective)}."
     if verdict.reason is Reason.CLIENTS_LEFT:
         return (
-            f"Too many clients left unanswered to judge {subject(goal)}. The metrics do not show"
-            f" whether they had waited {target(goal)}. A front door would settle it."
+            f"Too many clients left unanswered to judge {subject(objective)}. The metrics do not"
+            f" show whether they had waited {target(objective)}. A front door would settle it."
         )
-    stated = f"{subject(goal)} is {observed(verdict)}"
-    if verdict.state is State.MET:
-        return f"{stated}, which meets {target(goal)}."
-    if verdict.state is State.UNCERTAIN:
-        field = _EDGE_FIELDS.get(goal.metric) if takes_edges else None
+    stated = f"{subject(objective)} is {observed(verdict)}"
+    if verdict.state is SlaState.MET:
+        return f"{stated}, which meets {target(objective)}."
+    if verdict.state is SlaState.UNCERTAIN:
+        field = _EDGE_FIELDS.get(objective.metric) if takes_edges else None
         where = f"spec.model.bucketEdges.{field}" if field else "the histogram"
         return (
-            f"{stated}, and {target(goal)} lies inside that bucket. An edge at"
-            f" {spell(goal.threshold)} in {where} would settle it, as would a target on an edge."
+            f"{stated}, and {target(objective)} lies inside that bucket. An edge at"
+            f" {spell(objective.threshold)} in {where} would settle it,"
+            " as would a target on an edge."
         )
     by_chance = ", though by no more than chance" if verdict.reason is Reason.WITHIN_CHANCE else ""
-    return f"{stated}, which misses {target(goal)}{by_chance}{_unanswered(verdict)}."
+    return f"{stated}, which misses {target(objective)}{by_chance}{_unanswered(verdict)}."
 
 
 def _unanswered(verdict: Verdict) -> str:
@@ -121,7 +122,7 @@ def _unanswered(verdict: Verdict) -> str:
     untimed = verdict.samples.untimed
     kinds = {
         "are refused": untimed.refused,
-        "fail": untimed.failed * (verdict.goal.metric is not Metric.ERROR_RATE),
+        "fail": untimed.failed * (verdict.objective.metric is not Metric.ERROR_RATE),
         "are abandoned after the target": untimed.abandoned,
     }
     named = [kind for kind, count in kinds.items() if count > verdict.over / 4]

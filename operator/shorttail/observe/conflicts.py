@@ -2,7 +2,7 @@
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.routing import ExistingRoute
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
 from shorttail.observe.cache.cluster import View
 from shorttail.observe.cache.records import Deployment, Record, Resource, Route, scaling, weighing

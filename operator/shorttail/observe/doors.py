@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shorttail.api import names
 from shorttail.api.conditions import Problem, Reason
-from shorttail.decide.snapshot import Pool
+from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
 from shorttail.observe import services
 from shorttail.observe.cache.cluster import View
@@ -27,9 +27,9 @@ def port_name(port: int) -> str:
     return f"pool-{port}"
 
 
-def entrance(owner: str, pool: Pool, tier: Sequence[Pool], view: View) -> Entrance:
+def entrance(owner: str, pool: Pool, group: Sequence[Pool], view: View) -> Entrance:
     door = names.door_name(owner, pool.region)
-    place = [each.name for each in tier if each.region == pool.region].index(pool.name)
+    place = [each.name for each in group if each.region == pool.region].index(pool.name)
     port = (_FIRST_FALLBACK_PORT if pool.fallback else _FIRST_PORT) + place
     pods = [pod for pod in view.group(kinds.POD, door, Pod) if not pod.leaving]
     if services.port_is_ready(view, door, port_name(port)):

@@ -8,8 +8,8 @@ from shorttail.api.aideployment import AIDeploymentSpec, Region
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.routing import BackendRef
 from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide.inputs import Pool, Start
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Pool, Start
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe import conflicts, doors, retrieval, routes, services
@@ -81,11 +81,10 @@ class Layout:
 def survey(
     resource: Resource,
     spec: AIDeploymentSpec,
-    small: AIDeploymentSpec | None,
+    fallback_spec: AIDeploymentSpec | None,
     policy: Policy,
     view: View,
 ) -> Layout:
-    """`small` is the spec for the fallback."""
     index = retrieval.find(spec, view)
 
     def placed(site: Site) -> Site:
@@ -96,10 +95,14 @@ def survey(
         return replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
 
     sites = tuple(map(placed, _sites(resource, spec, view, fallback=False)))
-    fallback = tuple(map(placed, _sites(resource, small, view, fallback=True))) if small else ()
+    fallback = (
+        tuple(map(placed, _sites(resource, fallback_spec, view, fallback=True)))
+        if fallback_spec
+        else ()
+    )
     if spec.front_door:
         fallback += tuple(_hosted(resource, sites) if spec.front_door.hosted_fallback else ())
-        renamed = small is not None and small.public_name != spec.public_name
+        renamed = fallback_spec is not None and fallback_spec.public_name != spec.public_name
         sites = _with_doors(resource, sites, view, only_way_in=False)
         fallback = _with_doors(resource, fallback, view, only_way_in=renamed)
     wanted = [site for site in sites + fallback if site.pool.in_spec]
@@ -157,7 +160,7 @@ def _sites(
 
     in_spec = {pool.name for pool, *_ in wanted}
     for old in view.group(kinds.DEPLOYMENT, resource.uid, Deployment):
-        if old.name not in in_spec and old.tier == ("fallback" if fallback else None):
+        if old.name not in in_spec and old.role == ("fallback" if fallback else None):
             wanted.append((Pool(old.name, old.region, in_spec=False), old.name, None, None))
     for pool, service, port, backend in wanted:
         yield _site(
@@ -178,10 +181,10 @@ def _hosted(resource: Resource, primary: tuple[Site, ...]) -> Iterator[Site]:
 def _with_doors(
     resource: Resource, sites: tuple[Site, ...], view: View, *, only_way_in: bool
 ) -> tuple[Site, ...]:
-    tier = [site.pool for site in sites if site.pool.in_spec]
+    group = [site.pool for site in sites if site.pool.in_spec]
 
     def with_door(site: Site) -> Site:
-        site = replace(site, entrance=doors.entrance(resource.name, site.pool, tier, view))
+        site = replace(site, entrance=doors.entrance(resource.name, site.pool, group, view))
         closed = (only_way_in or not site.service) and not site.behind_door
         return replace(site, pool=replace(site.pool, ready=0)) if closed else site
 

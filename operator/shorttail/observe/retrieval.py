@@ -10,8 +10,8 @@ from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec
+from shorttail.decide.inputs import Pool
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Pool
 from shorttail.kube import kinds
 from shorttail.observe import searches, services, stores
 from shorttail.observe.cache.cluster import View
@@ -85,6 +85,6 @@ def placed(pool: Pool, spec: AIDeploymentSpec, policy: Policy, source: IndexView
     )
     preferred = spec.retrieval is not None and spec.retrieval.colocation == "Preferred"
     reachable = bool(index.usable_in) and pool.region in index.reads
-    if preferred and reachable and round_trip <= policy.budget_slack:
+    if preferred and reachable and round_trip <= policy.budget_slack_seconds:
         return replace(pool, remote=round_trip, priority=pool.priority + _AFTER_EVERY_PRIORITY)
     return replace(pool, has_index=False, remote=round_trip)

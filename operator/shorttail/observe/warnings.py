@@ -10,7 +10,7 @@ from shorttail.observe.pools import Site
 
 
 def find(
-    spec: AIDeploymentSpec, small: AIDeploymentSpec | None, sites: Sequence[Site]
+    spec: AIDeploymentSpec, fallback_spec: AIDeploymentSpec | None, sites: Sequence[Site]
 ) -> Iterator[str]:
     sharing = defaultdict(list)
     for site in sites if spec.routing else ():
@@ -21,7 +21,7 @@ def find(
             f"{' and '.join(pools)} have one backend, so the route cannot split traffic between"
             " them, and their weights mean nothing. Give each its own, or remove spec.routing."
         )
-    for model in (tier.model for tier in (spec, small) if tier):
+    for model in (group_spec.model for group_spec in (spec, fallback_spec) if group_spec):
         name = model.name or model.source or ""
         if model.engine is Engine.SGLANG and model.image and ":" in name:
             yield f"SGLang does not start with a colon in the name {name}. Choose another name."

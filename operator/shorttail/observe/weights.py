@@ -4,8 +4,8 @@ from collections import Counter
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
-from shorttail.decide.outlets import peer_key
-from shorttail.decide.traffic import Weights, in_proportion
+from shorttail.decide.state import Weights, peer_target
+from shorttail.decide.traffic.shares import in_proportion
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
 from shorttail.observe import routes
@@ -23,7 +23,7 @@ def live(spec: AIDeploymentSpec, layout: Layout, view: View) -> Weights:
             ways_in.append((site.pool.name, {"name": door.door, "port": door.port}))
     for region in spec.regions or ():
         if region.peer:
-            ways_in.append((peer_key(region.name), region.peer.backend_ref.to_json()))
+            ways_in.append((peer_target(region.name), region.peer.backend_ref.to_json()))
     weights: Counter[str] = Counter()
     for ref in _listed(spec, view):
         found = (name for name, way in ways_in if routes.same(ref, way, view.reader.namespace))

@@ -12,20 +12,21 @@ from shorttail.api.names import door_name
 from shorttail.api.overrides import Overrides
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide import applied, pins
+from shorttail.decide.inputs import Background, Group, Role, Snapshot
 from shorttail.decide.loop import decide
-from shorttail.decide.sizing import forecast_config
-from shorttail.decide.snapshot import Background, Snapshot
+from shorttail.decide.plan import Plan
+from shorttail.decide.replicas.sizing import forecast_config
 from shorttail.explain import changes, gauges, status
 from shorttail.explain.events import Event
-from shorttail.explain.recall import recall
 from shorttail.explain.situation import RouteVerdict, Situation
+from shorttail.explain.stored import from_status
 from shorttail.kube import kinds
 from shorttail.observe import pools, retrieval, routes, warnings, weights
 from shorttail.observe.cache.cluster import Key
 from shorttail.observe.cache.records import Resource, Route
 from shorttail.observe.metrics import coverage, peers
 from shorttail.observe.metrics.lineage import Lineage
-from shorttail.observe.metrics.measure import MetricsView, measure, with_fallback
+from shorttail.observe.metrics.measure import Measured, MetricsView, measure, with_fallback
 from shorttail.observe.metrics.signals import Signal
 from shorttail.observe.pools import Layout, Site
 from shorttail.observe.retrieval import IndexView
@@ -41,7 +42,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
     def __init__(self, shared: Shared, key: Key, resource: Resource, now: float) -> None:
         super().__init__(shared, key, resource, now, AIDeploymentStatus, changes.states)
         stored = self._publisher.latest()
-        self._memory = recall(stored, now)
+        self._state = from_status(stored, now)
         checked = bool(stored.fallback and stored.fallback.serves_name)
         self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
         self._adopted: tuple[int, Signal | None] | None = None
@@ -50,9 +51,10 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
     def adopt(self, resource: Resource) -> None:
         if self._adopted and self._adopted == (resource.revision, self._index_searches()):
             return
-        self._intent = interpret(resource.spec, self._shared.settings)
+        settings, tuning = self._shared.settings, self._shared.tuning
+        self._intent = interpret(resource.spec, settings, tuning=tuning)
         if searches := self._index_searches():
-            self._intent = interpret(resource.spec, self._shared.settings, searches)
+            self._intent = interpret(resource.spec, settings, searches, tuning)
         self._adopted = resource.revision, searches
         if isinstance(self._intent, Intent):
             self._shared.recent.want(self._key, self._intent.recent)
@@ -61,49 +63,28 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
     async def _run_pass(
         self, resource: Resource, previous: AIDeploymentStatus, now: float
     ) -> tuple[AIDeploymentStatus, list[Event]] | Problem | None:
-        intent, shared = self._intent, self._shared
+        intent = self._intent
         if isinstance(intent, Problem):
             return intent
-        spec, small = intent.spec, intent.fallback.spec if intent.fallback else None
-        layout = pools.survey(resource, spec, small, intent.policy, self._view)
+        spec, fallback_spec = intent.spec, intent.fallback.spec if intent.fallback else None
+
+        layout = pools.survey(resource, spec, fallback_spec, intent.policy, self._view)
         snapshot, background = self._observe(intent, layout, now)
-        names = pins.scalable(snapshot), pins.routable(intent.policy, snapshot)
+        names = pins.scalable(snapshot), pins.routable(snapshot)
         given = overrides.read(resource.overrides, *names, now)
         given, mistyped = (Overrides(), given) if isinstance(given, Problem) else (given, None)
-        policy, snapshot = pins.apply(given, intent.policy, snapshot)
-        plan = decide(policy, snapshot, self._memory, now)
+
+        plan = decide(pins.apply(given, snapshot), self._state, now)
 
         mistake = layout.mistake(previous, resource.revision)
         blocker = mistyped or intent.blocker or layout.blocker or mistake
-        situation = Situation(
-            spec=spec,
-            policy=policy,
-            plan=plan,
-            background=background,
-            now=now,
-            generation=resource.revision,
-            blocker=blocker,
-            missing=layout.missing,
-            references=tuple(layout.references),
-            door_problem=next(
-                (s.entrance.problem for s in layout.sites if s.entrance and s.entrance.problem),
-                None,
-            ),
-            conflict=next(
-                (site.conflict for site in layout.all_sites if site.conflict), layout.route_conflict
-            ),
-            index_problem=layout.index if isinstance(layout.index, Problem) else None,
-            index_trouble=layout.index.index.trouble
-            if isinstance(layout.index, IndexView)
-            else None,
-            overrides=given,
-            route=self._route_verdict(intent, layout),
-            warnings=tuple(warnings.find(spec, small, layout.all_sites)),
-            scrape_interval=shared.settings.prometheus.scrape_interval,
-            matchers=shared.settings.prometheus.matchers,
+        situation = self._situation(intent, layout, plan, background, now)
+        situation = replace(
+            situation, generation=resource.revision, blocker=blocker, overrides=given
         )
-        acting, owner = policy.acting and not blocker, Owner(*self._key[1:], resource.uid)
-        due = writes.needed(owner, spec, small, shared.settings, layout, plan, self._view)
+        acting, owner = situation.policy.acting and not blocker, Owner(*self._key[1:], resource.uid)
+        settings = self._shared.settings
+        due = writes.needed(owner, spec, fallback_spec, settings, layout, plan, self._view)
         sending = list(due) if acting else []
         if self._awaits_metrics(situation, previous, sending):
             return None
@@ -111,13 +92,38 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             outcome = await self._writer.send(sending, now)
             if outcome.route_stuck or layout.route_conflict:
                 live = weights.live(spec, layout, self._view)
-                plan = applied.with_weights(policy, plan, self._memory, live, now)
+                plan = applied.with_weights(plan, self._state, live, now)
             situation = replace(situation, plan=plan, outcome=outcome)
         if not blocker:
-            self._memory = plan.memory
-        described, new_events = status.describe(situation, previous)
+            self._state = plan.state
+
+        described, events = status.describe(situation, previous)
         self.gauges = list(gauges.of_deployment(situation, described))
-        return described, new_events
+        return described, events
+
+    def _situation(
+        self, intent: Intent, layout: Layout, plan: Plan, background: Background, now: float
+    ) -> Situation:
+        prometheus, index = self._shared.settings.prometheus, layout.index
+        fallback_spec = intent.fallback.spec if intent.fallback else None
+        entrances = (site.entrance for site in layout.sites if site.entrance)
+        conflicts = (site.conflict for site in layout.all_sites if site.conflict)
+        return Situation(
+            spec=intent.spec,
+            plan=plan,
+            background=background,
+            now=now,
+            missing=layout.missing,
+            references=tuple(layout.references),
+            door_problem=next((each.problem for each in entrances if each.problem), None),
+            conflict=next(conflicts, layout.route_conflict),
+            index_problem=index if isinstance(index, Problem) else None,
+            index_trouble=index.index.trouble if isinstance(index, IndexView) else None,
+            route=self._route_verdict(intent, layout),
+            warnings=tuple(warnings.find(intent.spec, fallback_spec, layout.all_sites)),
+            scrape_interval=prometheus.scrape_interval,
+            matchers=prometheus.matchers,
+        )
 
     def _awaits_metrics(
         self, situation: Situation, previous: AIDeploymentStatus, due: Sequence[Write]
@@ -137,54 +143,56 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         return source.search_latency if isinstance(source, IndexView) else None
 
     def _observe(self, intent: Intent, layout: Layout, now: float) -> tuple[Snapshot, Background]:
-        shared = self._shared
-        monitors = (
-            shared.settings.pod_monitors.enabled and kinds.POD_MONITOR in shared.cluster.served
-        )
-
-        def measured(tier: Intent, sites: Sequence[Site]) -> tuple[Snapshot, Background]:
-            readings = shared.recent.readings, shared.past.readings
-            hint = coverage.no_target_hint(tier.spec, monitors)
-            ours = Lineage.of((site.pool.name for site in sites), self._view)
-            namespace = self._key.namespace
-            metrics = MetricsView(namespace, tier.policy, tier.queries, *readings, hint, ours)
-            return measure(metrics, sites, layout.index, now)
-
-        snapshot, background = measured(intent, layout.sites)
+        primary = self._measure(intent, layout.sites, layout, now)
+        groups, evidence = [primary.group], primary.evidence
         if intent.fallback:
+            fallback = self._measure(intent.fallback, layout.fallback_sites, layout, now)
             checked = layout.fallback_sites if intent.spec.fallback else None
             withheld = (
                 self._name_check.problem(intent.spec, checked, self._view) if checked else None
             )
-            small = replace(measured(intent.fallback, layout.fallback_sites)[0], withheld=withheld)
-            snapshot = with_fallback(snapshot, small, intent.queries)
-        if others := peers.read(
-            self._key.name, intent.spec, intent.policy, shared.recent.readings, self._view
-        ):
-            snapshot = replace(snapshot, peers=others)
-        return self._with_forecast(snapshot, intent, now), background
+            groups.append(replace(fallback.group, role=Role.FALLBACK, withheld=withheld))
+            evidence = with_fallback(primary, fallback, intent.queries)
+        groups[0] = self._with_forecast(groups, intent, now)
+        readings = self._shared.recent.readings
+        others = peers.read(self._key.name, intent.spec, intent.policy, readings, self._view)
+        return Snapshot(tuple(groups), evidence, others), primary.background
 
-    def _with_forecast(self, snapshot: Snapshot, intent: Intent, now: float) -> Snapshot:
-        forecasts, query = self._shared.forecasts, intent.queries.arrivals
-        config = forecast_config(intent.policy, self._memory)
+    def _measure(
+        self, group: Intent, sites: Sequence[Site], layout: Layout, now: float
+    ) -> Measured:
+        shared = self._shared
+        monitors = (
+            shared.settings.pod_monitors.enabled and kinds.POD_MONITOR in shared.cluster.served
+        )
+        metrics = MetricsView(
+            self._key.namespace,
+            group.policy,
+            group.queries,
+            shared.recent.readings,
+            shared.past.readings,
+            coverage.no_target_hint(group.spec, monitors),
+            Lineage.of((site.pool.name for site in sites), self._view),
+        )
+        return measure(metrics, sites, layout.index, now)
+
+    def _with_forecast(self, groups: Sequence[Group], intent: Intent, now: float) -> Group:
+        primary, forecasts, query = groups[0], self._shared.forecasts, intent.queries.arrivals
+        config = forecast_config(intent.policy, self._state.of(Role.PRIMARY))
         if config is None or query is None:
             forecasts.forget(self._key)
-            return snapshot
+            return primary
         # What overflowed to the fallback was demand too, unless requests can ask for it.
-        small = (
-            ()
-            if intent.policy.chosen_fallback or not snapshot.fallback
-            else snapshot.fallback.pools
-        )
-        pools = (*snapshot.pools, *small)
+        counted = [primary] if intent.policy.chosen_fallback else groups
+        pools = [pool for group in counted for pool in group.pools]
         workloads = {pool.name for pool in pools}
         if intent.spec.front_door:
             # History is fetched by the names of pods, and a front door's are not its pool's.
             workloads |= {door_name(self._key.name, pool.region) for pool in pools}
-        forecast = forecasts.follow(self._key, query, Lineage.of(workloads, self._view), config)
-        if forecast is None:
-            return replace(snapshot, history_pending=True)
-        return replace(snapshot, forecast=forecast.forecast(now))
+        forecaster = forecasts.follow(self._key, query, Lineage.of(workloads, self._view), config)
+        if forecaster is None:
+            return replace(primary, history_pending=True)
+        return replace(primary, forecast=forecaster.forecast(now))
 
     def _route_verdict(self, intent: Intent, layout: Layout) -> RouteVerdict | None:
         if not ((routing := intent.spec.routing) and routing.existing):

@@ -10,7 +10,8 @@ from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
-from shorttail.decide.policy import Policy, resolve
+from shorttail.decide.policy import Policy, resolve, resolve_fallback
+from shorttail.decide.tuning import DEFAULT_TUNING, Tuning
 from shorttail.explain import conditions
 from shorttail.observe.metrics import peers
 from shorttail.observe.metrics.queries import Queries, build_queries
@@ -32,7 +33,10 @@ class Intent:
 
 
 def interpret(
-    raw: dict[str, object], settings: Settings, searches: Signal | None = None
+    raw: dict[str, object],
+    settings: Settings,
+    searches: Signal | None = None,
+    tuning: Tuning = DEFAULT_TUNING,
 ) -> Intent | Problem:
     try:
         spec = AIDeploymentSpec.model_validate(raw)
@@ -40,15 +44,16 @@ def interpret(
         return conditions.invalid_spec(invalid)
     scrape_seconds, blocker = seconds(settings.prometheus.scrape_interval), None
     try:
-        policy = resolve(spec, scrape_seconds)
+        policy = resolve(spec, scrape_seconds, tuning=tuning)
     except ZoneInfoNotFoundError:
-        policy = resolve(spec, scrape_seconds, UTC)
+        policy = resolve(spec, scrape_seconds, UTC, tuning)
         blocker = Problem(
             Reason.UNKNOWN_TIME_ZONE,
             f"spec.prewarm.timeZone: {spec.prewarm.time_zone!r} is not a time zone."
             " Use an IANA name, such as Europe/Dublin.",
         )
     fallback = None
-    if (small := spec.for_fallback()) and policy.fallback:
-        fallback = Intent(small, policy.fallback, build_queries(small, policy.fallback, searches))
+    if fallback_spec := spec.for_fallback():
+        own = resolve_fallback(fallback_spec, policy)
+        fallback = Intent(fallback_spec, own, build_queries(fallback_spec, own, searches))
     return Intent(spec, policy, build_queries(spec, policy, searches), blocker, fallback)

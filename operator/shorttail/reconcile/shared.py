@@ -7,6 +7,7 @@ from typing import Protocol
 import httpx
 
 from shorttail.api.settings import Settings
+from shorttail.decide.tuning import DEFAULT_TUNING, Tuning
 from shorttail.forecast.config import ForecastConfig
 from shorttail.forecast.forecaster import Forecaster
 from shorttail.kube.client import Client
@@ -48,3 +49,4 @@ class Shared:
     forecasts: Forecasters
     http: httpx.AsyncClient
     wake: Callable[[Key], None]
+    tuning: Tuning = DEFAULT_TUNING

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.decide.histogram import Samples
+from shorttail.decide.inputs import Group, Load, Pool, Role, Snapshot
 from shorttail.decide.loop import decide
-from shorttail.decide.memory import ColdStarts, Memory
 from shorttail.decide.policy import Policy
-from shorttail.decide.sizing import forecast_config
-from shorttail.decide.snapshot import Load, Pool, Snapshot
+from shorttail.decide.replicas.sizing import forecast_config
+from shorttail.decide.state import ColdStarts, GroupState, State
 from shorttail.forecast import DAY, Floats
 from shorttail.forecast.forecaster import Forecaster
 from shorttail.replay.trace import Trace
@@ -70,10 +70,10 @@ class Fleet:
 def run_shorttail(fleet: Fleet) -> Orders:
     """Each minute is decided by the operator's own code, from earlier minutes alone."""
     policy, minutes, rates = fleet.policy, fleet.trace.minutes, fleet.trace.rates
-    memory = Memory(cold_starts=ColdStarts((fleet.cold_start_seconds,)))
-    config = forecast_config(policy, memory)
+    known = GroupState(cold_starts=ColdStarts((fleet.cold_start_seconds,)))
+    state, config = State({Role.PRIMARY: known}), forecast_config(policy, known)
     forecaster = Forecaster(config) if config else None
-    evidence = (Samples(),) * len(policy.goals)
+    evidence = (Samples(),) * len(policy.objectives)
     loading = deque([policy.min_replicas], maxlen=fleet.cold_start_minutes + 1)
 
     orders, last_rate = [], math.nan
@@ -88,10 +88,11 @@ def run_shorttail(fleet: Fleet) -> Orders:
             evidence=evidence,
         )
         forecast = forecaster.forecast(60 * minute) if forecaster else None
-        plan = decide(policy, Snapshot((pool,), evidence, forecast), memory, 60 * minute)
-        memory, last_rate = plan.memory, rate
-        loading.append(plan.replicas)
-        orders.append(plan.replicas)
+        group = Group(policy, (pool,), forecast=forecast)
+        plan = decide(Snapshot((group,), evidence), state, 60 * minute)
+        state, last_rate = plan.state, rate
+        loading.append(plan.primary.replicas)
+        orders.append(plan.primary.replicas)
         if forecaster and not math.isnan(rate):
             forecaster.observe(minutes[at : at + 1], rates[at : at + 1])
     return np.array(orders, dtype=np.int16)

@@ -12,7 +12,7 @@ import httpx
 from shorttail import counters
 from shorttail.api.durations import seconds
 from shorttail.api.settings import Settings
-from shorttail.decide.policy import load_window
+from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.explain.gauges import Sample
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
@@ -50,7 +50,9 @@ class Operator:
         self._interval = min(max(scrape, 2), 10)
         history_interval = PASSES_PER_HISTORY_PASS * self._interval
         self._queue = WorkQueue[Key]()
-        self._recent = Poller(prometheus, self._interval, load_window(scrape) + self._interval)
+        self._recent = Poller(
+            prometheus, self._interval, DEFAULT_TUNING.load_window_seconds(scrape) + self._interval
+        )
         self._past = Poller(prometheus, history_interval, 3 * history_interval)
         self._forecasts = Forecasts(prometheus, self._queue.add_routine)
         self._shared = Shared(

@@ -11,7 +11,7 @@ from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.durations import seconds
 from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
 from shorttail.decide.histogram import Samples
-from shorttail.decide.policy import load_window
+from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.explain import conditions
 from shorttail.explain.events import Event
 from shorttail.kube import kinds
@@ -31,7 +31,9 @@ class VectorIndexController(Controller[VectorIndexStatus]):
     def __init__(self, shared: Shared, key: Key, resource: Resource, now: float) -> None:
         super().__init__(shared, key, resource, now, VectorIndexStatus, status.states)
         self._standings: dict[str, Standing] | None = None
-        self._span = load_window(seconds(shared.settings.prometheus.scrape_interval))
+        self._span = DEFAULT_TUNING.load_window_seconds(
+            seconds(shared.settings.prometheus.scrape_interval)
+        )
         self._generation: int | None = None
 
     async def _run_pass(

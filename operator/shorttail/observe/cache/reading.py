@@ -73,8 +73,8 @@ def _resource(body: Body) -> Resource:
 def _claims(spec: Body) -> tuple[str, ...]:
     """A spec of another shape claims nothing, and its own status says what is wrong with it."""
     try:
-        tiers = (spec.get(tier, {}) for tier in ("model", "fallback"))
-        claims = {scaling(e["deployment"]) for tier in tiers for e in tier.get("existing", ())}
+        models = (spec.get(field, {}) for field in ("model", "fallback"))
+        claims = {scaling(e["deployment"]) for model in models for e in model.get("existing", ())}
         if route := spec.get("routing", {}).get("existing"):
             claims.add(weighing(route["name"], route.get("rule")))
         if index := spec.get("retrieval", {}).get("index"):
@@ -120,7 +120,7 @@ def _deployment(body: Body) -> Deployment:
         index_link=annotations.get(names.INDEX_ANNOTATION),
         other_writer=_other_writer(body),
         made_for=controller["name"] if controller.get("kind") == kinds.AI_DEPLOYMENT.name else None,
-        tier=annotations.get(names.TIER_ANNOTATION),
+        role=annotations.get(names.TIER_ANNOTATION),
         claims=body["spec"].get("volumeClaimTemplates", []),
         latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")

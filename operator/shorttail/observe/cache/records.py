@@ -62,7 +62,7 @@ class Deployment(Record):
     """A digest of the pod template that the operator last wrote, without the helper's image."""
     helper_image: str | None
     index_link: str | None
-    tier: str | None
+    role: str | None
     """What it is, if not a pool of the primary."""
     made_for: str | None
     """The AIDeployment whose pool it is."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from shorttail.api.sla import Metric
 from shorttail.decide.account import Account
+from shorttail.decide.inputs import Load
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Load
 from shorttail.observe.cache.records import Pod
 from shorttail.observe.metrics.coverage import Figures
 from shorttail.observe.metrics.ledger import Ledger
@@ -56,7 +56,11 @@ class Activity:
         if pod in self.figures[PodMetric.PILING_UP]:
             return True
         waits = (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END)
-        halves = (goal.threshold / 2 for goal in self.policy.goals if goal.metric in waits)
+        halves = (
+            objective.threshold / 2
+            for objective in self.policy.objectives
+            if objective.metric in waits
+        )
         wait = min([_LONGEST_WAIT_SECONDS, *halves])
         waited = self.counts.untimed_at_engines(Metric.TIME_TO_FIRST_TOKEN, wait, [pod])
         lately = self.rates.at_engines([pod]).abandoned * self.policy.load_window_seconds

@@ -6,7 +6,7 @@ from functools import lru_cache
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import exact
 from shorttail.decide.histogram import Histogram, Samples
-from shorttail.decide.snapshot import Evidence
+from shorttail.decide.inputs import Evidence
 from shorttail.observe.metrics.queries import Buckets
 from shorttail.observe.metrics.results import Readings, Table
 

@@ -86,7 +86,7 @@ class Ledger:
         return door or self.at_engines(pods)
 
     def untimed(self, metric: Metric, target: float, pods: list[str]) -> Untimed:
-        """The requests that count against a latency goal, and have no sample in its histogram."""
+        """The requests that count against an objective, and have no sample in its histogram."""
         if self.source(pods) is not RequestSource.FRONT_DOOR:
             return self.untimed_at_engines(metric, target, pods)
         waits = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shorttail.decide.account import Account
-from shorttail.decide.snapshot import Load
+from shorttail.decide.inputs import Load
 from shorttail.observe.metrics.counters import Counters
 
 

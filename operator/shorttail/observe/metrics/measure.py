@@ -1,4 +1,4 @@
-"""Joins Prometheus's answers to a resource's pods, to make the Snapshot."""
+"""Joins the results of queries to a group's pods."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ from shorttail.api.conditions import Problem, Reason
 from shorttail.api.sla import Metric
 from shorttail.api.status import RequestSource
 from shorttail.decide.histogram import Samples
-from shorttail.decide.policy import Goal, Policy
-from shorttail.decide.snapshot import Background, Evidence, Pool, Snapshot
+from shorttail.decide.inputs import Background, Evidence, Group, Pool
+from shorttail.decide.policy import Objective, Policy
 from shorttail.observe import retrieval
 from shorttail.observe.metrics import coverage, evidence, load, promql
 from shorttail.observe.metrics.activity import Activity
 from shorttail.observe.metrics.coverage import Coverage
 from shorttail.observe.metrics.ledger import Ledger
 from shorttail.observe.metrics.lineage import Lineage
-from shorttail.observe.metrics.objectives import Objectives
+from shorttail.observe.metrics.objectives import ObjectiveReader
 from shorttail.observe.metrics.queries import (
     Buckets,
     Count,
@@ -35,7 +35,7 @@ Index = retrieval.IndexView | Problem | None
 
 @dataclass(frozen=True, slots=True)
 class MetricsView:
-    """One resource's questions, and the latest answers."""
+    """One group's queries, and their latest results."""
 
     namespace: str
     policy: Policy
@@ -46,20 +46,28 @@ class MetricsView:
     lineage: Lineage
 
 
-def measure(
-    metrics: MetricsView, sites: Sequence[Site], index: Index, now: float
-) -> tuple[Snapshot, Background]:
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """One group's pools with their metrics."""
+
+    group: Group
+    evidence: tuple[Evidence, ...]
+    """One entry for each objective, over all of the group's pools."""
+    background: Background
+
+
+def measure(metrics: MetricsView, sites: Sequence[Site], index: Index, now: float) -> Measured:
     joined = _Join(metrics, sites, index, now)
     pools = tuple(map(joined.pool, sites))
     whole = tuple(
         joined.whole(query, [pool.evidence[position] for pool in pools])
         for position, query in enumerate(metrics.queries.objectives)
     )
-    return Snapshot(pools, whole), joined.background(pools)
+    return Measured(Group(metrics.policy, pools), whole, joined.background(pools))
 
 
-def with_fallback(snapshot: Snapshot, small: Snapshot, queries: Queries) -> Snapshot:
-    """The verdict for the whole covers every answer that this cluster gave."""
+def with_fallback(primary: Measured, fallback: Measured, queries: Queries) -> tuple[Evidence, ...]:
+    """The verdict for the whole resource covers every answer that this cluster gave."""
 
     def joined(query: ObjectiveQuery, ours: Evidence, theirs: Evidence) -> Evidence:
         shared = isinstance(query, Buckets) and query.anywhere
@@ -67,8 +75,7 @@ def with_fallback(snapshot: Snapshot, small: Snapshot, queries: Queries) -> Snap
             return ours
         return Samples.joined((ours, theirs))
 
-    whole = tuple(map(joined, queries.objectives, snapshot.evidence, small.evidence))
-    return replace(snapshot, evidence=whole, fallback=small)
+    return tuple(map(joined, queries.objectives, primary.evidence, fallback.evidence))
 
 
 class _Join:
@@ -76,10 +83,10 @@ class _Join:
         self, metrics: MetricsView, sites: Sequence[Site], index: Index, now: float
     ) -> None:
         self._inquiry, self._questions, self._now = metrics, metrics.queries, now
-        self._span, self._goals = metrics.policy.load_window_seconds, metrics.policy.goals
+        self._span, self._objectives = metrics.policy.load_window_seconds, metrics.policy.objectives
         namespace, queries = metrics.namespace, metrics.queries
         self._ledger = Ledger(queries.counts, metrics.recent, namespace)
-        self._objectives = Objectives(queries, metrics.recent, namespace, self._ledger)
+        self._reader = ObjectiveReader(queries, metrics.recent, namespace, self._ledger)
         rates = Ledger(queries.rates, metrics.recent, namespace)
         self._failure = self._ledger.failure or rates.failure
         self._figures: defaultdict[PodMetric, dict[str, float]] = defaultdict(dict)
@@ -121,8 +128,10 @@ class _Join:
             blind=blind,
             load=self._activity.load(site.pods, fresh, next(iter(door), None)),
             evidence=tuple(
-                self._evidence(goal, query, fresh, blind)
-                for goal, query in zip(self._goals, self._questions.objectives, strict=True)
+                self._evidence(objective, query, fresh, blind)
+                for objective, query in zip(
+                    self._objectives, self._questions.objectives, strict=True
+                )
             ),
             account=self._ledger.account(fresh) if counts_requests and not blind else None,
             stalled=() if self._failure else tuple(filter(self._activity.stalled, settled)),
@@ -138,15 +147,19 @@ class _Join:
     def background(self, pools: tuple[Pool, ...]) -> Background:
         metrics, queries = self._inquiry, self._questions
         blind = next((pool.blind for pool in pools if pool.blind), None)
-        promised = (goal for goal in self._goals if goal.metric is Metric.TIME_TO_FIRST_TOKEN)
-        goal = next(promised, Goal(Metric.TIME_TO_FIRST_TOKEN, 95, 0))
-        first_token = queries.first_token and self._evidence(
-            goal, queries.first_token, self._fresh, blind
+        promised = (
+            objective
+            for objective in self._objectives
+            if objective.metric is Metric.TIME_TO_FIRST_TOKEN
         )
-        if isinstance(first_token, Samples) and not goal.threshold:
+        objective = next(promised, Objective(Metric.TIME_TO_FIRST_TOKEN, 95, 0))
+        first_token = queries.first_token and self._evidence(
+            objective, queries.first_token, self._fresh, blind
+        )
+        if isinstance(first_token, Samples) and not objective.threshold:
             first_token = Samples(first_token.layouts)  # With no target, no wait is a miss.
         ledger = Ledger(queries.past_counts, metrics.past, metrics.namespace)
-        period = Objectives(queries, metrics.past, metrics.namespace, ledger, past=True)
+        period = ObjectiveReader(queries, metrics.past, metrics.namespace, ledger, past=True)
         past_requests = sum(self._past_figure(PodMetric.PAST_REQUESTS))
         kept = (
             n * metrics.policy.scrape_seconds for n in self._past_figure(PodMetric.SAMPLES_KEPT)
@@ -157,8 +170,8 @@ class _Join:
             stages=tuple(map(self._anywhere, queries.stages)),
             first_token=first_token or Samples(),
             past=tuple(
-                self._past(query, period, goal)
-                for goal, query in zip(self._goals, queries.objectives, strict=True)
+                self._past(query, period, objective)
+                for objective, query in zip(self._objectives, queries.objectives, strict=True)
             ),
             past_end_to_end=self._past(queries.end_to_end, period),
             past_seconds=max([*self._past_figure(PodMetric.OLDEST_SAMPLE), *kept], default=None),
@@ -210,7 +223,7 @@ class _Join:
         return self._gather(query, evidence.these(self._fresh)) is not None
 
     def _evidence(
-        self, goal: Goal, query: ObjectiveQuery, pods: list[str], blind: Problem | None
+        self, objective: Objective, query: ObjectiveQuery, pods: list[str], blind: Problem | None
     ) -> Evidence:
         if isinstance(query, Problem):
             return query
@@ -219,7 +232,7 @@ class _Join:
         # Queries are answered moments apart, so a pod that comes or goes is in only some answers.
         if not blind and any(self._lacks(query, pod) for pod in self._settled.intersection(pods)):
             return coverage.missing(self._questions, query.metric)
-        return blind or self._objectives.evidence(goal, query, pods)
+        return blind or self._reader.evidence(objective, query, pods)
 
     def _lacks(self, query: Buckets | Outcomes, pod: str) -> bool:
         ledger, silent = self._ledger, self._questions.preset.silent_until_used
@@ -254,8 +267,10 @@ class _Join:
             return f"{query.metric}, at the pools' pods"
         return f"{query.metric}, at other pods in this namespace, so no pool is judged by it"
 
-    def _past(self, query: ObjectiveQuery, period: Objectives, goal: Goal | None = None) -> Samples:
-        """With no goal, only the histogram."""
+    def _past(
+        self, query: ObjectiveQuery, period: ObjectiveReader, objective: Objective | None = None
+    ) -> Samples:
+        """With no objective, only the histogram."""
         metrics, found = self._inquiry, None
 
         def choose(table: Table) -> list[str]:
@@ -263,9 +278,9 @@ class _Join:
             return own or (list(table.histograms) if anywhere else [])
 
         anywhere = isinstance(query, Buckets) and query.anywhere
-        if goal and not (anywhere or isinstance(query, Problem) or period.ledger.failure):
-            found = period.evidence(goal, query, period.pods_of(query, metrics.lineage))
-        elif isinstance(query, Buckets) and (anywhere or not goal):
+        if objective and not (anywhere or isinstance(query, Problem) or period.ledger.failure):
+            found = period.evidence(objective, query, period.pods_of(query, metrics.lineage))
+        elif isinstance(query, Buckets) and (anywhere or not objective):
             found = evidence.gather(query, metrics.past, metrics.namespace, choose, past=True)
         return found if isinstance(found, Samples) else Samples()
 

@@ -6,8 +6,8 @@ from shorttail.api.conditions import Problem
 from shorttail.api.sla import Metric
 from shorttail.api.status import RequestSource
 from shorttail.decide.histogram import Histogram, Samples, Untimed
-from shorttail.decide.policy import Goal
-from shorttail.decide.snapshot import Evidence
+from shorttail.decide.inputs import Evidence
+from shorttail.decide.policy import Objective
 from shorttail.observe.metrics import evidence
 from shorttail.observe.metrics.ledger import Ledger
 from shorttail.observe.metrics.lineage import Lineage
@@ -19,7 +19,7 @@ _BEYOND_SKEW = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Objectives:
+class ObjectiveReader:
     """Over the SLA window or, if `past`, the compliance period."""
 
     queries: Queries
@@ -33,21 +33,23 @@ class Objectives:
         timed = (pod for t in tables if not isinstance(t, Problem) for pod in t.pods_of(lineage))
         return sorted({*timed, *self.ledger.pods_of(lineage)})
 
-    def evidence(self, goal: Goal, query: Buckets | Outcomes, pods: list[str]) -> Evidence:
+    def evidence(
+        self, objective: Objective, query: Buckets | Outcomes, pods: list[str]
+    ) -> Evidence:
         if isinstance(query, Outcomes):
             return self._outcomes(pods)
         door = self.queries.door
-        timed = self._timed(goal, query, pods, at_door=door)
+        timed = self._timed(objective, query, pods, at_door=door)
         if isinstance(timed, Problem):
             return timed
-        untimed = self.ledger.untimed(goal.metric, goal.threshold, pods)
-        if not door and self._pooling(goal, pods):
+        untimed = self.ledger.untimed(objective.metric, objective.threshold, pods)
+        if not door and self._pooling(objective, pods):
             untimed = replace(untimed, abandoned=0, unknown=0)
-        found = self._weighed(goal, replace(timed, untimed=untimed), pods)
-        at_engine = query.at_engine and self._timed(goal, query.at_engine, pods)
+        found = self._weighed(objective, replace(timed, untimed=untimed), pods)
+        at_engine = query.at_engine and self._timed(objective, query.at_engine, pods)
         if not isinstance(at_engine, Samples):
             return found
-        return Samples.joined([found, self._unseen_by_door(goal, found, at_engine, pods)])
+        return Samples.joined([found, self._unseen_by_door(objective, found, at_engine, pods)])
 
     def _outcomes(self, pods: list[str]) -> Samples:
         account = self.ledger.account(pods)
@@ -59,34 +61,34 @@ class Objectives:
         return replace(others, untimed=untimed)
 
     def _timed(
-        self, goal: Goal, query: Buckets, pods: list[str], *, at_door: bool = False
+        self, objective: Objective, query: Buckets, pods: list[str], *, at_door: bool = False
     ) -> Evidence:
-        whole = {} if at_door else self._pooling(goal, pods)
+        whole = {} if at_door else self._pooling(objective, pods)
         others = evidence.these([pod for pod in pods if pod not in whole])
         found = evidence.gather(query, self.readings, self.namespace, others, past=self.past)
         if isinstance(found, Problem):
             return found
         return Samples.of((*(found.layouts if found else ()), *whole.values()))
 
-    def _pooling(self, goal: Goal, pods: list[str]) -> dict[str, Histogram]:
-        if goal.metric is not Metric.END_TO_END or not self.queries.pooling_by_http:
+    def _pooling(self, objective: Objective, pods: list[str]) -> dict[str, Histogram]:
+        if objective.metric is not Metric.END_TO_END or not self.queries.pooling_by_http:
             return {}
         return {pod: found for pod in pods if (found := self.ledger.whole_pooling_requests(pod))}
 
-    def _weighed(self, goal: Goal, found: Samples, pods: list[str]) -> Samples:
+    def _weighed(self, objective: Objective, found: Samples, pods: list[str]) -> Samples:
         """Where a sample is a gap between tokens, a request stands for as many as others had."""
-        if goal.metric is not Metric.INTER_TOKEN_LATENCY or not found.untimed.missed:
+        if objective.metric is not Metric.INTER_TOKEN_LATENCY or not found.untimed.missed:
             return found
         gaps = found.count / max(1, self.ledger.account(pods).served)
         return replace(found, untimed=found.untimed.scaled(max(1, gaps)))
 
     def _unseen_by_door(
-        self, goal: Goal, door: Samples, engine: Samples, pods: list[str]
+        self, objective: Objective, door: Samples, engine: Samples, pods: list[str]
     ) -> Samples:
         """A door times no token of a request that does not stream, or that goes round it."""
-        pooling, left = self._pooling(goal, pods), Untimed()
+        pooling, left = self._pooling(objective, pods), Untimed()
         if not pooling and self.ledger.source(pods) is RequestSource.FRONT_DOOR:
-            at_engines = self.ledger.untimed_at_engines(goal.metric, goal.threshold, pods)
+            at_engines = self.ledger.untimed_at_engines(objective.metric, objective.threshold, pods)
             left = Untimed(abandoned=at_engines.abandoned, unknown=at_engines.unknown)
         each = 1 if pooling else self.ledger.sequences_per_request(pods)
         seen = door.count + (door.untimed.abandoned if left.abandoned else 0)
@@ -99,8 +101,8 @@ class Objectives:
         unseen = Samples(tuple(scaled), left.scaled(share))
         # However small their share, the late ones among them are not hidden. For a model that
         # embeds, the engine's durations have the clients that left in them too.
-        late = engine.over(goal.threshold) / each + left.abandoned
+        late = engine.over(objective.threshold) / each + left.abandoned
         gone = door.untimed.abandoned if pooling else min(door.untimed.abandoned, left.abandoned)
-        counted = door.over(goal.threshold) + unseen.over(goal.threshold)
+        counted = door.over(objective.threshold) + unseen.over(objective.threshold)
         hidden = round(late - counted - gone - unseen.untimed.abandoned)
-        return Samples.joined([unseen, Samples.late(hidden, goal.threshold)])
+        return Samples.joined([unseen, Samples.late(hidden, objective.threshold)])

@@ -5,8 +5,8 @@ from shorttail.api.aideployment import AIDeploymentSpec, Region
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import seconds
 from shorttail.api.routing import BackendRef
+from shorttail.decide.inputs import Peer
 from shorttail.decide.policy import Policy
-from shorttail.decide.snapshot import Peer
 from shorttail.kube import kinds
 from shorttail.observe import services
 from shorttail.observe.cache.cluster import View

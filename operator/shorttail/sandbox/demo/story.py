@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from shorttail.api.conditions import State
+from shorttail.api.conditions import SlaState
 from shorttail.api.durations import seconds
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.status import AIDeploymentStatus, PoolStatus
@@ -109,7 +109,7 @@ class Story:
         self._screen.heading("4/5  East slows down: every first token takes 1.5s longer.")
         await _kubectl("annotate", *_EAST, f"{PREFIX}delay=1500ms")
         self._phases["East is slow"] = time.time()
-        await self._until("p95 breaches", lambda: self._state() is State.BREACHED, 60)
+        await self._until("p95 breaches", lambda: self._state() is SlaState.BREACHED, 60)
         await self._until("traffic moves west", lambda: (self._pool("west").weight or 0) >= 90, 60)
         moved = self._phases["Traffic has moved"] = time.time() + 1
         await self._until("p95 recovers at the client", lambda: self._recovered(moved), 90)
@@ -118,7 +118,7 @@ class Story:
         self._screen.heading("5/5  East recovers.")
         await _kubectl("annotate", *_EAST, f"{PREFIX}delay-")
         self._phases["Traffic returns"] = time.time()
-        await self._until("the SLA is met again", lambda: self._state() is State.MET, 60)
+        await self._until("the SLA is met again", lambda: self._state() is SlaState.MET, 60)
         await self._until("all traffic is back in east", self._at_home, 150)
 
     def _report(self) -> None:
@@ -134,14 +134,14 @@ class Story:
         self._check("no request failed", not errors)
 
     def _pool(self, region: str) -> PoolStatus:
-        absent = PoolStatus(name=region, replicas=0, ready=0, state=State.IDLE)
+        absent = PoolStatus(name=region, replicas=0, ready=0, state=SlaState.IDLE)
         return next((pool for pool in self._status.pools if pool.region == region), absent)
 
-    def _state(self) -> State | None:
+    def _state(self) -> SlaState | None:
         return self._status.sla.state if self._status.sla else None
 
     def _at_home(self) -> bool:
-        return self._state() is State.MET and self._pool("east").weight == 100
+        return self._state() is SlaState.MET and self._pool("east").weight == 100
 
     def _recovered(self, since: float) -> bool:
         judged = self._load.between(since, time.time() - TARGET_SECONDS)[-60:]

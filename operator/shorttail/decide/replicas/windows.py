@@ -6,6 +6,7 @@ from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, tzinfo
 from typing import get_args
 
 from shorttail.api.aideployment import Day, Window
+from shorttail.decide.tuning import Tuning
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +16,7 @@ class Span:
     end: timedelta
     """Both are wall-clock times, counted from midnight of the day on which the window starts."""
     replicas: int
-    weekdays: frozenset[int] = frozenset(range(7))
+    weekdays: frozenset[int] = frozenset(range(Tuning.DAYS_IN_WEEK))
     only_on: date | None = None
 
     @classmethod
@@ -49,17 +50,22 @@ class Schedule:
 
     def due(self, now: float, lead_seconds: float) -> Opening | None:
         """The largest window that is open, or that opens within the lead time."""
-        near = (o for o in self._openings(now, days=2) if o.start - lead_seconds <= now)
+        near = (o for o in self._openings(now, days=1) if o.start - lead_seconds <= now)
         return max(near, key=lambda opening: opening.replicas, default=None)
 
     def upcoming(self, now: float) -> Opening | None:
-        later = (opening for opening in self._openings(now, days=8) if opening.start > now)
+        later = (
+            opening
+            for opening in self._openings(now, days=Tuning.DAYS_IN_WEEK)
+            if opening.start > now
+        )
         return min(later, key=lambda opening: opening.start, default=None)
 
     def _openings(self, now: float, days: int) -> Iterator[Opening]:
+        """Those that have not ended, and start within so many days after today."""
         for span in self.spans:
             today = datetime.fromtimestamp(now, self.zone).date()
-            dates = [today + timedelta(days=ahead) for ahead in range(-1, days)]
+            dates = [today + timedelta(days=ahead) for ahead in range(-1, days + 1)]
             for day in [span.only_on] if span.only_on else dates:
                 # The first and last days of the calendar cannot be told in every time zone.
                 if day.weekday() not in span.weekdays or not MINYEAR < day.year < MAXYEAR:

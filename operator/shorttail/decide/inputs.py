@@ -1,17 +1,20 @@
 """What is true of one resource at one moment: the input of `decide`."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from itertools import groupby
 
 from shorttail.api.conditions import Problem
 from shorttail.api.status import RequestSource
 from shorttail.decide.account import Account
 from shorttail.decide.histogram import Samples
+from shorttail.decide.policy import Policy
+from shorttail.decide.tuning import Tuning
 from shorttail.forecast import Forecast
 
 Evidence = Samples | Problem
-"""The samples for one goal, or why there are none to trust."""
-
-_REFUSING_SHARE = 0.05
+"""The samples for one objective, or why there are none to trust."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +50,6 @@ class Load:
     """No counter shows the clients that leave, so under a queue `arriving` is a lower bound."""
 
     @property
-    def full(self) -> bool:
-        """More work was on offer than the engines took, all through the window."""
-        arriving = self.arriving or 0
-        steady = abs(self.latest - arriving) <= arriving / 2
-        return self.standing_queue or (steady and self.refusing > _REFUSING_SHARE * arriving)
-
-    @property
     def crowded(self) -> bool:
         """Some request has to wait now, or was lately turned away."""
         return bool(self.waiting or self.refusing)
@@ -66,7 +62,7 @@ class Start:
     ready_at: float
     seconds: float
     witnessed: bool = True
-    """If not, the pod may have been ready before, and have only failed a probe since."""
+    """The operator saw the pod load. Otherwise it may only have recovered from a failed probe."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,15 +72,16 @@ class Pool:
     name: str
     region: str | None = None
     priority: int = 0
+    """Pools with a lower number are filled first."""
     min_replicas: int = 0
-    max_replicas: int = 1000
+    max_replicas: int = Tuning.UNLIMITED_REPLICAS
     managed: bool = True
     """False for a Deployment that a team already ran."""
     fallback: bool = False
     pinned: bool = False
     in_spec: bool = True
     has_index: bool = True
-    """Beside it, or near enough to read it remotely."""
+    """The region has a usable copy of the vector index, or may read one remotely."""
     remote: float | None = None
     """The round trip to the index, unless the region has a usable copy."""
 
@@ -104,16 +101,16 @@ class Pool:
     """Set when metrics are missing, stale or partial. The load is then only a lower bound."""
     load: Load = Load()
     evidence: tuple[Evidence, ...] = ()
-    """One entry for each goal."""
+    """One entry for each objective."""
     account: Account | None = None
-    """For the SLA window. None if nothing counts requests."""
+    """What became of the requests in the SLA window. None if nothing counts requests."""
     stalled: tuple[str, ...] = ()
     resting: tuple[str, ...] = ()
     """Ready pods that are not known to have made progress in the load window."""
     retrieval: Evidence | None = None
-    """The region's searches."""
+    """How long the region's searches of the vector index took."""
     unseen_network: float = 0.0
-    """What they take beyond that: timed at the index, a remote search omits its round trip."""
+    """Seconds that `retrieval` leaves out: the round trip, if the index times the searches."""
 
     @property
     def label(self) -> str:
@@ -127,6 +124,7 @@ class Pool:
 
     @property
     def serving(self) -> int:
+        """Ready replicas that have not stalled."""
         return max(0, self.ready - len(self.stalled))
 
 
@@ -139,32 +137,37 @@ class Peer:
     max_share: float = 1.0
     round_trip: float = 0.0
     spare: float | None = None
-    """Requests a second that it can take, or wants taken back. None if its figures are stale."""
+    """Requests a second that it can take or, if negative, wants taken back. None if stale."""
     problem: Problem | None = None
     """Why it can take nothing at all."""
     reachable: bool = True
 
 
+class Role(StrEnum):
+    PRIMARY = "primary"
+    FALLBACK = "fallback"
+
+
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class Group:
+    """The pools that serve one model."""
+
+    policy: Policy
     pools: tuple[Pool, ...]
-    evidence: tuple[Evidence, ...]
-    """One entry for each goal, over the whole resource."""
+    role: Role = Role.PRIMARY
     forecast: Forecast | None = None
     history_pending: bool = False
     """The forecast is still being rebuilt, and may be about to ask for what is running."""
-    fallback: "Snapshot | None" = None
     withheld: Problem | None = None
     """Why this fallback must get no traffic."""
-    peers: tuple[Peer, ...] = ()
-
-    @property
-    def all_pools(self) -> tuple[Pool, ...]:
-        return self.pools + (self.fallback.pools if self.fallback else ())
 
     @property
     def arriving(self) -> float:
         return sum(pool.load.arriving or 0 for pool in self.pools)
+
+    @property
+    def latest(self) -> float:
+        return sum(pool.load.latest for pool in self.pools)
 
     @property
     def blind(self) -> Problem | None:
@@ -180,16 +183,37 @@ class Snapshot:
 
 
 @dataclass(frozen=True, slots=True)
+class Snapshot:
+    groups: tuple[Group, ...]
+    """The primary, and then the fallback if there is one."""
+    evidence: tuple[Evidence, ...]
+    """One entry for each objective, over the whole resource."""
+    peers: tuple[Peer, ...] = ()
+
+    @property
+    def primary(self) -> Group:
+        return self.groups[0]
+
+    @property
+    def fallback(self) -> Group | None:
+        return self.groups[1] if len(self.groups) > 1 else None
+
+    @property
+    def all_pools(self) -> list[Pool]:
+        return [pool for group in self.groups for pool in group.pools]
+
+
+@dataclass(frozen=True, slots=True)
 class Background:
     """Figures that status reports and no decision uses."""
 
     scraped: int = 0
     vantages: tuple[str | None, ...] = ()
-    """Where each goal is measured."""
+    """Where each objective is measured."""
     stages: tuple[Evidence, ...] = ()
     first_token: Evidence = Samples()
     past: tuple[Samples, ...] = ()
-    """Each goal's samples over the compliance period."""
+    """Each objective's samples over the compliance period."""
     past_end_to_end: Samples = Samples()
     past_seconds: float | None = None
     """How much of the compliance period Prometheus has data for."""
@@ -197,3 +221,25 @@ class Background:
     """The least complete source of any pool's account."""
     usual_prompt_tokens: float | None = None
     usual_output_tokens: float | None = None
+
+
+def eligible(pools: Sequence[Pool]) -> list[Pool]:
+    """The pools that may run: in the spec, and with their index. If none may, what runs stays."""
+    qualified = [pool for pool in pools if pool.in_spec and pool.has_index]
+    return qualified or [
+        pool
+        if pool.in_spec
+        else replace(pool, min_replicas=pool.replicas, max_replicas=pool.replicas)
+        for pool in pools
+        if pool.replicas
+    ]
+
+
+def tiers(pools: Sequence[Pool]) -> Iterator[list[Pool]]:
+    """A tier is the pools of one priority. The preferred tier comes first."""
+    ranked = sorted(pools, key=lambda pool: pool.priority)
+    return (list(tier) for _, tier in groupby(ranked, key=lambda pool: pool.priority))
+
+
+def preferred(pools: Sequence[Pool]) -> list[Pool]:
+    return next(tiers(eligible(pools)), [])

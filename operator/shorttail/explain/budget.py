@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shorttail.api.conditions import State
+from shorttail.api.conditions import SlaState
 from shorttail.api.durations import exact, seconds
 from shorttail.api.sla import Budget, Metric
-from shorttail.decide.policy import Goal
-from shorttail.decide.snapshot import Evidence
+from shorttail.decide.assess.verdict import Verdict, judge, worst
+from shorttail.decide.inputs import Evidence
+from shorttail.decide.policy import Objective, Policy
 from shorttail.decide.stages import in_steps, planned
-from shorttail.decide.verdict import Verdict, judge, worst
 
 MODEL = "model"
 
@@ -22,13 +22,13 @@ class Breakdown:
     """The stages' targets added up, parallel ones counted once."""
     estimate: tuple[float, float] | None
     """Bounds on the sum of the stages' percentiles, which is not quite a percentile of the sum."""
-    state: State
+    state: SlaState
     blame: str | None
 
 
 def break_down(
     budget: Budget,
-    goals: Sequence[Goal],
+    policy: Policy,
     stages: Sequence[Evidence],
     first_token: Evidence,
     network: float = 0,
@@ -37,12 +37,20 @@ def break_down(
     total = seconds(budget.target)
     targets = {stage.name: seconds(stage.target) for stage in budget.stages}
     steps, before_model = in_steps(budget), planned(budget)
-    promised = [goal.threshold for goal in goals if goal.metric is Metric.TIME_TO_FIRST_TOKEN]
+    promised = [
+        objective.threshold
+        for objective in policy.objectives
+        if objective.metric is Metric.TIME_TO_FIRST_TOKEN
+    ]
     targets[MODEL] = promised[0] if promised else max(0.0, exact(total - before_model))
     steps.append([MODEL])
 
     verdicts = {
-        name: judge(Goal(Metric.HISTOGRAM, budget.percentile, target, enforced=False), evidence)
+        name: judge(
+            policy.tuning,
+            Objective(Metric.HISTOGRAM, budget.percentile, target, enforced=False),
+            evidence,
+        )
         for (name, target), evidence in zip(targets.items(), [*stages, first_token], strict=True)
     }
     bounds = {
@@ -60,17 +68,17 @@ def break_down(
             for side in (0, 1)
         )
         estimate = (lower, upper)
-        state = State.MET if upper <= total else State.UNCERTAIN
+        state = SlaState.MET if upper <= total else SlaState.UNCERTAIN
     else:
         lower = network + sum(bounds[name][0] for name in path if name in bounds)
         state = worst(v.state for name, v in verdicts.items() if name not in bounds)
 
-    over = [name for name in path if verdicts[name].state is State.BREACHED]
+    over = [name for name in path if verdicts[name].state is SlaState.BREACHED]
     return Breakdown(
         stages=verdicts,
         critical_path=path,
         planned_seconds=exact(before_model + targets[MODEL]),
         estimate=estimate,
-        state=State.BREACHED if lower >= total else state,
+        state=SlaState.BREACHED if lower >= total else state,
         blame=max(over, key=lambda name: bounds[name][0] - targets[name], default=None),
     )

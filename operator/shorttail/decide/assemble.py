@@ -1,0 +1,166 @@
+"""Collects the results of the steps into a `Plan` and the next `State`. It decides nothing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from shorttail.api.conditions import Reason, SlaState
+from shorttail.decide.assess.assessment import Assessment, PoolAssessment
+from shorttail.decide.assess.demand import Demand
+from shorttail.decide.assess.verdict import Verdict, judge, worst
+from shorttail.decide.inputs import Snapshot
+from shorttail.decide.plan import GroupPlan, Plan, PoolPlan
+from shorttail.decide.replicas.allocate import Allocation
+from shorttail.decide.replicas.claims import PoolClaims
+from shorttail.decide.replicas.placement import Placement, is_steered
+from shorttail.decide.state import FALLBACK_TARGET, Breaker, GroupState, PoolState, State, Weights
+from shorttail.decide.traffic import overflow, splits
+from shorttail.decide.traffic.breaker import Breakers
+from shorttail.decide.traffic.reasons import why_shifted
+from shorttail.decide.traffic.weights import Routing
+
+
+@dataclass(frozen=True, slots=True)
+class Decided:
+    """One group's plan, and the routing that the rules of the route are then made from."""
+
+    plan: GroupPlan
+    routing: Routing
+
+    @classmethod
+    def of(
+        cls,
+        group: Assessment,
+        routing: Routing,
+        claims: Mapping[str, PoolClaims],
+        allocations: Mapping[str, Allocation],
+        breakers: Breakers,
+        state: State,
+        now: float,
+    ) -> "Decided":
+        supply, weights = routing.supply, routing.weights
+        sent = {t.name: (weights or state.overflow_weights).get(t.name, 0) for t in supply.targets}
+        pools = tuple(
+            _pool_plan(each, routing, claims[n], allocations[n], breakers.get(n), sent, now)
+            for n, each in group.pools.items()
+        )
+        moved = bool(sent) and sent != state.overflow_weights
+        moved |= any(
+            (p.after.weight, p.after.callers) != (p.before.weight, p.before.callers) for p in pools
+        )
+        sizing = supply.placement.sizing
+        after = GroupState(
+            pools={plan.pool.name: plan.after for plan in pools},
+            load_replicas=sizing.for_load,
+            learned=group.learned,
+            cold_starts=group.cold_starts,
+            weights_since=now if moved else group.before.weights_since,
+            decided_at=now,
+        )
+        excess = supply.excess(slack=False) - sent.get(FALLBACK_TARGET, 0) / 100 if weights else 0
+        figures = group.capacity_rps, group.lead_seconds, sent, max(0.0, excess)
+        return cls(GroupPlan(group.group, pools, sizing, *figures, after), routing)
+
+
+def plan_of(
+    snapshot: Snapshot,
+    decided: Sequence[Decided],
+    demand: Demand,
+    breakers: Breakers,
+    before: State,
+    now: float,
+) -> Plan:
+    primary, routing = decided[0].plan, decided[0].routing
+    groups, sent, fallback_weights = [primary], primary.overflow_weights, Weights()
+    for fallback in decided[1:]:
+        fallback_weights = {} if fallback.plan.group.withheld else fallback.routing.weights or {}
+        groups.append(
+            _of_all_traffic(fallback.plan, splits.with_fallback_pools(sent, fallback_weights))
+        )
+    verdicts = _whole_verdicts(snapshot)
+    stalled = any(pool.stalled for pool in snapshot.all_pools)
+    return Plan(
+        groups=tuple(groups),
+        splits=splits.for_rules(routing.supply, routing.weights, fallback_weights)
+        if routing.weights
+        else None,
+        shift=why_shifted(primary, before),
+        verdicts=verdicts,
+        sla_state=SlaState.STALLED if stalled else worst(verdict.state for verdict in verdicts),
+        peers=snapshot.peers,
+        state=State(
+            groups={plan.group.role: plan.state for plan in groups},
+            demand_rps=demand.rps,
+            burst_at=demand.burst_at,
+            overflow_weights=sent,
+            overflow_history=overflow.history_with(primary.group.policy, before, sent, now),
+            peer_breakers={name: breakers[name] for name in sent if name in breakers},
+            fallback_since=(before.fallback_since or now) if sent.get(FALLBACK_TARGET) else None,
+        ),
+    )
+
+
+def _pool_plan(
+    each: PoolAssessment,
+    routing: Routing,
+    claims: PoolClaims,
+    allocation: Allocation,
+    breaker: Breaker | None,
+    overflow_weights: Weights,
+    now: float,
+) -> PoolPlan:
+    pool, was, placement = each.pool, each.before, routing.supply.placement
+    group, weight = placement.group, routing.weights[pool.name] if routing.weights else None
+    offer_rps = overflow.offer_rps(group.policy.tuning, pool, group.capacity_rps, overflow_weights)
+    in_trouble = pool.name in routing.supply.limits or each.health.failures_unexplained
+    return PoolPlan(
+        pool=pool,
+        health=each.health,
+        eligible=not claims.leaving,
+        replicas=allocation.replicas,
+        target=allocation.target,
+        next_release=allocation.next_release,
+        reason=Reason.PINNED if pool.pinned else _reason(claims, allocation.replicas, placement),
+        weight=weight,
+        usual_weight=routing.usual.get(pool.name, 0),
+        offer_rps=-math.inf if in_trouble or claims.leaving else offer_rps,
+        before=was,
+        after=PoolState(
+            ordered=allocation.replicas,
+            weight=was.weight if weight is None and group.policy.routed else weight,
+            breaker=breaker,
+            callers=each.callers,
+            shortage=each.shortage if claims.short else None,
+            recommendations=allocation.recommendations,
+            breached=each.health.breached,
+            stalled=pool.stalled,
+            overloaded_at=each.overloaded_at,
+            ready=pool.ready,
+            ready_since=was.steady_since(pool.ready, now),
+        ),
+    )
+
+
+def _reason(claims: PoolClaims, replicas: int, placement: Placement) -> Reason:
+    if claims.leaving:
+        return Reason.LEAVING_REGION
+    if replicas > max(claims.baseline, claims.cover, claims.pending or 0):
+        return Reason.HOLDING
+    if replicas > max(claims.baseline, claims.pending or 0):
+        return Reason.TAKING_OVER if is_steered(placement.group) else Reason.DEMAND
+    return Reason.MINIMUM if replicas == claims.minimum else placement.sizing.reason
+
+
+def _of_all_traffic(fallback: GroupPlan, weights: Weights) -> GroupPlan:
+    """The fallback's weights are shares of its own traffic, and a plan shows shares of all."""
+    pools = (replace(p, weight=weights.get(p.pool.name, 0), usual_weight=0) for p in fallback.pools)
+    return replace(fallback, pools=tuple(pools))
+
+
+def _whole_verdicts(snapshot: Snapshot) -> tuple[Verdict, ...]:
+    policy = snapshot.primary.policy
+    counted = [pool.requests for pool in snapshot.all_pools if pool.requests is not None]
+    return tuple(
+        judge(policy.tuning, objective, evidence, sum(counted) if counted else None)
+        for objective, evidence in zip(policy.objectives, snapshot.evidence, strict=True)
+    )

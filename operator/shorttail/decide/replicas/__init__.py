@@ -1,0 +1,1 @@
+"""How many replicas are needed, in which pools, and which of them are granted."""

@@ -1,0 +1,85 @@
+"""Grants claims within the maximum. Replicas are ordered at once, and released after a delay."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from shorttail.decide.assess.assessment import Assessment
+from shorttail.decide.inputs import Pool
+from shorttail.decide.replicas.claims import Claim, PoolClaims, ranked
+from shorttail.decide.state import Recommendation
+
+
+@dataclass(frozen=True, slots=True)
+class Allocation:
+    replicas: int
+    """What to order now."""
+    target: int
+    """What its claims were granted."""
+    recommendations: tuple[Recommendation, ...]
+    next_release: Recommendation | None
+
+
+def allocate(
+    group: Assessment, claims: Mapping[str, PoolClaims], now: float
+) -> dict[str, Allocation]:
+    pools, maximum = group.group.pools, group.policy.max_replicas
+    targets = grant(ranked(pools, claims), maximum)
+    held = {p.name: _hold(group, p, claims[p.name], targets[p.name], now) for p in pools}
+    kept = {name: each.replicas for name, each in held.items()}
+
+    # A lowered maximum is an instruction, not a measurement, so the excess waits for nothing.
+    staying = [name for name in kept if not claims[name].leaving]
+    for _ in range(sum(kept[name] for name in staying) - maximum):
+        kept[max(staying, key=lambda name: kept[name] - targets[name])] -= 1
+
+    # Replicas that are still held count towards the maximum, so growth may have to wait for them.
+    spare, allocations = maximum - sum(kept.values()), {}
+    for name in sorted(kept, key=lambda name: -claims[name].cover):
+        growth = max(0, min(targets[name] - kept[name], spare), claims[name].minimum - kept[name])
+        spare -= growth
+        timers = held[name].recommendations, held[name].next_release
+        allocations[name] = Allocation(kept[name] + growth, targets[name], *timers)
+    return allocations
+
+
+def grant(claims: Iterable[Claim], maximum: int) -> dict[str, int]:
+    """Each claim in turn gets as much as is left."""
+    granted: dict[str, int] = {}
+    for claim in claims:
+        has, wanted = granted.get(claim.pool.name, 0), claim.replicas
+        if not claim.guaranteed:
+            wanted = min(wanted, claim.pool.max_replicas, has + maximum - sum(granted.values()))
+        granted[claim.pool.name] = max(has, wanted)
+    return granted
+
+
+def _hold(group: Assessment, pool: Pool, claims: PoolClaims, target: int, now: float) -> Allocation:
+    """A pool keeps the most replicas that it has needed within its release delay."""
+    unsure = (group.group.undercounts or group.group.history_pending) and pool.in_spec
+    # No traffic can reach a pool that is still starting, which is no reason to cancel it.
+    starting = not (pool.ready or pool.obstacle or target or claims.leaving)
+    needed, delay = pool.replicas if unsure or starting else target, _release_delay(group, pool)
+    # With no record, as after a restart, what is running counts as needed until now.
+    earlier = group.before.of(pool.name).recommendations or (Recommendation(pool.replicas, now),)
+    peaks = [each for each in earlier if each.replicas > needed and now - each.at < delay]
+    highest, *lower = recommendations = (*peaks, Recommendation(needed, now))
+    kept = min(highest.replicas, pool.replicas, pool.max_replicas)
+    if claims.pending is not None:
+        # A pod that has no GPU is not worth keeping for later.
+        kept = min(kept, max(target, pool.scheduled))
+    releases = lower and lower[0].replicas < kept
+    release = Recommendation(lower[0].replicas, highest.at + delay) if releases else None
+    return Allocation(kept, target, recommendations, release)
+
+
+def _release_delay(group: Assessment, pool: Pool) -> float:
+    policy = group.policy
+    delays = [policy.scale_down_seconds]
+    if group.group.forecast is None or pool.load.standing_queue:
+        # A dip in demand has to prove real. A forecast has allowed for that already.
+        delays.append(max(policy.window_seconds, policy.load_window_seconds))
+    if group.has_choice:
+        delays.append(policy.load_window_seconds)  # Traffic that was shifted has then gone.
+    if not pool.has_index:
+        delays.append(policy.tuning.index_outage_seconds)
+    return max(delays)

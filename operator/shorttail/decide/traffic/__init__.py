@@ -1,0 +1,1 @@
+"""Where traffic goes: breakers, weights, and overflow to peers and to the fallback."""

@@ -1,0 +1,162 @@
+"""Maps `State` to and from status, so that a restart of the operator changes nothing."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.api.durations import spell
+from shorttail.api.status import (
+    AIDeploymentStatus,
+    CapacityStatus,
+    ColdStartStatus,
+    CutStatus,
+    PoolStatus,
+    ShortageStatus,
+)
+from shorttail.api.times import moment, stamp
+from shorttail.decide.inputs import Role
+from shorttail.decide.plan import GroupPlan
+from shorttail.decide.state import (
+    FALLBACK_TARGET,
+    Breaker,
+    ColdStarts,
+    GroupState,
+    Learned,
+    OverflowShares,
+    PoolState,
+    Shortage,
+    State,
+    peer_target,
+)
+from shorttail.decide.tuning import DEFAULT_TUNING
+from shorttail.explain.wording import rounded
+
+
+def from_status(status: AIDeploymentStatus, now: float) -> State:
+    """Timers that only delay a release are not stored. They start again, which is the safe side."""
+    peers, fallback = status.peers or (), status.fallback
+    own = (pool for pool in status.pools if not pool.fallback)
+    primary = _group(own, 100, status.capacity, status.cold_start, now)
+    load_replicas = status.replicas.for_load if status.replicas else None
+    groups = {Role.PRIMARY: replace(primary, load_replicas=load_replicas)}
+    weights = {peer_target(peer.region): peer.weight for peer in peers}
+    shares = OverflowShares(0, sum(weights.values()) / 100, 0)
+    if fallback:
+        weights[FALLBACK_TARGET] = percent = fallback.traffic_percent
+        shares = replace(shares, fallback=percent / 100)
+        own = (pool for pool in status.pools if pool.fallback)
+        groups[Role.FALLBACK] = _group(own, percent, fallback.capacity, fallback.cold_start, now)
+    return State(
+        groups=groups,
+        demand_rps=status.requests_per_second or 0.0,
+        overflow_weights=weights,
+        overflow_history=(shares,) if weights else (),
+        peer_breakers={peer_target(p.region): _breaker(p.cut, now) for p in peers if p.cut},
+        fallback_since=_past(fallback.since, now) if fallback and fallback.since else None,
+    )
+
+
+def _group(
+    pools: Iterable[PoolStatus],
+    traffic_percent: int,
+    capacity: CapacityStatus | None,
+    cold_start: ColdStartStatus | None,
+    now: float,
+) -> GroupState:
+    return GroupState(
+        pools={pool.name: _pool(pool, traffic_percent, now) for pool in pools},
+        learned=_learned(capacity) if capacity and capacity.learned_for else Learned(),
+        cold_starts=_cold_starts(cold_start, now),
+        weights_since=now,
+    )
+
+
+def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
+    """Status has a pool's share of all traffic, and `PoolState` its share of its group's."""
+    weighed = pool.weight is not None and group_percent
+    return PoolState(
+        ordered=pool.replicas,
+        weight=round((pool.weight or 0) / (group_percent / 100)) if weighed else None,
+        breaker=_breaker(pool.cut, now) if pool.cut else None,
+        callers=(pool.callers_percent or 0) / 100,
+        shortage=_shortage(pool.shortage, now) if pool.shortage else None,
+        stalled=tuple(pool.stalled_pods or ()),
+        overloaded_at=now if pool.over_capacity else None,
+    )
+
+
+def capacity_status(plan: GroupPlan) -> CapacityStatus:
+    if plan.group.policy.capacity_rps:
+        return CapacityStatus(requests_per_second=plan.capacity_rps, source="Spec")
+    learned = plan.state.learned
+    limit = learned.sla_tokens_per_second
+    return CapacityStatus(
+        requests_per_second=plan.capacity_rps and rounded(plan.capacity_rps),
+        source="Learning" if limit is None else "Learned",
+        tokens_per_request=rounded(learned.tokens_per_request, 3),
+        best_tokens_per_second=rounded(learned.peak_tokens_per_second, 3),
+        tokens_per_second=rounded(limit or learned.trusted_tokens_per_second, 3),
+        learned_for=learned.workload,
+    )
+
+
+def _learned(status: CapacityStatus) -> Learned:
+    in_use = status.tokens_per_second or 0.0
+    return Learned(
+        workload=status.learned_for or "",
+        tokens_per_request=status.tokens_per_request or 0.0,
+        peak_tokens_per_second=status.best_tokens_per_second or 0.0,
+        trusted_tokens_per_second=in_use,
+        sla_tokens_per_second=in_use if status.source == "Learned" else None,
+    )
+
+
+def cold_start_status(plan: GroupPlan) -> ColdStartStatus:
+    starts = plan.state.cold_starts
+    return ColdStartStatus(
+        lead_time=spell(round(plan.lead_seconds)),
+        recent_seconds=[round(seconds) for seconds in starts.seconds],
+        measured_until=stamp(starts.until) if starts.until else None,
+    )
+
+
+def _cold_starts(status: ColdStartStatus | None, now: float) -> ColdStarts:
+    if not (status and status.measured_until):
+        return ColdStarts()
+    return ColdStarts(tuple(status.recent_seconds), _past(status.measured_until, now))
+
+
+def shortage_status(shortage: Shortage) -> ShortageStatus:
+    problem, since = shortage.problem, stamp(shortage.since)
+    return ShortageStatus(
+        fits=shortage.fits, since=since, reason=problem.reason, message=problem.message
+    )
+
+
+def _shortage(status: ShortageStatus, now: float) -> Shortage:
+    no_gpu = status.reason == Reason.GPU_UNAVAILABLE
+    problem = Problem(Reason.GPU_UNAVAILABLE if no_gpu else Reason.UNSCHEDULABLE, status.message)
+    return Shortage(status.fits, _past(status.since, now), problem)
+
+
+def breaker_status(breaker: Breaker) -> CutStatus:
+    return CutStatus(
+        limit_percent=round(100 * breaker.limit, 1),
+        since=stamp(breaker.since),
+        relapses=breaker.relapses,
+        rising=breaker.rising,
+        overloaded=breaker.overloaded,
+        retrieval=breaker.retrieval,
+        mostly_late=breaker.mostly_late or None,
+    )
+
+
+def _breaker(status: CutStatus, now: float) -> Breaker:
+    flags = (status.rising, status.overloaded, status.retrieval, bool(status.mostly_late))
+    relapses = min(status.relapses, DEFAULT_TUNING.most_relapses)
+    return Breaker(status.limit_percent / 100, _past(status.since, now), now, relapses, *flags)
+
+
+def _past(stamped: str, now: float) -> float:
+    """A time in the future, as from a node with a wrong clock, would stop a timer until then."""
+    return min(moment(stamped), now)
