@@ -10,16 +10,15 @@ from shorttail.observe.metrics.queries import Count
 from shorttail.observe.metrics.results import Table
 from shorttail.reconcile import aideployment
 from shorttail.reconcile.intent import interpret
+from shorttail.sim.apiserver import Failure
 from shorttail.vectorindex import controller as index_controller
 from tests.support.cluster import condition
 from tests.support.controllers import Controllers
-from tests.support.fake_api import Failure
 from tests.support.objects import HEALTHY, SETTINGS
 from tests.support.specs import FALLBACK, GATEWAY, TWO_REGIONS, existing
 
 QUIET = {"prewarm": {"forecast": {"mode": "Disabled"}}}
 ROUTED = QUIET | {"routing": GATEWAY, "model": {"capacity": {"requestsPerSecond": 4}}}
-FAILURES = [failure for failure in Failure if failure is not Failure.HANGS]
 PGVECTOR = {
     "engine": "pgvector",
     "primary": {"service": "db-east", "port": 5432},
@@ -66,7 +65,7 @@ def outcome(world):
     return {key: spec for key, spec in specs.items() if key[0] is not kinds.POD}, ready
 
 
-@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("failure", Failure)
 def test_whichever_write_fails_once_the_cluster_ends_up_the_same(failure):
     story(untroubled := Controllers())
     writes = list(dict.fromkeys(untroubled.api.writes))
@@ -84,7 +83,7 @@ def test_whichever_write_fails_once_the_cluster_ends_up_the_same(failure):
         assert world.run(1) == [], unlucky
 
 
-@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("failure", Failure)
 @pytest.mark.parametrize("kind", [kinds.POD_MONITOR, kinds.DISRUPTION_BUDGET])
 def test_a_write_that_carries_no_traffic_keeps_failing_and_all_else_is_done(world, kind, failure):
     failing(world, failure, kind)
@@ -110,7 +109,7 @@ def test_one_passing_failure_is_no_news(world):
     assert (status.observed_generation, status.applied_generation) == (2, 1)
 
 
-@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("failure", Failure)
 def test_an_index_whose_monitor_cannot_be_written_has_its_addresses_and_a_status(world, failure):
     failing(world, failure, kinds.POD_MONITOR)
     world.api.add_workload("db-east", 5432)
@@ -122,7 +121,7 @@ def test_an_index_whose_monitor_cannot_be_written_has_its_addresses_and_a_status
     assert condition(status, "Ready") == "False WriteRefused"
 
 
-@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("failure", Failure)
 def test_an_event_is_sent_once_however_often_the_status_fails(world, failure):
     world.api.apply_resource(**ROUTED)
     failing(world, failure, kinds.AI_DEPLOYMENT, "status")

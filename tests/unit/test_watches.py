@@ -14,7 +14,6 @@ from shorttail.runtime.operator import WORKERS, Operator
 from shorttail.runtime.watches import Watches
 from tests.support.cluster import condition
 from tests.support.controllers import Controllers, Platform
-from tests.support.fake_api import Failure
 from tests.support.specs import GATEWAY, TWO_REGIONS
 
 
@@ -126,13 +125,13 @@ def test_a_new_leader_leaves_the_verdict_alone_until_prometheus_answers():
 
 def test_resources_whose_writes_hang_hold_up_no_other():
     api = serving_in_two_regions()
-    api.fails = lambda write: Failure.HANGS if write.name.startswith("stuck") else None
+    api.hangs = lambda path: "/stuck" in path
 
     async def lose_east():
         async with leading(api):
             for number in range(2 * WORKERS):
                 api.apply_resource(f"stuck-{number}", namespace="other")
-            await until(lambda: sum(map(bool, map(api.fails, api.writes))) >= WORKERS)
+            await until(lambda: api.hanging >= WORKERS)
             api.down = {"chat-east"}
             api.run_pods()
             await until(lambda: api.weights() == {"chat-west": 100})

@@ -50,3 +50,8 @@ class Shared:
     http: httpx.AsyncClient
     wake: Callable[[Key], None]
     tuning: Tuning = DEFAULT_TUNING
+
+
+def pass_seconds(scrape_seconds: float) -> float:
+    """How often Prometheus is read and every resource is reconciled."""
+    return min(max(scrape_seconds, 2), 10)

@@ -22,7 +22,7 @@ from shorttail.observe.cache.records import Resource
 from shorttail.observe.metrics.prometheus import Prometheus
 from shorttail.reconcile.aideployment import AIDeploymentController
 from shorttail.reconcile.controller import Controller
-from shorttail.reconcile.shared import Shared
+from shorttail.reconcile.shared import Shared, pass_seconds
 from shorttail.runtime.forecasts import Forecasts
 from shorttail.runtime.polling import Poller
 from shorttail.runtime.queue import WorkQueue
@@ -47,7 +47,7 @@ _CONTROLLERS: dict[kinds.Kind, Callable[[Shared, Key, Resource, float], Controll
 class Operator:
     def __init__(self, settings: Settings, client: Client, prometheus: Prometheus) -> None:
         self._scrape = scrape = seconds(settings.prometheus.scrape_interval)
-        self._interval = min(max(scrape, 2), 10)
+        self._interval = pass_seconds(scrape)
         history_interval = PASSES_PER_HISTORY_PASS * self._interval
         self._queue = WorkQueue[Key]()
         self._recent = Poller(

@@ -1,8 +1,7 @@
-"""Takes vLLM's command line. Options that it does not know are ignored."""
+"""The simulated engine as a program, which stands in for `vllm serve`."""
 
 import argparse
 import asyncio
-import json
 import math
 import os
 import signal
@@ -11,32 +10,12 @@ import time
 from aiohttp import web
 from prometheus_client import disable_created_metrics
 
-from shorttail.api.durations import seconds
 from shorttail.sandbox.engine import faults
 from shorttail.sandbox.engine.batching import Batcher, Hardware
 from shorttail.sandbox.engine.core import Core
 from shorttail.sandbox.engine.metrics import Metrics
+from shorttail.sandbox.engine.options import parse
 from shorttail.sandbox.engine.server import Model, Server
-
-
-def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("vllm", allow_abbrev=False)
-    parser.add_argument("verb", nargs="?")
-    parser.add_argument("source", nargs="?")
-    parser.add_argument("--model", default="simulated")
-    parser.add_argument("--served-model-name")
-    parser.add_argument("--runner")
-    parser.add_argument("--host")
-    parser.add_argument("--port", type=int, default=8000)
-    parser.add_argument("--max-num-seqs", type=int, default=Hardware.batch_limit)
-    parser.add_argument("--max-num-queued-reqs", type=int, default=math.inf)
-    parser.add_argument("--max-model-len", type=int, default=math.inf)
-    parser.add_argument("--custom-histogram-buckets", type=json.loads, default={})
-    parser.add_argument("--stream-interval", type=int, default=1)
-    parser.add_argument("--shutdown-timeout", type=float, default=0)
-    parser.add_argument("--sim-cold-start", type=seconds, default=3.0)
-    parser.add_argument("--sim-step", type=seconds, default=Hardware.step_seconds)
-    return parser.parse_known_args()[0]
 
 
 async def _serve(options: argparse.Namespace) -> None:
@@ -82,4 +61,4 @@ async def _until_idle(server: Server, most_seconds: float) -> None:
         await asyncio.sleep(faults.POLL_SECONDS)
 
 
-asyncio.run(_serve(_options()))
+asyncio.run(_serve(parse()))

@@ -1,0 +1,125 @@
+"""The clients: the requests that they send, and what they saw of the answers."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from shorttail.sandbox.engine.batching import Job
+from shorttail.sandbox.load import Request
+
+_BLOCK = 512
+"""Random numbers are drawn this many at a time, which is far quicker than one by one."""
+
+
+class Loss(StrEnum):
+    FAILED = "failed"
+    REFUSED = "refused"
+    GAVE_UP = "gave up"
+    CUT = "cut"
+
+
+@dataclass
+class Tally:
+    """What clients saw. A request is counted when it ends."""
+
+    first_token_seconds: "array[float]" = field(default_factory=lambda: array("d"))
+    """Of each request that was answered in full."""
+    lost: Counter[Loss] = field(default_factory=Counter)
+    sent_to: Counter[str] = field(default_factory=Counter)
+    """By Deployment, counted as they are sent."""
+
+    @property
+    def ended(self) -> int:
+        return len(self.first_token_seconds) + self.lost.total()
+
+    def late(self, target_seconds: float) -> int:
+        """A request with no whole answer is late too."""
+        slow = np.count_nonzero(np.asarray(self.first_token_seconds) > target_seconds)
+        return int(slow) + self.lost.total()
+
+    def late_share(self, target_seconds: float) -> float:
+        return self.late(target_seconds) / self.ended
+
+
+@dataclass(eq=False, kw_only=True)
+class Call(Job):
+    """A request on its way through the gateway and an engine."""
+
+    tally: Tally
+    gives_up_at: float
+    region: str | None = None
+    """The region that the client asks for by a header."""
+
+
+class Clients:
+    """Poisson arrivals with log-normal sizes. Any attribute may be changed between passes."""
+
+    def __init__(self, rps: float = 0, seed: int = 0) -> None:
+        self.rps = rps
+        self.prompt_tokens, self.output_tokens = 400.0, 170.0
+        self.patience_seconds = math.inf
+        """A client leaves if it has had no token by then."""
+        self.regions: dict[str, float] = {}
+        """The share of requests that name each region."""
+        self.tally = Tally()
+        """Requests are counted in the one that is here when they are sent."""
+        self._draws = _draws(seed)
+        self._gap, *self._next = next(self._draws)
+
+    def send(self, start: float, end: float) -> list[Call]:
+        """The same seed gives the same requests, however the time is cut into spans."""
+        calls, now, rps, gap = [], start, self.rps, self._gap
+        prompt, output, choice = self._next
+        while gap < (end - now) * rps:
+            now += gap / rps
+            call = Call(
+                int(prompt * self.prompt_tokens) + 1,
+                int(output * self.output_tokens) + 1,
+                now,
+                tally=self.tally,
+                gives_up_at=now + self.patience_seconds,
+            )
+            if self.regions:
+                call.region = self._region(choice)
+            calls.append(call)
+            gap, prompt, output, choice = next(self._draws)
+        self._gap, self._next = gap - (end - now) * rps, [prompt, output, choice]
+        return calls
+
+    def _region(self, choice: float) -> str | None:
+        for region, share in self.regions.items():
+            if (choice := choice - share) < 0:
+                return region
+        return None
+
+
+class RecordedClients(Clients):
+    """Sends given requests, such as a trace's. Their offsets count from `start`."""
+
+    def __init__(self, requests: Iterable[Request], start: float) -> None:
+        super().__init__()
+        self._left, self._start = sorted(requests, key=lambda r: -r.offset), start
+
+    def send(self, start: float, end: float) -> list[Call]:
+        calls = []
+        while self._left and (at := self._start + self._left[-1].offset) < end:
+            request = self._left.pop()
+            sizes = request.input_tokens, max(1, request.output_tokens)
+            gives_up_at = at + (request.patience or math.inf)
+            calls.append(Call(*sizes, at, tally=self.tally, gives_up_at=gives_up_at))
+        return calls
+
+
+def _draws(seed: int) -> Iterator[list[float]]:
+    """For each request: the gap before it and its two sizes, each with a mean of 1, and a lot."""
+    chance, spread = np.random.default_rng(seed), 0.5
+    while True:
+        sizes = chance.lognormal(-(spread**2) / 2, spread, (2, _BLOCK))
+        yield from np.column_stack(
+            [chance.exponential(size=_BLOCK), *sizes, chance.random(_BLOCK)]
+        ).tolist()

@@ -1,0 +1,251 @@
+"""One pod's engine. It counts requests as `tests/contract` shows vLLM to."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections import deque
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple, cast
+
+from shorttail.sandbox.engine import faults
+from shorttail.sandbox.engine.batching import Batcher, Hardware
+from shorttail.sandbox.engine.metrics import EDGES, HTTP_EDGES
+from shorttail.sim.clients import Call, Loss
+
+FIRST_TOKEN_EDGES = (*EDGES["time_to_first_token"], math.inf)
+END_TO_END_EDGES = (*EDGES["request_latency"], math.inf)
+HTTP_DURATION_EDGES = (*HTTP_EDGES, math.inf)
+
+
+@dataclass(frozen=True)
+class Faults(faults.Faults):
+    """The sandbox's faults, and two more."""
+
+    delayed_percent: float = 100
+    """The requests that `delay` applies to."""
+    search_seconds: float = 0.02
+    """What an application in the pod reports for each search of its index."""
+
+
+class Scrape(NamedTuple):
+    """What the engine exports at one moment. Counters and buckets count from its start."""
+
+    at: float
+    finished: int
+    http_ok: int
+    http_errors: int
+    refused: int
+    first_tokens: int
+    prompt_tokens: int
+    output_tokens: float
+    running: int
+    waiting: int
+    connections: int
+    first_token: tuple[int, ...]
+    end_to_end: tuple[int, ...]
+    http_duration: tuple[int, ...]
+    search_seconds: float
+
+
+class Engine(ABC):
+    """The HTTP server and its counters. A subclass is the core, which runs the batches."""
+
+    def __init__(self, hardware: Hardware, most_unfinished: float, chance: random.Random) -> None:
+        self.faults = Faults()
+        self.connections = 0
+        self._hardware, self._most_unfinished, self._chance = hardware, most_unfinished, chance
+        self._incoming: list[tuple[float, int, Call]] = []
+        """A heap of the requests that have yet to reach the core, by when they will."""
+        self._waiting: deque[Call] = deque()
+        self._order = count()
+        self._finished = self._http_ok = self._http_errors = self._refused = 0
+        self._first_tokens = self._prompt_tokens = 0
+        self._output_tokens = 0.0
+        self._gauges = (0, 0)
+        self._first_token = [0] * len(FIRST_TOKEN_EDGES)
+        self._end_to_end = [0] * len(END_TO_END_EDGES)
+        self._http_duration = [0] * len(HTTP_DURATION_EDGES)
+
+    def submit(self, call: Call) -> None:
+        faults, due = self.faults, call.arrived_at
+        if faults.error_percent and 100 * self._chance.random() < faults.error_percent:
+            self._turn_away(call, Loss.FAILED)
+            return
+        if faults.delay and 100 * self._chance.random() < faults.delayed_percent:
+            due += faults.delay
+        self.connections += 1
+        heappush(self._incoming, (due, next(self._order), call))
+
+    def run(self, start: float, end: float) -> None:
+        if self.faults.stall:
+            while self._incoming and self._incoming[0][0] <= end:
+                self._arrive(heappop(self._incoming)[2])
+            self._freeze(start, end)
+        else:
+            self._work(start, end)
+        self._drop_impatient(end)
+        # Only the core updates the gauges, so they keep their last value while it is frozen.
+        if not self.faults.stall:
+            self._gauges = len(self._running()), len(self._waiting)
+
+    def kill(self) -> None:
+        for call in (*self._running(), *self._waiting, *(call for *_, call in self._incoming)):
+            call.tally.lost[Loss.CUT] += 1
+
+    def scrape(self, now: float) -> Scrape:
+        return Scrape(
+            now,
+            self._finished,
+            self._http_ok,
+            self._http_errors,
+            self._refused,
+            self._first_tokens,
+            self._prompt_tokens,
+            self._output_tokens,
+            *self._gauges,
+            self.connections,
+            tuple(self._first_token),
+            tuple(self._end_to_end),
+            tuple(self._http_duration),
+            self.faults.search_seconds,
+        )
+
+    @abstractmethod
+    def _work(self, start: float, end: float) -> None: ...
+
+    @abstractmethod
+    def _freeze(self, start: float, end: float) -> None: ...
+
+    @abstractmethod
+    def _running(self) -> list[Call]: ...
+
+    def _arrive(self, call: Call) -> None:
+        limit = self._most_unfinished
+        if limit < math.inf and len(self._running()) + len(self._waiting) >= limit:
+            self.connections, self._refused = self.connections - 1, self._refused + 1
+            self._turn_away(call, Loss.REFUSED)
+        else:
+            self._waiting.append(call)
+
+    def _turn_away(self, call: Call, loss: Loss) -> None:
+        self._http_errors += 1
+        self._http_duration[0] += 1
+        call.tally.lost[loss] += 1
+
+    def _drop_impatient(self, now: float) -> None:
+        """The scheduler's counters never hear of a client that left. To HTTP, it is a 2xx."""
+        while self._waiting and self._waiting[0].gives_up_at <= now:
+            call = self._waiting.popleft()
+            self._close(call.gives_up_at - call.arrived_at)
+            call.tally.lost[Loss.GAVE_UP] += 1
+
+    def _start_answer(self, call: Call, now: float) -> None:
+        call.first_token_at = now
+        self._first_tokens += 1
+        self._prompt_tokens += call.prompt_tokens
+        self._first_token[bisect_left(FIRST_TOKEN_EDGES, now - call.arrived_at)] += 1
+
+    def _end_answer(self, call: Call, now: float) -> None:
+        self._finished += 1
+        self._end_to_end[bisect_left(END_TO_END_EDGES, now - call.arrived_at)] += 1
+        self._close(now - call.arrived_at)
+        call.tally.first_token_seconds.append(call.first_token_at - call.arrived_at)
+
+    def _close(self, seconds: float) -> None:
+        self.connections -= 1
+        self._http_ok += 1
+        self._http_duration[bisect_left(HTTP_DURATION_EDGES, seconds)] += 1
+
+
+class SteppedEngine(Engine):
+    """Takes every forward pass, with the same batching code as the sandbox's engine."""
+
+    def __init__(self, hardware: Hardware, most_unfinished: float, chance: random.Random) -> None:
+        super().__init__(hardware, most_unfinished, chance)
+        self._batcher = Batcher(hardware)
+        self._waiting = cast("deque[Call]", self._batcher.waiting)
+        self._step_ends_at: float | None = None
+
+    def _work(self, start: float, end: float) -> None:
+        batcher, incoming, now = self._batcher, self._incoming, start
+        while True:
+            if self._step_ends_at is not None:
+                now = min(self._step_ends_at, end)
+            elif not (batcher.running or batcher.waiting):
+                if not incoming or incoming[0][0] > end:
+                    return
+                now = incoming[0][0]
+            while incoming and incoming[0][0] <= now:
+                self._arrive(heappop(incoming)[2])
+            if self._step_ends_at is not None:
+                if self._step_ends_at > end:
+                    return
+                self._end_step(now)
+            self._drop_impatient(now)
+            if batcher.running or batcher.waiting:
+                self._step_ends_at = now + batcher.begin_step() * self.faults.slowdown
+
+    def _end_step(self, now: float) -> None:
+        advanced = cast("list[Call]", self._batcher.end_step())
+        self._output_tokens, self._step_ends_at = self._output_tokens + len(advanced), None
+        for call in advanced:
+            if call.produced == 1:
+                self._start_answer(call, now)
+            if call.done:
+                self._end_answer(call, now)
+
+    def _freeze(self, start: float, end: float) -> None:
+        if self._step_ends_at is not None:
+            self._step_ends_at += end - start
+
+    def _running(self) -> list[Call]:
+        return cast("list[Call]", self._batcher.running)
+
+
+class CoarseEngine(Engine):
+    """Takes two events for each request, which is quick enough for days of traffic.
+
+    A request's duration is fixed when it is admitted, from the size of the batch at that moment.
+    """
+
+    def __init__(self, hardware: Hardware, most_unfinished: float, chance: random.Random) -> None:
+        super().__init__(hardware, most_unfinished, chance)
+        self._ends: list[tuple[float, int, Call]] = []
+
+    def _work(self, start: float, end: float) -> None:
+        incoming, ends, waiting, now = self._incoming, self._ends, self._waiting, start
+        while True:
+            if waiting:
+                self._drop_impatient(now)
+            while waiting and len(ends) < self._hardware.batch_limit:
+                self._admit(waiting.popleft(), now)
+            arrives = incoming[0][0] if incoming else math.inf
+            leaves = ends[0][0] if ends else math.inf
+            if (now := min(arrives, leaves)) > end:
+                return
+            if arrives < leaves:
+                self._arrive(heappop(incoming)[2])
+            else:
+                call = heappop(ends)[2]
+                self._output_tokens += call.output_tokens / 2
+                self._end_answer(call, now)
+
+    def _admit(self, call: Call, now: float) -> None:
+        size, slowdown = len(self._ends) + 1, self.faults.slowdown
+        step = self._hardware.step(size, 0) * slowdown
+        prefill = self._hardware.seconds_per_prompt_token * call.prompt_tokens * slowdown
+        self._start_answer(call, now + step + prefill)
+        # Tokens are made all through a request, so half count at each end of it.
+        self._output_tokens += call.output_tokens / 2
+        # A prompt holds up the whole batch, so a request waits for as many prompts as run with it.
+        ends_at = now + call.output_tokens * step + size * prefill
+        heappush(self._ends, (ends_at, next(self._order), call))
+
+    def _freeze(self, start: float, end: float) -> None:
+        self._ends = [(at + end - start, order, call) for at, order, call in self._ends]
+
+    def _running(self) -> list[Call]:
+        return [call for *_, call in self._ends]

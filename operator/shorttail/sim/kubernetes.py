@@ -1,0 +1,222 @@
+"""What the Deployment controller, the scheduler and the kubelets do with a Deployment."""
+
+import itertools
+import json
+import math
+import random
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from shorttail.act.pods import ENDPOINT_REMOVAL_SECONDS
+from shorttail.api.names import NODE_REGION_LABEL, digest
+from shorttail.api.times import stamp
+from shorttail.kube import kinds
+from shorttail.kube.kinds import Body
+from shorttail.sandbox.engine import options
+from shorttail.sandbox.engine.batching import Hardware
+from shorttail.sim.apiserver import ApiServer
+from shorttail.sim.engines import Engine, Faults
+
+NAMESPACE = "sim"
+EVICTION_SECONDS = 300
+"""Kubernetes' default toleration for a node that has stopped reporting."""
+_NO_FAULTS = Faults()
+
+
+@dataclass
+class Region:
+    """Its nodes, as one. Each pod takes one GPU."""
+
+    gpus: float = math.inf
+    """Lowering it preempts the newest pods."""
+    lost: bool = False
+    """Its nodes have stopped, and their pods with them."""
+
+
+@dataclass(eq=False)
+class Pod:
+    name: str
+    deployment: str
+    template: str
+    """A digest."""
+    spec: Body
+    created_at: float
+    ready_at: float = math.inf
+    """When it has loaded, or will have. Infinite until it is scheduled."""
+    engine: Engine | None = None
+    lost_at: float | None = None
+    deleted_at: float | None = None
+    region: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.region = self.spec.get("nodeSelector", {}).get(NODE_REGION_LABEL, "")
+
+    @property
+    def scheduled(self) -> bool:
+        return self.ready_at < math.inf
+
+    @property
+    def ready(self) -> bool:
+        return self.engine is not None and self.deleted_at is None
+
+
+class Kubernetes:
+    def __init__(
+        self, api: ApiServer, engine: type[Engine], cold_start_seconds: float, seed: int
+    ) -> None:
+        self.cold_start_seconds = cold_start_seconds
+        self.regions: defaultdict[str, Region] = defaultdict(Region)
+        """Pods with no region in their node selector run in the one named ""."""
+        self.faults: dict[str, Faults] = {}
+        """By the name of a pod, a Deployment or a region. The first of those applies."""
+        self.pods: list[Pod] = []
+        self.endpoints: dict[str, list[Pod]] = {}
+        """The ready pods of each Deployment, which its Service has the name of."""
+        self.warm = False
+        """While this is set, a pod is made as if it had been ordered one cold start ago."""
+        self._api, self._engine, self._chance = api, engine, random.Random(seed)
+        self._numbers = itertools.count()
+        self._deployments: dict[str, tuple[Body, str]] = {}
+        self._published: dict[str, object] = {}
+
+    def next_ready_at(self, now: float) -> float:
+        return min((pod.ready_at for pod in self.pods if pod.ready_at > now), default=math.inf)
+
+    def on_deployment(self, change: str, body: Body) -> None:
+        name = body["metadata"]["name"]
+        spec = body["spec"] | {"replicas": 0} if change == "DELETED" else body["spec"]
+        self._deployments[name] = spec, digest(json.dumps(spec["template"]))
+
+    def sync(self, now: float) -> None:
+        for pod in list(self.pods):
+            self._run(pod, now)
+        for name, (spec, template) in self._deployments.items():
+            self._scale(name, spec, template, now)
+        for name, region in list(self.regions.items()):
+            self._schedule(region, [pod for pod in self.pods if pod.region == name], now)
+        for pod in self.pods:
+            self._publish_pod(pod)
+        for name in self._deployments:
+            self.endpoints[name] = [p for p in self.pods if p.deployment == name and p.ready]
+            self._publish_endpoints(name)
+
+    def _run(self, pod: Pod, now: float) -> None:
+        if self.regions[pod.region].lost:
+            if pod.scheduled and pod.lost_at is None:
+                self._stop(pod)
+                pod.lost_at = now
+            if pod.lost_at is not None and now - pod.lost_at >= EVICTION_SECONDS:
+                self._remove(pod)
+                return
+        elif pod.lost_at is not None:
+            # The node is back with nothing running, so the pod is replaced.
+            self._remove(pod)
+            return
+        elif pod.engine is None and pod.ready_at <= now and pod.deleted_at is None:
+            arguments = tuple(pod.spec["containers"][0].get("args", ()))
+            pod.engine = self._engine(*_engine_settings(arguments), self._chance)
+        if pod.engine:
+            named = (self.faults.get(key) for key in (pod.name, pod.deployment, pod.region))
+            pod.engine.faults = next(filter(None, named), _NO_FAULTS)
+        if pod.deleted_at is not None:
+            waited, grace = now - pod.deleted_at, pod.spec.get("terminationGracePeriodSeconds", 30)
+            drained = not (pod.engine and pod.engine.connections)
+            if waited >= (ENDPOINT_REMOVAL_SECONDS if drained else grace):
+                self._remove(pod)
+
+    def _scale(self, name: str, spec: Body, template: str, now: float) -> None:
+        """A rolling update takes one pod at a time."""
+        pods = [pod for pod in self.pods if pod.deployment == name and pod.deleted_at is None]
+        replicas, new = spec["replicas"], [pod for pod in pods if pod.template == template]
+        if len(pods) == len(new) == replicas:
+            return
+        surge = spec.get("strategy", {}).get("rollingUpdate", {}).get("maxSurge", 1)
+        # Kubernetes deletes first the pods that have got least far, and then the newest.
+        pods.sort(key=lambda pod: (pod.scheduled, pod.ready, -pod.created_at))
+        spare = sum(pod.ready for pod in pods) - (replicas - 1 + surge)
+        old = [pod for pod in pods if pod.template != template]
+        going = [pod for pod in pods if pod in new][: max(0, len(new) - replicas)]
+        going += [pod for pod in old if not pod.ready] + [p for p in old if p.ready][
+            : max(0, spare)
+        ]
+        for pod in going:
+            pod.deleted_at = now
+        created_at = now - self.warm * self.cold_start_seconds
+        for _ in range(min(replicas - len(new), replicas + surge - len(pods) + len(going))):
+            pod_name = f"{name}-5d8f7c9b6d-{next(self._numbers):05}"
+            pod = Pod(pod_name, name, template, spec["template"]["spec"], created_at)
+            self.pods.append(pod)
+            self.regions.setdefault(pod.region, Region())
+
+    def _schedule(self, region: Region, pods: list[Pod], now: float) -> None:
+        placed = [pod for pod in pods if pod.scheduled]
+        while len(placed) > region.gpus:
+            self._remove(placed.pop())
+        for pod in (pod for pod in pods if not pod.scheduled and pod.deleted_at is None):
+            if len(placed) < region.gpus and not region.lost:
+                placed.append(pod)
+                pod.ready_at = now + (not self.warm) * self.cold_start_seconds
+                self._run(pod, now)
+
+    def _stop(self, pod: Pod) -> None:
+        if pod.engine:
+            pod.engine.kill()
+        pod.engine = None
+
+    def _remove(self, pod: Pod) -> None:
+        self._stop(pod)
+        self.pods.remove(pod)
+        if self._published.pop(pod.name, None):
+            self._api.delete(kinds.POD, pod.name, NAMESPACE)
+
+    def _publish_pod(self, pod: Pod) -> None:
+        lost = self.regions[pod.region].lost
+        phase = pod.ready_at, pod.engine is None, pod.lost_at, pod.deleted_at, lost
+        if self._published.get(pod.name) == phase:
+            return
+        self._published[pod.name] = phase
+        owner = {"kind": "ReplicaSet", "name": f"{pod.deployment}-1", "controller": True}
+        metadata = {
+            "name": pod.name,
+            "namespace": NAMESPACE,
+            "creationTimestamp": stamp(pod.created_at),
+            "labels": {"pod-template-hash": "1"},
+            "ownerReferences": [owner],
+        }
+        metadata |= {} if pod.deleted_at is None else {"deletionTimestamp": stamp(pod.deleted_at)}
+        spec = pod.spec | ({"nodeName": pod.region or "node"} if pod.scheduled else {})
+        status = {"conditions": self._conditions(pod, lost)}
+        self._api.store(kinds.POD, {"metadata": metadata, "spec": spec, "status": status})
+
+    def _conditions(self, pod: Pod, lost: bool) -> list[Body]:
+        if not pod.scheduled:
+            why = "had untolerated taint" if lost else "Insufficient nvidia.com/gpu"
+            refused = {"reason": "Unschedulable", "message": f"0/1 nodes are available: 1 {why}."}
+            return [{"type": "PodScheduled", "status": "False"} | refused]
+        changed_at = (
+            pod.ready_at if pod.engine else pod.lost_at or pod.ready_at - self.cold_start_seconds
+        )
+        ready = {"status": str(pod.engine is not None), "lastTransitionTime": stamp(changed_at)}
+        # A node that has stopped reporting leaves the containers' own condition as it was.
+        containers = {"status": str(pod.engine is not None or pod.lost_at is not None)}
+        return [{"type": "Ready"} | ready, {"type": "ContainersReady"} | containers]
+
+    def _publish_endpoints(self, name: str) -> None:
+        service = self._api.objects.get((kinds.SERVICE, NAMESPACE, name))
+        if service is None or self._published.get(name) == self.endpoints[name]:
+            return
+        self._published[name] = self.endpoints[name]
+        labels = {"kubernetes.io/service-name": name}
+        body = {
+            "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels},
+            "endpoints": [{"targetRef": {"name": pod.name}} for pod in self.endpoints[name]],
+            "ports": service["spec"]["ports"],
+        }
+        self._api.store(kinds.ENDPOINT_SLICE, body)
+
+
+@lru_cache
+def _engine_settings(arguments: tuple[str, ...]) -> tuple[Hardware, float]:
+    given = options.parse(arguments)
+    return Hardware(given.max_num_seqs, given.sim_step), given.max_num_queued_reqs

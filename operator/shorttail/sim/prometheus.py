@@ -1,0 +1,199 @@
+"""Scrapes the engines, and works out what the operator's queries would return.
+
+It knows each query by its purpose and does not parse PromQL. `tests/cluster/test_queries.py` holds
+the text of the queries to the real Prometheus.
+"""
+
+import math
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, islice
+from operator import sub
+
+from shorttail.api.conditions import Problem, Reason
+from shorttail.decide.histogram import Histogram
+from shorttail.observe.cache.cluster import Key
+from shorttail.observe.metrics.queries import LOST_REQUESTS, Buckets, Count, PodMetric, Queries
+from shorttail.observe.metrics.results import Readings, Result, Table
+from shorttail.reconcile.intent import Intent
+from shorttail.sim import engines
+from shorttail.sim.engines import Scrape
+from shorttail.sim.kubernetes import NAMESPACE, Pod
+
+_DOWN = Problem(Reason.PROMETHEUS_UNREACHABLE, "Prometheus is down.")
+
+
+class Results:
+    """Stands in for the operator's poller."""
+
+    readings = Readings()
+
+    def want(self, key: Key, queries: Collection[str]) -> None:
+        """Every query is answered, wanted or not."""
+
+    def awaits_first_results(self, key: Key) -> bool:
+        return False
+
+
+class Prometheus:
+    def __init__(self, scrape_seconds: float) -> None:
+        self.down = False
+        """It answers no query, though it goes on scraping."""
+        self.dropped: set[Count] = set()
+        """Counters that the engines are taken not to export."""
+        self._interval = scrape_seconds
+        self._scraped_at = 0.0
+        self._series: dict[str, tuple[str, deque[Scrape]]] = {}
+        """For each pod, its Deployment and its scrapes, the newest first."""
+
+    def scrape(self, pods: Iterable[Pod], now: float, keep_seconds: float) -> None:
+        self._scraped_at = now
+        for pod in pods:
+            if pod.engine:
+                scrapes = self._series.setdefault(pod.name, (pod.deployment, deque()))[1]
+                scrapes.appendleft(pod.engine.scrape(now))
+        for name, (_, scrapes) in list(self._series.items()):
+            while scrapes and scrapes[-1].at < now - keep_seconds:
+                scrapes.pop()
+            if not scrapes:
+                del self._series[name]
+
+    def read(self, intents: Iterable[Intent], others: Mapping[str, Table], now: float) -> Readings:
+        """`others` has the results of the queries that are not about engines."""
+        if self.down:
+            return Readings(otherwise=_DOWN)
+        tables = dict(others)
+        for intent in intents:
+            # Resources that are alike have the same queries, and a query is for every pod.
+            if not tables.keys() >= intent.queries.recent:
+                tables |= self._tables(intent, now)
+        results: dict[str, Result] = {query: {NAMESPACE: table} for query, table in tables.items()}
+        return Readings(results)
+
+    def arrivals(self, deployments: Collection[str], seconds: float, now: float) -> float | None:
+        """Requests a second, as the forecast's history has them."""
+        windows = (
+            self._window(scrapes, seconds, now)
+            for deployment, scrapes in self._series.values()
+            if deployment in deployments
+        )
+        rates = [self._arrivals(window, seconds, now) for window in windows if len(window) > 1]
+        return max(0.0, sum(rates)) if rates else None
+
+    def _tables(self, intent: Intent, now: float) -> dict[str, Table]:
+        queries, policy = intent.queries, intent.policy
+        tables = {query: Table() for query in queries.recent}
+        figures = {metric: tables[query] for metric, query in queries.figures.items()}
+        rates = {count: tables[query] for count, query in queries.rates.items()}
+        counts = {count: tables[query] for count, query in queries.counts.items()}
+        span = policy.load_window_seconds
+        for pod, (_, scrapes) in self._series.items():
+            if recent := self._window(scrapes, span, now):
+                for metric, value in self._figures(recent, scrapes, span, now).items():
+                    figures[metric].numbers[pod] = value
+            if len(recent) > 1:
+                self._count(rates, pod, recent, self._per_second(recent, span, now))
+            if window := self._window(scrapes, policy.window_seconds, now):
+                self._count(counts, pod, window, 1)
+                _file_histograms(queries, tables, pod, window[0], window[-1])
+        for count in self.dropped:
+            tables |= {q[count]: Table() for q in (queries.rates, queries.counts) if count in q}
+        return tables
+
+    def _figures(
+        self, window: Sequence[Scrape], scrapes: Sequence[Scrape], span: float, now: float
+    ) -> dict[PodMetric, float]:
+        last, first = window[0], window[-1]
+        running, waiting = [s.running for s in window], [s.waiting for s in window]
+        found: dict[PodMetric, float] = {
+            PodMetric.UP: 1,
+            PodMetric.SCRAPES: len(window),
+            PodMetric.RUNNING: sum(running) / len(window),
+            PodMetric.LEAST_RUNNING: min(running),
+            PodMetric.MOST_RUNNING: max(running),
+            PodMetric.MEAN_WAITING: sum(waiting) / len(window),
+            PodMetric.LEAST_WAITING: min(waiting),
+            PodMetric.MOST_WAITING: max(waiting),
+            PodMetric.PROGRESS: last.output_tokens != first.output_tokens,
+        }
+        if len(window) > 1:
+            per_second = self._per_second(window, span, now)
+            found[PodMetric.WAITING_GROWTH] = (last.waiting - first.waiting) * per_second * span
+            found[PodMetric.PROMPT_RATE] = (last.prompt_tokens - first.prompt_tokens) * per_second
+            found[PodMetric.OUTPUT_RATE] = (last.output_tokens - first.output_tokens) * per_second
+        if len(half := self._window(scrapes, span / 2, now)) > 1:
+            found[PodMetric.LATEST_ARRIVALS] = self._arrivals(half, span / 2, now)
+        # A target that has gone is marked stale at once, so it has no present value.
+        if last.at == self._scraped_at:
+            found |= {PodMetric.AGE: now - last.at, PodMetric.WAITING: last.waiting}
+            if len(scrapes) > len(window):
+                middle, start = scrapes[len(half)].connections, scrapes[len(window)].connections
+                if min(last.connections - middle, middle - start) >= LOST_REQUESTS:
+                    found[PodMetric.PILING_UP] = last.connections - middle
+        return found
+
+    def _count(
+        self, tables: Mapping[Count, Table], pod: str, window: Sequence[Scrape], scale: float
+    ) -> None:
+        last, first = window[0], window[-1]
+        tables[Count.FINISHED].numbers[pod] = (last.finished - first.finished) * scale
+        tables[Count.ERRORS].numbers[pod] = 0
+        tables[Count.REFUSED].numbers[pod] = (last.refused - first.refused) * scale
+        tables[Count.FIRST_TOKENS].numbers[pod] = (last.first_tokens - first.first_tokens) * scale
+        tables[Count.RUNNING_GROWTH].numbers[pod] = (last.running - first.running) * scale
+        tables[Count.RESPONSES].parts[pod] = {
+            "status=2xx": (last.http_ok - first.http_ok) * scale,
+            "status=5xx": (last.http_errors - first.http_errors) * scale,
+        }
+
+    def _arrivals(self, window: Sequence[Scrape], seconds: float, now: float) -> float:
+        """Requests that ended, plus the growth of those in flight."""
+        by_http = Count.RESPONSES not in self.dropped
+        last, first = (
+            (s.http_ok + s.http_errors if by_http else s.finished + s.refused)
+            + s.running
+            + s.waiting
+            for s in (window[0], window[-1])
+        )
+        return (last - first) * self._per_second(window, seconds, now)
+
+    def _window(self, scrapes: Sequence[Scrape], seconds: float, now: float) -> list[Scrape]:
+        within = math.ceil((seconds - (now - scrapes[0].at)) / self._interval)
+        return list(islice(scrapes, max(0, within)))
+
+    def _per_second(self, window: Sequence[Scrape], seconds: float, now: float) -> float:
+        """As `rate` does, this extrapolates to an end of the window only if a sample is near it."""
+        last, first = window[0].at, window[-1].at
+        gaps = (now - last, first - (now - seconds))
+        reach = sum(gap if gap < 1.1 * self._interval else self._interval / 2 for gap in gaps)
+        return (1 + reach / (last - first)) / seconds
+
+
+def _file_histograms(
+    queries: Queries, tables: Mapping[str, Table], pod: str, last: Scrape, first: Scrape
+) -> None:
+    def increase(edges: tuple[float, ...], field: str) -> Histogram:
+        counts = map(sub, getattr(last, field), getattr(first, field))
+        return Histogram(edges, tuple(accumulate(counts)))
+
+    for query in (*queries.objectives, queries.first_token, queries.retrieval):
+        if not isinstance(query, Buckets):
+            continue
+        if query is queries.retrieval:
+            searches = last.first_tokens - first.first_tokens
+            edges = engines.FIRST_TOKEN_EDGES
+            found = Histogram(edges, tuple(searches * (last.search_seconds <= e) for e in edges))
+        elif query.metric == "vllm:time_to_first_token_seconds":
+            found = increase(engines.FIRST_TOKEN_EDGES, "first_token")
+        elif query.metric == "vllm:e2e_request_latency_seconds":
+            found = increase(engines.END_TO_END_EDGES, "end_to_end")
+        else:
+            raise NotImplementedError(f"The simulated engines do not export {query.metric}")
+        tables[query.recent].histograms[pod] = found
+    ended = last.http_ok + last.http_errors - first.http_ok - first.http_errors
+    if ended > last.finished - first.finished:
+        http, finished = (
+            queries.counts[c] for c in (Count.HTTP_DURATIONS, Count.FINISHED_DURATIONS)
+        )
+        tables[http].histograms[pod] = increase(engines.HTTP_DURATION_EDGES, "http_duration")
+        tables[finished].histograms[pod] = increase(engines.END_TO_END_EDGES, "end_to_end")
