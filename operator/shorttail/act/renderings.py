@@ -25,7 +25,11 @@ def kept(
     render: Callable[[Rules, str], Body], live: Deployment | None, helper_image: str
 ) -> tuple[Body, dict[str, str]]:
     """A pod template, and the annotations by which the next pass knows it."""
-    digests = {rules: names.digest(json.dumps(render(rules, ""))) for rules in reversed(Rules)}
+    digests = {}
+    for each in reversed(Rules):
+        digests[each] = names.digest(json.dumps(render(each, "")))
+        if live and live.template == digests[LATEST] and not live.latest_template:
+            break  # The usual case, in which older rules need not be rendered.
     rules = _unchanged(live, digests) if live else None
     if rules and live and live.helper_image:
         helper_image = live.helper_image

@@ -87,7 +87,7 @@ class Samples:
         return cls((Histogram((0, math.inf), (max(0, total - failed), max(total, failed))),))
 
     def with_misses(self, target: float) -> "Samples":
-        return replace(self, layouts=self.layouts + self.late(self.untimed.missed, target).layouts)
+        return Samples(self.layouts + self.late(self.untimed.missed, target).layouts, self.untimed)
 
     def without_failures(self) -> "Samples":
         return replace(self, untimed=replace(self.untimed, failed=0))
@@ -113,7 +113,10 @@ class Samples:
     def bounds(self, percentile: float) -> tuple[float, float]:
         """The percentile is above the first figure, and at or under the second."""
         rank = min(self.rank(percentile), self.count)
-        edges = sorted({edge for layout in self.layouts for edge in layout.edges})
+        if len(self.layouts) == 1:
+            edges, at = self.layouts[0].edges, bisect_left(self.layouts[0].counts, rank)
+            return edges[at - 1] if at else 0.0, edges[at]
+        edges = tuple(sorted({edge for layout in self.layouts for edge in layout.edges}))
         lower = bisect_left(edges, rank, key=self.possibly_within)
         upper = bisect_left(edges, rank, key=self.surely_within)
         return edges[lower - 1] if lower else 0.0, edges[upper]

@@ -86,13 +86,14 @@ def without_metrics(status: AIDeploymentStatus) -> object:
 
 
 def _differ(old: object, new: object, field: str = "", noise: float = _NOISE) -> bool:
+    if isinstance(old, Model) and isinstance(new, Model):
+        if isinstance(old, RequestsStatus) and isinstance(new, RequestsStatus):
+            return _accounts_differ(old, new)
+        noise = _CAPACITY_NOISE if isinstance(old, CapacityStatus) else noise
+        changed = ((name, was) for name, was in vars(old).items() if was != vars(new)[name])
+        return any(_differ(was, vars(new)[name], name, noise) for name, was in changed)
     if old == new:
         return False
-    if isinstance(old, RequestsStatus) and isinstance(new, RequestsStatus):
-        return _accounts_differ(old, new)
-    if isinstance(old, Model) and isinstance(new, Model):
-        noise = _CAPACITY_NOISE if isinstance(old, CapacityStatus) else noise
-        return any(_differ(was, getattr(new, name), name, noise) for name, was in old)
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return any(map(_differ, old, new))
     if field in _MEASUREMENTS and isinstance(old, int | float) and isinstance(new, int | float):

@@ -66,7 +66,7 @@ class Controller(ABC, Generic[S]):
             result = conditions.refusal(previous, result, resource.revision, now)
             self.gauges = list(gauges.of_conditions(self._key.kind.name, result[0].conditions))
         if result:
-            await self._publisher.publish(*result, now)
+            await self._publisher.publish(previous, *result, now)
         return sound
 
 

@@ -25,27 +25,24 @@ class Publisher(Generic[S]):
     ) -> None:
         """`damaged` names the fields that were left out of the stored status."""
         self._writer, self._model, self._states = writer, type(stored), states
-        self._stored = self._latest = stored.model_dump_json()
+        self._latest = stored.model_dump_json()
         self._written_at, self._damaged = now, damaged
         self._in_doubt = bool(damaged)
-        """What is stored may not be `_stored`: a write that failed may have been carried out."""
+        """What is stored may not be `_latest`: a write that failed may have been carried out."""
 
     def latest(self) -> S:
         """What was last stored or, after a failed write, what should have been."""
         return self._model.model_validate_json(self._latest)
 
-    async def publish(self, new: S, new_events: Iterable[Event], now: float) -> None:
+    async def publish(self, previous: S, new: S, new_events: Iterable[Event], now: float) -> None:
+        """`previous` is what `latest` gave for this pass."""
         text, waited = new.model_dump_json(), abs(now - self._written_at)
         if self._in_doubt or (
-            text != self._stored
-            and worth_writing(
-                self._model.model_validate_json(self._stored), new, waited, self._states
-            )
+            text != self._latest and worth_writing(previous, new, waited, self._states)
         ):
             # Kept until it is stored, so that a failed write loses no decision.
             self._latest, self._in_doubt = text, True
             new_events, self._damaged = [*events.damage(self._damaged), *new_events], ()
             await self._writer.announce(new_events, now)
             await self._writer.status(new)
-            self._stored, self._written_at, self._in_doubt = text, now, False
-        self._latest = self._stored
+            self._written_at, self._in_doubt = now, False

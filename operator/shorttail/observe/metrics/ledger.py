@@ -25,7 +25,8 @@ class Ledger:
     def __init__(self, queries: Mapping[Count, str], readings: Readings, namespace: str) -> None:
         self.failure: Problem | None = None
         self._tables: defaultdict[Count, Table] = defaultdict(Table)
-        self._accounts: dict[str, Account] = {}
+        self._counters: dict[str, Counters] = {}
+        self._accounts: dict[tuple[str, ...], Account] = {}
         for count, query in queries.items():
             if isinstance(table := readings.table(query, namespace), Problem):
                 self.failure = self.failure or table
@@ -42,6 +43,11 @@ class Ledger:
         return pod in table.numbers or pod in table.parts
 
     def counters(self, pod: str) -> Counters:
+        if pod not in self._counters:
+            self._counters[pod] = self._read_counters(pod)
+        return self._counters[pod]
+
+    def _read_counters(self, pod: str) -> Counters:
         def number(count: Count) -> float:
             value = self._tables[count].numbers.get(pod, 0.0)
             return value if count is Count.RUNNING_GROWTH else max(0.0, value)
@@ -62,15 +68,23 @@ class Ledger:
         return max((self.counters(pod).sequences_per_request for pod in pods), default=1)
 
     def at_engines(self, pods: Iterable[str]) -> Account:
-        return Account.total(map(self._at_engine, pods))
+        if (key := tuple(pods)) not in self._accounts:
+            self._accounts[key] = (
+                self.counters(key[0]).account()
+                if len(key) == 1
+                else Account.total(self.at_engines([pod]) for pod in key)
+            )
+        return self._accounts[key]
 
     def at_door(self, pods: Iterable[str]) -> Account | None:
         found = [parts for pod in pods if (parts := self._tables[Count.ENDINGS].parts.get(pod))]
+        if not found:
+            return None
         endings: defaultdict[str, float] = defaultdict(float)
         for part, count in (item for parts in found for item in parts.items()):
             endings[ENDING_OF_PART.get(part, "invalid")] += count
         endings.pop("invalid", None)
-        return Account(**endings) if found else None
+        return Account(**endings)
 
     def source(self, pods: list[str]) -> RequestSource | None:
         """None while nothing has been counted."""
@@ -101,7 +115,9 @@ class Ledger:
     def untimed_at_engines(self, metric: Metric, target: float, pods: list[str]) -> Untimed:
         total = Untimed()
         for pod in pods:
-            account, late, possibly = self._at_engine(pod), 0.0, 0.0
+            account, late, possibly = self.at_engines([pod]), 0.0, 0.0
+            if account.ended == account.answered:
+                continue
             if account.left and metric in (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END):
                 durations = (Count.HTTP_DURATIONS, Count.FINISHED_DURATIONS)
                 http, finished = (self._tables[count].histograms.get(pod) for count in durations)
@@ -118,14 +134,9 @@ class Ledger:
         if http is None or not self.exports(Count.POOLING, pod):
             return None
         # What was never admitted is in them too. Taking out the quickest cannot hide a breach.
-        account = self._at_engine(pod)
+        account = self.at_engines([pod])
         others = max(0, round(http.counts[-1] - account.served - account.abandoned))
         return replace(http, counts=tuple(max(0, count - others) for count in http.counts))
-
-    def _at_engine(self, pod: str) -> Account:
-        if pod not in self._accounts:
-            self._accounts[pod] = self.counters(pod).account()
-        return self._accounts[pod]
 
 
 def _untimed(metric: Metric, account: Account, late: float, possibly_late: float) -> Untimed:
