@@ -46,24 +46,24 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         checked = bool(stored.fallback and stored.fallback.serves_name)
         self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
         self._adopted: tuple[int, Signal | None] | None = None
-        """The generation, and the index's search latency, that `_intent` was made from."""
+        """The generation, and the index's search latency, that `intent` was made from."""
 
     def adopt(self, resource: Resource) -> None:
         if self._adopted and self._adopted == (resource.revision, self._index_searches()):
             return
         settings, tuning = self._shared.settings, self._shared.tuning
-        self._intent = interpret(resource.spec, settings, tuning=tuning)
+        self.intent = interpret(resource.spec, settings, tuning=tuning)
         if searches := self._index_searches():
-            self._intent = interpret(resource.spec, settings, searches, tuning)
+            self.intent = interpret(resource.spec, settings, searches, tuning)
         self._adopted = resource.revision, searches
-        if isinstance(self._intent, Intent):
-            self._shared.recent.want(self._key, self._intent.recent)
-            self._shared.past.want(self._key, self._intent.queries.past)
+        if isinstance(self.intent, Intent):
+            self._shared.recent.want(self._key, self.intent.recent)
+            self._shared.past.want(self._key, self.intent.queries.past)
 
     async def _run_pass(
         self, resource: Resource, previous: AIDeploymentStatus, now: float
     ) -> tuple[AIDeploymentStatus, list[Event]] | Problem | None:
-        intent = self._intent
+        intent = self.intent
         if isinstance(intent, Problem):
             return intent
         spec, fallback_spec = intent.spec, intent.fallback.spec if intent.fallback else None
@@ -138,7 +138,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
 
     def _index_searches(self) -> Signal | None:
         """What the retrieval stage asks Prometheus depends on another resource."""
-        intent = self._intent
+        intent = self.intent
         source = retrieval.find(intent.spec, self._view) if isinstance(intent, Intent) else None
         return source.search_latency if isinstance(source, IndexView) else None
 

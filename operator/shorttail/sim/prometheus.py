@@ -26,13 +26,15 @@ _DOWN = Problem(Reason.PROMETHEUS_UNREACHABLE, "Prometheus is down.")
 class Results:
     """Stands in for the operator's poller."""
 
-    readings = Readings()
+    def __init__(self) -> None:
+        self.readings = Readings()
+        self.wanted: dict[Key, Collection[str]] = {}
 
     def want(self, key: Key, queries: Collection[str]) -> None:
-        """Every query is answered, wanted or not."""
+        self.wanted[key] = queries
 
     def awaits_first_results(self, key: Key) -> bool:
-        return False
+        return not all(self.readings.covers(query, key.namespace) for query in self.wanted[key])
 
 
 class Prometheus:

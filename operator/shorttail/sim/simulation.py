@@ -72,7 +72,6 @@ class Simulation:
         prometheus = PrometheusSettings(url="http://sim", scrape_interval=f"{scrape_seconds:g}s")
         self._settings, self._tuning = Settings(prometheus=prometheus), tuning
         self._scrape_seconds, self._next_scrape = scrape_seconds, MONDAY + scrape_seconds / 2
-        self._intents: dict[str, Intent] = {}
         self._exported: dict[tuple[str, metrics.Gauge], dict[str, float]] = {}
         self._loop = asyncio.new_event_loop()
         weakref.finalize(self, self._loop.close)
@@ -85,9 +84,8 @@ class Simulation:
 
     def apply(self, name: str, spec: Body, annotations: Mapping[str, str] | None = None) -> None:
         """Creates or edits an AIDeployment, and any Gateway that it names."""
-        if isinstance(intent := interpret(spec, self._settings, tuning=self._tuning), Problem):
+        if isinstance(intent := interpret(spec, self._settings), Problem):
             raise ValueError(intent.message)
-        self._intents[name] = intent
         for parent in (intent.spec.routing and intent.spec.routing.parent_refs) or ():
             self.put(kinds.GATEWAY, parent.name, {"namespace": parent.namespace or NAMESPACE})
         self.put(kinds.AI_DEPLOYMENT, name, {"annotations": dict(annotations or {})}, spec=spec)
@@ -122,6 +120,7 @@ class Simulation:
 
     async def _run(self, passes: int) -> None:
         self._sync()
+        await self._reconcile_changed()
         for _ in range(passes):
             next_pass = self.now + self.pass_seconds
             while self.now < next_pass:
@@ -147,7 +146,7 @@ class Simulation:
         self.now = until
         if until == self._next_scrape:
             self._next_scrape += self._scrape_seconds
-            windows = (intent.policy.window_seconds for intent in self._intents.values())
+            windows = (intent.policy.window_seconds for intent in self._intents())
             keep_seconds = max([60, *windows]) + self._scrape_seconds
             self.prometheus.scrape(self.kubernetes.pods, until, keep_seconds)
             self._scrape_operator()
@@ -171,6 +170,10 @@ class Simulation:
             else:
                 self._cache.put(kind, body)
 
+    def _intents(self) -> list[Intent]:
+        intents = (controller.intent for controller in self._controllers.values())
+        return [intent for intent in intents if isinstance(intent, Intent)]
+
     def _scrape_operator(self) -> None:
         """Peers read these gauges. Here, resources of one namespace stand for two clusters."""
         for key, controller in self._controllers.items():
@@ -184,14 +187,14 @@ class Simulation:
             return {name: value for values in found for name, value in values.items()}
 
         others: dict[str, Table] = {}
-        for intent in self._intents.values():
+        for intent in self._intents():
             if queries := peers.queries(intent.spec, intent.policy):
                 ages = {name: self.now - at for name, at in exported(metrics.DECIDED_AT).items()}
                 figures = (ages, exported(metrics.SPARE), exported(metrics.INDEX_FRESH))
                 others |= zip(queries, map(Table, figures), strict=True)
-        self._results.readings = self.prometheus.read(self._intents.values(), others, self.now)
+        self._results.readings = self.prometheus.read(self._intents(), others, self.now)
         self._cache.forget_gone_pods(self.now)
-        self._changed.update(Key(kinds.AI_DEPLOYMENT, NAMESPACE, name) for name in self._intents)
+        self._changed.update(self._controllers)
 
     async def _reconcile_changed(self) -> None:
         """What a pass changes is seen at the next event, as the real watches take a moment too."""
@@ -207,6 +210,6 @@ class Simulation:
             with contextlib.suppress(ApiError):  # The status could not be written.
                 if not await self._controllers[key].reconcile(resource, self.now):
                     raise RuntimeError(self.status(key.name).summary)
-            await asyncio.sleep(0)
+            await asyncio.sleep(0)  # For the task that checks the fallback's model name.
         if self.api.changes:
             self._sync()
