@@ -110,6 +110,18 @@ def test_a_surge_is_followed_with_room_to_spare():
         assert forecaster.forecast(60 * (at + 1)).rate >= 1.09 * rate
 
 
+@pytest.mark.parametrize("minutes_in", [1, 2, 12, 19, 25])
+def test_a_forecast_that_is_rebuilt_in_a_surge_is_the_one_that_was_kept_up(minutes_in):
+    """The hourly refit falls in the surge's tenth minute."""
+    rates = noisy([4] * (2 * DAY - 10) + [15] * minutes_in)
+    kept_up = fitted(rates[: 2 * DAY - 15])
+    for at in range(2 * DAY - 15, len(rates)):
+        kept_up.observe(np.array([MONDAY + at]), rates[at : at + 1])
+        latest = kept_up.forecast(60 * (MONDAY + at + 1))
+    assert latest.rate == pytest.approx(forecast(rates).rate)
+    assert latest.rate > 15 or minutes_in > 20
+
+
 def test_a_rebuilt_forecast_is_the_one_that_was_kept_up():
     rates = office(MONDAY, 2)[:-100]
     kept_up = Forecaster(ForecastConfig(UTC, 300, 0.01, 2))

@@ -44,7 +44,8 @@ class Forecaster:
         self._errors, self._sharpness = np.zeros((2, 1)), np.zeros((2, 1))
         self._profile: Floats | None = None
         self._forecast: tuple[int, Forecast] | None = None
-        self._next_minute_limit = math.inf
+        self._surge_limit = (0, math.inf)
+        """The minute after the latest forecast, and the rate that would be a surge in it."""
         self._surge_at = -math.inf
 
     @property
@@ -75,7 +76,9 @@ class Forecaster:
         while history and (start := minutes.searchsorted(history.last, "right")) < len(minutes):
             hour_end = (minutes[start] // REFIT_MINUTES + 1) * REFIT_MINUTES
             end = minutes.searchsorted(hour_end)
-            history.add(minutes[start:end], rates[start:end])
+            added = minutes[start:end]
+            history.add(added, rates[start:end])
+            self._note_surge(history, added[added > minutes[-1] - self._config.surge_minutes])
             if history.last == hour_end - 1 or history.last - self._fitted_until > REFIT_MINUTES:
                 self._refit(history)
                 self._start_period(history)
@@ -112,6 +115,22 @@ class Forecaster:
         mean = np.minimum(np.maximum(0, inputs.level + rise), np.sqrt(most))
         return _Prediction(inputs, mean, np.maximum(least, error), most)
 
+    def _note_surge(self, history: History, minutes: Minutes) -> None:
+        """Each minute is held to its forecast from the minute before, in loaded history too."""
+        if not (self._rows and len(minutes)):
+            return
+        if minutes.tolist() == [self._surge_limit[0]]:
+            limits = np.array(self._surge_limit[1:])
+        else:
+            limits = self._surge_limits(self._predict(history, minutes - 1))
+        self._surge_at = max(
+            [self._surge_at, *minutes[history.roots(minutes) ** 2 > limits].tolist()]
+        )
+
+    def _surge_limits(self, guess: _Prediction) -> Floats:
+        limits: Floats = (guess.mean[0] + self._config.surge_errors * guess.error[0]) ** 2
+        return limits
+
     def _covered(self, guess: _Prediction, margins: Floats) -> Floats:
         """The rate to have ready, by minute and margin."""
         sharpness = (
@@ -134,8 +153,7 @@ class Forecaster:
         before, latest = history.roots(np.array([history.last - 1, history.last])) ** 2
         rate = self._covered(guess, np.array([self._headroom.margin]))[0, 0]
         # What was learned of ordinary days says that a jump will fade. In a surge, believe it.
-        if latest > self._next_minute_limit:
-            self._surge_at = history.last
+        if self._surge_at == history.last:
             growth = min(
                 self._config.surge_growth_minutes * (latest - before),
                 self._config.surge_most_growth * latest,
@@ -145,10 +163,7 @@ class Forecaster:
             rate = max(rate, self._config.surge_room * latest)
         if reserve := self._headroom.reserve:
             rate = max(rate, self._reserved(history, guess, np.array([reserve]))[0, 0])
-        if self._rows:
-            self._next_minute_limit = (
-                guess.mean[0, 0] + self._config.surge_errors * guess.error[0, 0]
-            ) ** 2
+        self._surge_limit = history.last + 1, float(self._surge_limits(guess)[0])
 
         if self._profile is None:
             self._profile = self._coming_day(history)
