@@ -2759,6 +2759,17 @@ spec:
                   learnedFor:
                     type: string
                     description: A digest of the model and objectives that the learned figures hold for.
+                  learnedOn:
+                    items:
+                      type: string
+                    type: array
+                    description: Digests of the kinds of pod that they were learned on.
+                  runningAtLimit:
+                    type: number
+                    description: The requests that a replica runs at once when it serves that figure.
+                  retestAt:
+                    type: string
+                    description: From when a higher figure is tried, if the replicas have room for it.
                 required: &id022
                 - source
                 type: object
@@ -2963,10 +2974,21 @@ spec:
                     note:
                       type: string
                       description: What is unusual about the pool.
+                    diagnosis:
+                      description: What is wrong with the pool. Any fault opens its breaker, and `Overloaded`
+                        does not.
+                      enum:
+                      - Healthy
+                      - Overloaded
+                      - Slow
+                      - Failing
+                      - Stalled
+                      - SlowRetrieval
+                      - Unknown
+                      type: string
                     overCapacity:
                       type: boolean
-                      description: It was lately sent more than it can serve, so a breach earns it no
-                        cut.
+                      description: It was lately sent more than it can serve.
                     cut:
                       description: A limit on the share of traffic, after a pool's breach or a peer's
                         outage.
@@ -2985,8 +3007,8 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Whether load explained the breach, so that more replicas lift the
-                            limit.
+                          description: Only an earlier release sets this, for a limit that load explained.
+                            That is now lifted.
                           type: boolean
                         retrieval:
                           description: Whether slow retrieval explained it, so that no replicas are ordered
@@ -3066,6 +3088,18 @@ spec:
                         type: string
                         description: A digest of the model and objectives that the learned figures hold
                           for.
+                      learnedOn:
+                        items:
+                          type: string
+                        type: array
+                        description: Digests of the kinds of pod that they were learned on.
+                      runningAtLimit:
+                        type: number
+                        description: The requests that a replica runs at once when it serves that figure.
+                      retestAt:
+                        type: string
+                        description: From when a higher figure is tried, if the replicas have room for
+                          it.
                     required: *id022
                     type: object
                   coldStart:
@@ -3121,8 +3155,8 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Whether load explained the breach, so that more replicas lift the
-                            limit.
+                          description: Only an earlier release sets this, for a limit that load explained.
+                            That is now lifted.
                           type: boolean
                         retrieval:
                           description: Whether slow retrieval explained it, so that no replicas are ordered

@@ -55,7 +55,7 @@ def test_a_pool_that_refuses_for_want_of_room_is_not_taken_for_broken():
     world.demand = 30
     for _ in range(48):
         world.step()
-        assert not [pool for pool in world.status.pools if pool.cut and not pool.cut.overloaded]
+        assert not [pool for pool in world.status.pools if pool.cut]
     assert (world.weight("east"), world.status.sla.state) == (100, "Met")
 
 

@@ -1,5 +1,9 @@
 import pytest
 
+from shorttail.kube import kinds
+from shorttail.sim.engines import Faults
+from shorttail.sim.kubernetes import NAMESPACE
+from tests.support.specs import existing
 from tests.support.world import SLOW, World
 
 NEVER_QUEUES = {"args": ["--max-num-seqs=1000"]}
@@ -17,13 +21,13 @@ def capacity(world):
 
 
 def test_a_latency_target_alone_sizes_the_pool():
-    world = World(demand=2).warmed()
+    world = World(demand=2).warmed(history_minutes=1500)
     world.demand = 14
     world.run(30)
     assert world.status.capacity.source == "Learned"
     assert 3.5 <= capacity(world) <= 5
-    assert world.late_share(30) < 0.05
     assert world.ordered() in (4, 5)
+    assert world.late_share(30) < 0.05
 
 
 def test_longer_answers_lower_the_request_rate_without_another_breach():
@@ -78,3 +82,87 @@ def test_an_engine_that_slows_under_load_without_queueing_gets_more_replicas(min
     world.run(40)
     assert world.status.sla.state == "Met"
     assert world.ordered() in (2, 3, 4)
+
+
+def test_a_delay_while_traffic_rises_is_not_learned():
+    """One replica can serve about 11 requests a second."""
+    world = World(demand=1, model={"args": ["--max-num-seqs=64"]}).warmed()
+    world.run(5)
+    world.demand = 2.5
+    world.run(0.75)
+    world.fault("only", delay=1)
+    world.run(0.5)
+    world.fault("only")
+    world.run(20)
+    assert (world.ordered(), world.status.capacity.source) == (1, "Learning")
+
+
+@pytest.mark.parametrize("patience", [30, 600])
+def test_a_stall_at_night_does_not_size_the_next_day(patience):
+    world = World(demand=0.5, model={"replicas": {"max": 100}}).warmed()
+    world.clients.patience_seconds = patience
+    world.run(5)
+    world.fault("only", stall=True)
+    world.run(3)
+    world.fault("only")
+    world.run(10)
+    for world.demand in range(1, 13):
+        world.run(2)
+    world.run(15)
+    assert world.most_replicas <= 8
+    assert world.ordered() in (4, 5)
+
+
+@pytest.mark.parametrize("batch", [16, 64])
+def test_a_low_figure_is_tested_again(batch):
+    world = World(demand=12, model={"args": [f"--max-num-seqs={batch}"], "replicas": {"max": 99}})
+    world.warmed().run(10)
+    right = world.ordered()
+    stored = world.sim.api.objects[kinds.AI_DEPLOYMENT, NAMESPACE, "chat"]
+    low = {"source": "Learned", "tokensPerSecond": 200, "bestTokensPerSecond": 200}
+    status = stored["status"] | {"capacity": stored["status"]["capacity"] | low}
+    world.sim.api.store(kinds.AI_DEPLOYMENT, stored | {"status": status})
+    world.restart()
+    world.run_until(lambda: world.ordered() >= 12, 2)
+    assert world.late_share(60) < 0.05
+    assert world.ordered() <= right + 1
+
+
+SLOWER = {
+    "podTemplate": {"podTemplate": {"spec": {"nodeSelector": {"gpu": "l4"}}}},
+    "command": {"command": ["python3", "-m", "slow"]},
+    "gpuResourceName": {"gpuResourceName": "nvidia.com/mig-1g.10gb"},
+}
+
+
+@pytest.mark.parametrize("edit", SLOWER.values(), ids=SLOWER)
+def test_slower_pods_are_learned_afresh(edit):
+    world = World(demand=6, cold_start=120).warmed()
+    world.run(5)
+    before, faults = world.status.capacity, world.sim.kubernetes.faults
+    faults |= {pod.name: Faults() for pod in world.sim.kubernetes.pods}
+    world.fault("only", slowdown=2.5)
+    world.edit(model=edit)
+    world.run(20)
+    assert world.late_share(10) < 0.05
+    assert capacity(world) < 0.5 * before.requests_per_second
+    assert world.status.capacity.learned_for == before.learned_for
+
+
+def test_a_new_image_in_a_teams_own_deployment_is_learned_afresh_and_a_restart_is_not():
+    def deploy(image, **metadata):
+        pod = {"metadata": metadata, "spec": {"containers": [{"image": image}]}}
+        spec = {"replicas": world.ordered() or 1, "template": pod}
+        world.sim.put(kinds.DEPLOYMENT, "chat", spec=spec)
+
+    world = World(demand=6, model=existing({"deployment": "chat", "service": "chat", "port": 80}))
+    world.sim.put(kinds.SERVICE, "chat", spec={"ports": [{"port": 80}]})
+    deploy("vllm:1")
+    world.warmed().restart()
+    deploy("vllm:1", annotations={"kubectl.kubernetes.io/restartedAt": "now"})
+    world.run(1)
+    assert world.status.capacity.source == "Learned"
+    world.restart()
+    deploy("vllm:2")
+    world.run(0.25)
+    assert world.status.capacity.source == "Learning"

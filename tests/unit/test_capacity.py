@@ -3,21 +3,19 @@ from dataclasses import replace
 import pytest
 
 from shorttail.decide.assess import capacity
-from shorttail.decide.assess.health import check
-from shorttail.decide.inputs import Load, Pool
-from shorttail.decide.policy import resolve
+from shorttail.decide.inputs import Load
 from shorttail.decide.state import Learned
-from tests.support.specs import samples, spec
+from tests.support.objects import NOW
+from tests.support.passes import POLICY, decided
 
-POLICY = resolve(spec(), scrape_seconds=15)
-BEFORE = Learned(tokens_per_request=100, peak_tokens_per_second=240, trusted_tokens_per_second=360)
-SATURATED = Load(5, finishing=3.5, running=4, standing_queue=True, output_tokens=100)
-QUEUEING = Load(2.8, finishing=2.8, running=3.2, mean_waiting=2, batch_limit=4, output_tokens=100)
+BEFORE = Learned(POLICY.workload, 100, peak_tokens_per_second=240, trusted_tokens_per_second=360)
+WORK = {"output_tokens": 100, "mean_waiting": 2}
+SATURATED = Load(5, finishing=3.5, running=4, standing_queue=True, busy_replicas=1, **WORK)
+QUEUEING = Load(2.8, finishing=2.8, running=3.2, busy_replicas=0.8, **WORK)
 
 
-def learned_from(load):
-    pool = Pool("p", replicas=1, ready=1, load=load, evidence=(samples([2] * 50),))
-    return capacity.learn(POLICY, BEFORE, pool, check(POLICY, pool), True, 10)
+def learned_from(load, learned=BEFORE, **before):
+    return decided(load, late=10, learned=learned, **before).state.learned
 
 
 def test_a_queue_that_comes_and_goes_teaches_the_same_as_one_that_stands():
@@ -32,4 +30,18 @@ def test_waiting_for_the_next_step_is_not_a_sign_of_load():
 
 def test_a_gauge_beyond_all_reason_is_taken_for_a_large_batch():
     huge, large = (learned_from(replace(SATURATED, running=n, queue_limit=n)) for n in (1e15, 1e4))
-    assert huge == large
+    assert huge.tokens_per_second == large.tokens_per_second
+
+
+def test_nothing_is_learned_while_the_rates_still_hold_a_fault():
+    assert learned_from(SATURATED, fault_at=NOW - 30) == BEFORE
+
+
+@pytest.mark.parametrize(
+    ("earlier_limit", "fault_ago", "retest_in"),
+    [(None, 9000, 7 * 86400), (None, 120, 600), (180, 120, 7 * 86400), (300, 9000, 600)],
+    ids=["first", "first, after a fault", "as before", "much lower"],
+)
+def test_a_limit_that_may_come_from_a_fault_is_retested_soon(earlier_limit, fault_ago, retest_in):
+    before = replace(BEFORE, sla_tokens_per_second=earlier_limit, trusted_tokens_per_second=0)
+    assert learned_from(SATURATED, before, fault_at=NOW - fault_ago).retest_at == NOW + retest_in

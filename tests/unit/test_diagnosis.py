@@ -1,39 +1,67 @@
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from shorttail.decide.assess.diagnosis import load_explains
+from shorttail.api.conditions import Diagnosis
 from shorttail.decide.assess.health import check
 from shorttail.decide.histogram import Histogram, Samples
 from shorttail.decide.inputs import Load, Pool
 from shorttail.decide.policy import resolve
-from shorttail.decide.state import Breaker, Learned
-from shorttail.decide.traffic.breaker import next_breaker
+from shorttail.decide.state import Overload
+from tests.support.objects import NOW
+from tests.support.passes import decided
 from tests.support.specs import spec
 
-ROUTED = {"model": {"capacity": {"requestsPerSecond": 4}}}
+HEALTHY, OVERLOADED, SLOW = Diagnosis.HEALTHY, Diagnosis.OVERLOADED, Diagnosis.SLOW
+FULL = Load(6, finishing=5, standing_queue=True, waiting=30, busy_replicas=1)
 
 
-@pytest.mark.parametrize(("seconds_since_cut", "overloaded"), [(20, True), (90, False)])
-def test_load_explains_a_breach_only_if_it_shows_at_once(seconds_since_cut, overloaded):
-    """Later load is what the others had no room for, and they must go on warming to take it."""
-    policy = resolve(spec(), scrape_seconds=15)
-    late = Samples((Histogram((0.75, math.inf), (0, 100)),))
-    health = check(policy, Pool("p", evidence=(late,)))
-    cut = next_breaker(policy, Breaker(0.02, 0, 0), health, 0.5, True, seconds_since_cut)
-    assert (cut.overloaded, cut.limit) == (overloaded, 0.35 if overloaded else 0.02)
+def steady(rps, **more):
+    return Load(rps, latest=rps, finishing=rps, **more)
+
+
+CASES = {
+    "a few late": (steady(3), 2, HEALTHY),
+    "busy and on time": (steady(4.6, waiting=1), 0, HEALTHY),
+    "full, at its usual speed": (FULL, 50, OVERLOADED),
+    "full, before any sample is late": (FULL, 0, OVERLOADED),
+    "full, at half its speed": (replace(FULL, finishing=2.5), 50, SLOW),
+    "a queue near capacity": (steady(3.5, waiting=2), 12, OVERLOADED),
+    "a queue well under capacity": (steady(3, waiting=2), 12, SLOW),
+    "a queue too short to make all late": (steady(3.5, waiting=2), 50, SLOW),
+    "a burst that the mean does not show": (Load(2, 9, 2, waiting=20), 12, OVERLOADED),
+    "no queue, some late, over capacity": (steady(4.3), 12, OVERLOADED),
+    "no queue, all late, over capacity by chance": (steady(4.3), 50, SLOW),
+    "no queue, all late, far over capacity": (steady(4.6), 50, OVERLOADED),
+}
+
+
+@pytest.mark.parametrize(("load", "late", "diagnosis"), CASES.values(), ids=CASES)
+def test_only_a_pool_that_load_does_not_explain_has_its_breaker_opened(load, late, diagnosis):
+    pool = decided(load, late, capacity_rps=4).pools[0]
+    assert (pool.diagnosis, pool.after.breaker is not None) == (diagnosis, diagnosis is SLOW)
 
 
 @pytest.mark.parametrize(
-    ("arriving", "waiting", "explained"),
-    [(4.3, 0, False), (4.6, 0, True), (3.5, 2, True), (3, 2, False)],
+    ("seconds_ago", "late_then", "diagnosis"),
+    [(60, 20, OVERLOADED), (60, 10, SLOW), (200, 20, SLOW)],
 )
-def test_without_a_queue_only_load_beyond_chance_explains_a_breach(arriving, waiting, explained):
-    policy = resolve(spec(**ROUTED), scrape_seconds=15)
-    pool = Pool("p", replicas=1, ready=1, load=Load(arriving=arriving, waiting=waiting))
-    assert load_explains(policy, Learned(), pool) == explained
+def test_an_overload_that_has_passed_excuses_only_its_own_late_requests(
+    seconds_ago, late_then, diagnosis
+):
+    overload = Overload(NOW - seconds_ago, late_then)
+    assert decided(steady(2), 20, 4, overload=overload).pools[0].diagnosis is diagnosis
+
+
+@pytest.mark.parametrize(
+    ("overload", "diagnosis"), [(Overload(NOW - 15), OVERLOADED), (None, SLOW)]
+)
+def test_a_queue_on_one_pod_of_many_is_a_fault_unless_an_overload_left_it(overload, diagnosis):
+    load = steady(12, standing_queue=True, waiting=500, queue_growth=-2, busy_replicas=2.5)
+    assert decided(load, 20, 4, replicas=6, overload=overload).pools[0].diagnosis is diagnosis
 
 
 @pytest.mark.parametrize("demand", [0.2, 2])

@@ -15,6 +15,7 @@ from shorttail.decide.state import (
     Breaker,
     GroupState,
     OverflowShares,
+    Phase,
     PoolState,
     Recommendation,
     State,
@@ -25,6 +26,7 @@ from tests.support.specs import samples
 
 TROUBLE = Problem(Reason.NOT_SCRAPED, "")
 EVIDENCE = [samples([]), samples([0.1] * 50), samples([3] * 50), TROUBLE]
+LIMITS = [(Phase.OPEN, 0.02), (Phase.HALF_OPEN, 0.4), (Phase.PROBATION, 1)]
 NOW = 10_000
 
 
@@ -66,7 +68,7 @@ def any_case(chance):
     remembered = {
         pool.name: PoolState(
             weight=marks[at + 1] - marks[at],
-            breaker=Breaker(chance.choice([0.02, 0.4, 1]), chance.uniform(0, NOW), 0)
+            breaker=Breaker(*chance.choice(LIMITS), chance.uniform(0, NOW), 0)
             if chance.random() < 0.3
             else None,
             recommendations=chance.choice(

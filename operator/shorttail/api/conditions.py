@@ -29,6 +29,23 @@ class SlaState(StrEnum):
     UNKNOWN = "Unknown"
 
 
+class Diagnosis(StrEnum):
+    """What is wrong with a pool, if anything."""
+
+    HEALTHY = "Healthy"
+    OVERLOADED = "Overloaded"
+    SLOW = "Slow"
+    FAILING = "Failing"
+    STALLED = "Stalled"
+    SLOW_RETRIEVAL = "SlowRetrieval"
+    UNKNOWN = "Unknown"
+
+    @property
+    def is_fault(self) -> bool:
+        """The pool itself is at fault, so more replicas would not mend it."""
+        return self not in (Diagnosis.HEALTHY, Diagnosis.OVERLOADED, Diagnosis.UNKNOWN)
+
+
 class Reason(StrEnum):
     # Readiness
     SERVING = "Serving"

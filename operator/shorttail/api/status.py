@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from shorttail.api.conditions import Condition, SlaState
+from shorttail.api.conditions import Condition, Diagnosis, SlaState
 from shorttail.api.fields import Amount, Count, Model, Percent, Timestamp, WholePercent, keyed_by
 
 
@@ -152,7 +152,7 @@ class CutStatus(Model):
     rising: bool
     """Whether traffic has begun to return."""
     overloaded: bool = False
-    """Whether load explained the breach, so that more replicas lift the limit."""
+    """Only an earlier release sets this, for a limit that load explained. That is now lifted."""
     retrieval: bool = False
     """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
     mostly_late: bool | None = None
@@ -199,8 +199,10 @@ class PoolStatus(Model):
     """Pods that were sent requests, and have made no progress since."""
     note: str | None = None
     """What is unusual about the pool."""
+    diagnosis: Diagnosis | None = None
+    """What is wrong with the pool. Any fault opens its breaker, and `Overloaded` does not."""
     over_capacity: bool | None = None
-    """It was lately sent more than it can serve, so a breach earns it no cut."""
+    """It was lately sent more than it can serve."""
     cut: CutStatus | None = None
     shortage: ShortageStatus | None = None
 
@@ -247,6 +249,12 @@ class CapacityStatus(Model):
     """The figure in use, in the unit in which it is learned."""
     learned_for: str | None = None
     """A digest of the model and objectives that the learned figures hold for."""
+    learned_on: list[str] | None = None
+    """Digests of the kinds of pod that they were learned on."""
+    running_at_limit: Amount | None = None
+    """The requests that a replica runs at once when it serves that figure."""
+    retest_at: Timestamp | None = None
+    """From when a higher figure is tried, if the replicas have room for it."""
 
 
 class ColdStartStatus(Model):

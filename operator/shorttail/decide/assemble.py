@@ -116,6 +116,7 @@ def _pool_plan(
     return PoolPlan(
         pool=pool,
         health=each.health,
+        diagnosis=each.diagnosis,
         eligible=not claims.leaving,
         replicas=allocation.replicas,
         target=allocation.target,
@@ -134,7 +135,8 @@ def _pool_plan(
             recommendations=allocation.recommendations,
             breached=each.health.breached,
             stalled=pool.stalled,
-            overloaded_at=each.overloaded_at,
+            overload=each.overload,
+            fault_at=now if each.diagnosis.is_fault else was.fault_at,
             ready=pool.ready,
             ready_since=was.steady_since(pool.ready, now),
         ),

@@ -28,6 +28,8 @@ class Load:
     finishing: float = 0.0
     """Requests that ended after the engine had worked on them."""
     running: float = 0.0
+    most_running: float = 0.0
+    """At one pod."""
     waiting: float = 0.0
     held: float = 0.0
     """Waiting at a front door for the pool to start."""
@@ -35,8 +37,8 @@ class Load:
     standing_queue: bool = False
     """Requests were waiting at every scrape."""
     mean_waiting: float = 0.0
-    batch_limit: float | None = None
-    """The most requests that a pod ran, if several had to wait at some point."""
+    busy_replicas: float | None = None
+    """The replicas' worth of batch slots in use. Only a queue shows how many slots there are."""
     prompt_tokens: float | None = None
     output_tokens: float | None = None
     unserved: float = 0.0
@@ -96,6 +98,9 @@ class Pool:
     obstacle: Problem | None = None
     """Why some ordered replicas are not going to be ready."""
     starts: tuple[Start, ...] = ()
+    pod_kind: str | None = None
+    """A digest of what its pods run, and on which hardware."""
+    rolling_out: bool = False
 
     blind: Problem | None = None
     """Set when metrics are missing, stale or partial. The load is then only a lower bound."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from shorttail.api.conditions import Problem, Reason, SlaState
+from shorttail.api.conditions import Diagnosis, Problem, Reason, SlaState
 from shorttail.decide.assess.health import Health
 from shorttail.decide.assess.verdict import Verdict
 from shorttail.decide.inputs import Group, Peer, Pool
@@ -16,6 +16,7 @@ from shorttail.decide.state import GroupState, PoolState, Recommendation, State,
 class PoolPlan:
     pool: Pool
     health: Health
+    diagnosis: Diagnosis
     eligible: bool
     replicas: int
     target: int

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from shorttail.api.conditions import Problem
 from shorttail.decide.inputs import Role
@@ -19,21 +20,44 @@ def peer_target(region: str) -> str:
     return f"/peer/{region}"
 
 
+class Phase(Enum):
+    """The state of a breaker. One that is closed is not kept at all."""
+
+    OPEN = auto()
+    """Only a probe of traffic is let through."""
+    HALF_OPEN = auto()
+    """Traffic is returning in steps."""
+    PROBATION = auto()
+    """There is no limit, but another fault would count as a relapse."""
+
+
 @dataclass(frozen=True, slots=True)
 class Breaker:
-    """A limit on a pool's share of traffic. At 1, the pool is merely on probation."""
+    """A limit on the share of traffic that a pool or a peer gets while others have room."""
 
+    phase: Phase
     limit: float
     since: float
+    """When the limit last changed."""
     suspect_at: float
+    """When the pool last looked unwell."""
     relapses: int = 0
-    rising: bool = False
-    overloaded: bool = False
-    """It had too much for its replicas, so more replicas lift the limit."""
-    retrieval: bool = False
-    """Its searches were slow, which neither more replicas nor a smaller model would mend."""
+    slow_retrieval: bool = False
+    """The fault is in the index, which neither more replicas nor a smaller model would mend."""
     mostly_late: bool = False
-    """Most of what it still got was late, which its few samples may not show again for a while."""
+    """Most of the probe was late. A probe has too few samples to show that at every pass."""
+
+    @property
+    def limits(self) -> bool:
+        return self.phase is not Phase.PROBATION
+
+
+@dataclass(frozen=True, slots=True)
+class Overload:
+    """When a pool last had too much load, and how many late requests that accounts for."""
+
+    at: float
+    late_requests: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +90,9 @@ class PoolState:
     """The peaks within the release delay, the highest and oldest first."""
     breached: bool = False
     stalled: tuple[str, ...] = ()
-    overloaded_at: float | None = None
-    """When it was last sent more than its capacity."""
+    overload: Overload | None = None
+    fault_at: float = -math.inf
+    """When its diagnosis was last a fault."""
     ready: int = 0
     ready_since: float | None = None
     """Since when `ready` has been the same. A rate for each replica is wrong until it has."""
@@ -87,11 +112,23 @@ class Learned:
     peak_tokens_per_second: float = 0.0
     """The most that a replica has served within the SLA."""
     trusted_tokens_per_second: float = 0.0
-    """The guess that is used until a limit is met."""
+    """A guess above what has been served. It is used until a limit is met, and to retest one."""
     sla_tokens_per_second: float | None = None
     """The limit: the most that a replica can go on serving within the SLA."""
+    running_at_limit: float = math.inf
+    """The requests that a replica runs at once when it serves that much."""
+    retest_at: float = 0.0
+    pod_kinds: frozenset[str] = frozenset()
+    """The `Pool.pod_kind` of the pools that these figures were learned on."""
+    rolling_out: bool = False
+    """Pods of an earlier kind may still serve, so the figures are learned again once they go."""
     requests_weighed: float = math.inf
     """How many requests `tokens_per_request` is the mean of."""
+
+    @property
+    def tokens_per_second(self) -> float:
+        """The figure in use."""
+        return max(self.sla_tokens_per_second or 0, self.trusted_tokens_per_second)
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,18 +49,16 @@ class Tuning:
     """A pool that refuses this share of a steady load is full."""
     steady_load_share: float = 0.5
     """Load is steady while its latest rate is within this share of its mean."""
-    slowed_share: float = 0.7
-    """A full pool that finishes less than this share of its capacity has become slow."""
     near_capacity_share: float = 0.8
-    """From this share of capacity, load explains a queue."""
+    """A queue is from load above this share of capacity. A full pool that does less is slow."""
+    nearly_full_share: float = 0.9
+    """With fewer of its slots in use, a standing queue is on only some of a pool's pods."""
     overload_stddevs: float = 2
     """With no queue, load explains a breach only if it is this far beyond capacity."""
-    burst_over_capacity: float = 1.25
-    over_capacity_load_windows: float = 0.5
     busy_batch_requests: int = 8
-    """A replica that runs this many requests at once may be slow because of them."""
-    new_peak_share: float = 0.03
-    """Throughput is a new peak if it beats the old one by this share, and by chance."""
+    """A replica that runs fewer requests at once, and queues none, is not slow because of them."""
+    overload_load_windows: float = 0.5
+    """An overload's late requests stay in the verdict for one window and this much more."""
 
     # Learning capacity
     prompt_token_cost: float = 0.04
@@ -83,6 +81,20 @@ class Tuning:
     """How long a slow replica takes to be accepted as that slow."""
     capacity_rise_windows: float = 20
     """How long capacity takes to follow a higher rate that is served within the SLA."""
+    least_fullness: float = 0.6
+    """A replica with fewer of its slots in use says too little about its speed with all of them."""
+    doubted_drop: float = 0.85
+    """A limit that is under this share of the one before may come from a fault, and is doubted."""
+    doubted_retest_windows: float = 5
+    """A doubted limit is retested after this long. A first one so soon after a fault is doubted."""
+    retest_seconds: float = 7 * 24 * 3600
+    """Any other limit is tested again after this long. A test can cost a short breach."""
+    retest_room: float = 1.7
+    """A limit is tested at once if replicas seem to have room for this multiple of it."""
+    retest_windows: float = 2.5
+    """During a test, capacity rises towards what seems possible over about this long."""
+    fuller_batch_speed: float = 0.87
+    """A test takes each request to run at this share of its speed once the batch is fuller."""
     plain_utilisation: float = 0.8
     """How full a replica may run if no first-token objective says how long a request may wait."""
     refusable_share: float = 0.5
@@ -106,10 +118,6 @@ class Tuning:
     least_probe_share: float = 0.01
     probe_allowance_share: float = 0.5
     """A probe is at most this part of what the SLA lets miss, so it cannot break the SLA."""
-    overloaded_keeps: float = 0.7
-    longest_wait_percentile: float = 99
-    """A request is counted when it ends. This percentile stands for how much later that is."""
-    longest_wait_windows: float = 2
     idle_windows: float = 3
     """With no requests to measure, traffic starts to return after this many windows."""
     rise_factor: float = 2.5
@@ -126,7 +134,7 @@ class Tuning:
     target_utilisation: float = 0.9
     """A pool is filled to this share of its capacity before the next pool is used."""
     draining_utilisation: float = 0.8
-    """Every request is late until a queue has gone, so a pool with one is left more slack."""
+    """Every request is late until a queue has gone, so an overloaded pool is left more slack."""
     deadband_percent: int = 5
     """A smaller change of weights is noise."""
     small_change_percent: int = 10
@@ -146,6 +154,8 @@ class Tuning:
     # Replicas
     release_band_replicas: float = 0.3
     """A replica is released only when the rest have this much room to spare."""
+    release_band_share: float = 0.08
+    """In a large fleet, the room to spare must be this share of demand, which is noisier."""
     silent_forecast_rps: float = 0.002
     """A lower forecast is of no traffic at all, so a pool may scale to zero."""
     replicas_per_request_in_flight: float = 2

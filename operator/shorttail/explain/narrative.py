@@ -65,7 +65,7 @@ def note(plan: PoolPlan) -> str | None:
         return "The region has no usable copy of the index."
     if problem := plan.obstacle or pool.blind:
         return problem.message
-    if breaker and breaker.limit < 1:
+    if breaker and breaker.limits:
         return f"Limited to {breaker.limit:.0%} of traffic while others have room."
     if pool.remote is not None:
         return "It reads the index from another region."
@@ -127,7 +127,7 @@ def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
             yield release.at, f"{label} shrinks to {release.replicas} at {clock(release.at)}."
         if (
             after.breaker
-            and after.breaker.limit < 1
+            and after.breaker.limits
             and not (pool.health.breached or pool.health.suspect)
         ):
             due = next_rise(policy, after.breaker, pool.health.measured)

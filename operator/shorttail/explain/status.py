@@ -16,7 +16,7 @@ from shorttail.api.status import (
 from shorttail.api.times import stamp
 from shorttail.decide.inputs import Peer
 from shorttail.decide.plan import Plan, PoolPlan
-from shorttail.decide.state import FALLBACK_TARGET, peer_target
+from shorttail.decide.state import FALLBACK_TARGET, Phase, peer_target
 from shorttail.explain import (
     conditions,
     events,
@@ -94,8 +94,8 @@ def _headline(situation: Situation, current: Sequence[Condition]) -> str:
         return next(iter(failed.values()))
     for plan in situation.plan.primary.pools:
         if (breaker := plan.after.breaker) and 100 * breaker.limit < plan.usual_weight:
-            cause = Reason.SLOW_RETRIEVAL if breaker.retrieval else Reason.TRAFFIC_CUT
-            return Reason.TRAFFIC_RETURNING if breaker.rising else cause
+            cause = Reason.SLOW_RETRIEVAL if breaker.slow_retrieval else Reason.TRAFFIC_CUT
+            return cause if breaker.phase is Phase.OPEN else Reason.TRAFFIC_RETURNING
     overflowing = any(situation.plan.state.overflow_weights.values())
     return Reason.OVERFLOWING if overflowing else situation.plan.primary.sizing.reason
 
@@ -129,7 +129,7 @@ def _peer(peer: Peer, plan: Plan) -> PeerStatus:
         note = peer.problem.message
     elif peer.spare is None:
         note = "Its figures are stale, or its capacity is not known yet."
-    elif breaker and breaker.limit < 1:
+    elif breaker and breaker.limits:
         note = f"It has lately been down, so it is limited to {breaker.limit:.0%} of traffic."
     return PeerStatus(
         region=peer.region,
@@ -158,7 +158,8 @@ def _pool(plan: PoolPlan) -> PoolStatus:
         callers_percent=round(100 * after.callers) or None,
         stalled_pods=list(pool.stalled) or None,
         note=narrative.note(plan),
-        over_capacity=after.overloaded_at is not None or None,
+        diagnosis=plan.diagnosis,
+        over_capacity=after.overload is not None or None,
         shortage=after.shortage and stored.shortage_status(after.shortage),
         cut=after.breaker and stored.breaker_status(after.breaker),
     )

@@ -23,6 +23,8 @@ from shorttail.decide.state import (
     GroupState,
     Learned,
     OverflowShares,
+    Overload,
+    Phase,
     PoolState,
     Shortage,
     State,
@@ -65,7 +67,7 @@ def _group(
 ) -> GroupState:
     return GroupState(
         pools={pool.name: _pool(pool, traffic_percent, now) for pool in pools},
-        learned=_learned(capacity) if capacity and capacity.learned_for else Learned(),
+        learned=_learned(capacity, now) if capacity and capacity.learned_for else Learned(),
         cold_starts=_cold_starts(cold_start, now),
         weights_since=now,
     )
@@ -81,7 +83,7 @@ def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
         callers=(pool.callers_percent or 0) / 100,
         shortage=_shortage(pool.shortage, now) if pool.shortage else None,
         stalled=tuple(pool.stalled_pods or ()),
-        overloaded_at=now if pool.over_capacity else None,
+        overload=Overload(now) if pool.over_capacity else None,
     )
 
 
@@ -95,19 +97,31 @@ def capacity_status(plan: GroupPlan) -> CapacityStatus:
         source="Learning" if limit is None else "Learned",
         tokens_per_request=rounded(learned.tokens_per_request, 3),
         best_tokens_per_second=rounded(learned.peak_tokens_per_second, 3),
-        tokens_per_second=rounded(limit or learned.trusted_tokens_per_second, 3),
+        tokens_per_second=rounded(learned.tokens_per_second, 3),
         learned_for=learned.workload,
+        learned_on=sorted(learned.pod_kinds) or None,
+        running_at_limit=limit and rounded(learned.running_at_limit),
+        retest_at=stamp(learned.retest_at) if limit else None,
     )
 
 
-def _learned(status: CapacityStatus) -> Learned:
-    in_use = status.tokens_per_second or 0.0
+def _learned(status: CapacityStatus, now: float) -> Learned:
+    """A limit from an earlier release is retested only if it leaves replicas far from busy."""
+    in_use, has_limit, tuning = (
+        status.tokens_per_second or 0.0,
+        status.source == "Learned",
+        DEFAULT_TUNING,
+    )
+    retest_at = moment(status.retest_at) if status.retest_at else now
     return Learned(
         workload=status.learned_for or "",
         tokens_per_request=status.tokens_per_request or 0.0,
         peak_tokens_per_second=status.best_tokens_per_second or 0.0,
-        trusted_tokens_per_second=in_use,
-        sla_tokens_per_second=in_use if status.source == "Learned" else None,
+        trusted_tokens_per_second=0 if has_limit else in_use,
+        sla_tokens_per_second=in_use if has_limit else None,
+        running_at_limit=status.running_at_limit or tuning.busy_batch_requests,
+        retest_at=min(retest_at, now + tuning.retest_seconds),
+        pod_kinds=frozenset(status.learned_on or ()),
     )
 
 
@@ -144,17 +158,24 @@ def breaker_status(breaker: Breaker) -> CutStatus:
         limit_percent=round(100 * breaker.limit, 1),
         since=stamp(breaker.since),
         relapses=breaker.relapses,
-        rising=breaker.rising,
-        overloaded=breaker.overloaded,
-        retrieval=breaker.retrieval,
+        rising=breaker.phase is not Phase.OPEN,
+        retrieval=breaker.slow_retrieval,
         mostly_late=breaker.mostly_late or None,
     )
 
 
 def _breaker(status: CutStatus, now: float) -> Breaker:
-    flags = (status.rising, status.overloaded, status.retrieval, bool(status.mostly_late))
-    relapses = min(status.relapses, DEFAULT_TUNING.most_relapses)
-    return Breaker(status.limit_percent / 100, _past(status.since, now), now, relapses, *flags)
+    # An earlier release also limited overloaded pools. Their traffic returns in steps.
+    phase = Phase.HALF_OPEN if status.rising or status.overloaded else Phase.OPEN
+    return Breaker(
+        phase=phase if status.limit_percent < 100 else Phase.PROBATION,
+        limit=status.limit_percent / 100,
+        since=_past(status.since, now),
+        suspect_at=now,
+        relapses=min(status.relapses, DEFAULT_TUNING.most_relapses),
+        slow_retrieval=status.retrieval,
+        mostly_late=bool(status.mostly_late),
+    )
 
 
 def _past(stamped: str, now: float) -> float:

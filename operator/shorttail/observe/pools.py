@@ -246,6 +246,8 @@ def _site(
         unschedulable=max(0, min(len(refused), replicas - len(scheduled))),
         loading_since=min((pod.changed_at for pod in scheduled if not pod.ready), default=None),
         obstacle=missing or obstacle or (deployment.failure if deployment else None),
+        pod_kind=deployment.pod_kind if deployment else None,
+        rolling_out=deployment is not None and not deployment.rolled_out,
         starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
     )
     return Site(observed, service_name, port, tuple(pods), deployment is not None, missing, backend)

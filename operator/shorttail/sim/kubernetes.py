@@ -100,6 +100,7 @@ class Kubernetes:
         for name in self._deployments:
             self.endpoints[name] = [p for p in self.pods if p.deployment == name and p.ready]
             self._publish_endpoints(name)
+            self._publish_rollout(name)
 
     def _run(self, pod: Pod, now: float) -> None:
         if self.regions[pod.region].lost:
@@ -201,6 +202,17 @@ class Kubernetes:
         # A node that has stopped reporting leaves the containers' own condition as it was.
         containers = {"status": str(pod.engine is not None or pod.lost_at is not None)}
         return [{"type": "Ready"} | ready, {"type": "ContainersReady"} | containers]
+
+    def _publish_rollout(self, name: str) -> None:
+        if body := self._api.objects.get((kinds.DEPLOYMENT, NAMESPACE, name)):
+            templates = [p.template for p in self.pods if p.deployment == name and not p.deleted_at]
+            status = {
+                "observedGeneration": body["metadata"]["generation"],
+                "replicas": len(templates),
+                "updatedReplicas": templates.count(self._deployments[name][1]),
+            }
+            if body.get("status") != status:
+                self._api.store(kinds.DEPLOYMENT, body | {"status": status})
 
     def _publish_endpoints(self, name: str) -> None:
         service = self._api.objects.get((kinds.SERVICE, NAMESPACE, name))

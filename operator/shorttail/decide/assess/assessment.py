@@ -3,11 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from shorttail.decide.assess import callers, capacity, coldstart, diagnosis, health
+from shorttail.api.conditions import Diagnosis
+from shorttail.decide.assess import callers, capacity, coldstart, health
+from shorttail.decide.assess.diagnosis import diagnose
 from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Group, Pool, Role, Snapshot
 from shorttail.decide.policy import Policy
-from shorttail.decide.state import ColdStarts, GroupState, Learned, PoolState, Shortage, State
+from shorttail.decide.state import (
+    ColdStarts,
+    GroupState,
+    Learned,
+    Overload,
+    PoolState,
+    Shortage,
+    State,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +25,8 @@ class PoolAssessment:
     pool: Pool
     before: PoolState
     health: Health
-    overloaded_at: float | None
+    diagnosis: Diagnosis
+    overload: Overload | None
     capacity_rps: float
     """For one replica. Until that is known, it is assumed."""
     lead_seconds: float
@@ -65,32 +76,33 @@ def _assess_group(
     assumed_rps: float,
     now: float,
 ) -> Assessment:
-    policy, has_choice = group.policy, len(snapshot.all_pools) + len(snapshot.peers) > 1
-    known_rps = max(least_rps, capacity.known_rps(policy, before.learned) or 0) or None
-    healths = {
-        pool.name: health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
-        for pool in group.pools
-    }
-    learned = capacity.update(group, healths, before, now)
+    policy, learned = group.policy, capacity.still_valid(group, before.learned)
+    known_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
+    proven_rps, findings, overloads = capacity.proven_rps(policy, learned), {}, {}
+    for pool in group.pools:
+        state = health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
+        was = before.of(pool.name)
+        diagnosis, overloads[pool.name] = diagnose(policy, pool, state, proven_rps, was, now)
+        findings[pool.name] = state, diagnosis
+    learned = capacity.update(group, learned, findings, before, now)
     capacity_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
     cold_starts = coldstart.record(group, before.cold_starts)
     lead_seconds = coldstart.lead_seconds(policy, cold_starts)
     own_callers = callers.estimate(group, before, now)
     pools = {
         pool.name: PoolAssessment(
-            pool=pool,
-            before=(was := before.of(pool.name)),
-            health=healths[pool.name],
-            overloaded_at=diagnosis.overloaded_at(policy, pool, known_rps, was, now)
-            if policy.routed and has_choice
-            else None,
+            pool,
+            before.of(pool.name),
+            *findings[pool.name],
+            overload=overloads[pool.name],
             capacity_rps=capacity_rps or assumed_rps,
             lead_seconds=lead_seconds,
-            shortage=_shortage(pool, was.shortage, now),
+            shortage=_shortage(pool, before.of(pool.name).shortage, now),
             callers=own_callers.get(pool.name, 0.0),
         )
         for pool in group.pools
     }
+    has_choice = len(snapshot.all_pools) + len(snapshot.peers) > 1
     if group.role is Role.FALLBACK:
         # It has to be sized before it has ever had a request.
         capacity_rps = capacity_rps or assumed_rps

@@ -2,27 +2,37 @@
 
 Load sizes a pool, and latency only corrects this figure. It is learned in tokens a second, so that
 longer requests lower the request rate at once.
+
+A replica is trusted with somewhat more than it has served, until it is overloaded. That shows its
+limit. A pool that is at fault teaches nothing, and a limit that is in doubt is tested again.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from shorttail.decide.assess import diagnosis
+from shorttail.api.conditions import Diagnosis
+from shorttail.decide.assess.diagnosis import has_queued, is_busy, is_full
 from shorttail.decide.assess.health import Health
 from shorttail.decide.assess.queueing import safe_utilisation
-from shorttail.decide.inputs import Group, Pool, preferred
+from shorttail.decide.inputs import Group, Load, Pool, preferred
 from shorttail.decide.policy import Policy
-from shorttail.decide.state import GroupState, Learned
+from shorttail.decide.state import GroupState, Learned, PoolState
+from shorttail.decide.tuning import Tuning
 
 
 def known_rps(policy: Policy, learned: Learned) -> float | None:
     """From the spec, or else as learned. None until a replica has been seen at work."""
     if policy.capacity_rps is not None:
         return policy.capacity_rps
-    limit = learned.sla_tokens_per_second
-    tokens = learned.trusted_tokens_per_second if limit is None else limit
+    tokens = learned.tokens_per_second
     return tokens / learned.tokens_per_request if tokens and learned.tokens_per_request else None
+
+
+def proven_rps(policy: Policy, learned: Learned) -> float:
+    """What a healthy replica can surely serve. Unlike `known_rps`, it is never a guess."""
+    tokens = min(learned.peak_tokens_per_second, learned.sla_tokens_per_second or math.inf)
+    return policy.capacity_rps or tokens / (learned.tokens_per_request or math.inf)
 
 
 def assumed_rps(primary: Group, demand_rps: float) -> float:
@@ -31,21 +41,46 @@ def assumed_rps(primary: Group, demand_rps: float) -> float:
     return primary.policy.tuning.stretch * demand_rps / max(1, ready) or 1.0
 
 
-def update(group: Group, healths: Mapping[str, Health], before: GroupState, now: float) -> Learned:
-    policy, learned = group.policy, before.learned
+def still_valid(group: Group, learned: Learned) -> Learned:
+    """Another model, other targets or another kind of pod are learned afresh."""
+    kinds = frozenset(pool.pod_kind for pool in group.pools if pool.pod_kind)
+    rolling_out = any(pool.rolling_out for pool in group.pools)
+    new_kind = bool(learned.pod_kinds) and not kinds <= learned.pod_kinds
+    if learned.workload != group.policy.workload or new_kind:
+        return Learned(group.policy.workload, pod_kinds=kinds, rolling_out=rolling_out)
+    if learned.rolling_out and not rolling_out:
+        return Learned(group.policy.workload, pod_kinds=kinds)
+    return learned if learned.pod_kinds else replace(learned, pod_kinds=kinds)
+
+
+def update(
+    group: Group,
+    learned: Learned,
+    findings: Mapping[str, tuple[Health, Diagnosis]],
+    before: GroupState,
+    now: float,
+) -> Learned:
+    policy, span = group.policy, group.policy.load_window_seconds
     if policy.capacity_rps is not None:
         return learned
-    if learned.workload != policy.workload:
-        learned = Learned(policy.workload)
-    seconds = min(now - (before.decided_at or now), policy.load_window_seconds)
+    seconds = min(now - (before.decided_at or now), span)
     learned = weigh_requests(group, learned, seconds)
     for pool in group.pools:
-        was, health = before.of(pool.name), healths[pool.name]
-        steady_for = now - was.steady_since(pool.ready, now)
-        answered = pool.ready == pool.replicas and steady_for >= policy.window_seconds
-        if steady_for >= policy.load_window_seconds and not health.failing_regardless_of_load:
-            new_breach = health.breached and (answered or not was.breached)
-            learned = learn(policy, learned, pool, health, new_breach, seconds)
+        was, (health, diagnosis) = before.of(pool.name), findings[pool.name]
+        if now - was.steady_since(pool.ready, now) < span or not pool.load.finishing:
+            continue
+        if diagnosis is Diagnosis.SLOW and is_full(policy.tuning, pool.load):
+            # If it stays this slow, then this is its speed, and it will count as overloaded.
+            fading = math.exp(-seconds / policy.tuning.slower_for_good_seconds)
+            learned = replace(
+                learned, peak_tokens_per_second=learned.peak_tokens_per_second * fading
+            )
+        elif now - was.fault_at < span:
+            continue  # The rates still hold part of the fault.
+        elif diagnosis is Diagnosis.OVERLOADED:
+            learned = _from_overload(policy, learned, pool, health, was, seconds, now)
+        elif diagnosis is Diagnosis.HEALTHY and not health.suspect:
+            learned = _from_health(policy, learned, pool, health, seconds, now)
     return learned
 
 
@@ -55,7 +90,7 @@ def weigh_requests(group: Group, learned: Learned, seconds: float) -> Learned:
     finishing = sum(load.finishing for load in loads)
     if not finishing or group.blind:
         return learned
-    size = sum(x.finishing * diagnosis.tokens_per_request(tuning, x) for x in loads) / finishing
+    size = sum(x.finishing * _tokens_per_request(tuning, x) for x in loads) / finishing
     weighed = learned.requests_weighed if learned.tokens_per_request else 0
     if any(x.crowded and x.leaving > tuning.impatient_share * x.finishing for x in loads):
         # Clients that have queued leave sooner into their answers, which makes those look short.
@@ -69,48 +104,120 @@ def weigh_requests(group: Group, learned: Learned, seconds: float) -> Learned:
     return replace(learned, tokens_per_request=mean, requests_weighed=weighed + new)
 
 
-def learn(
-    policy: Policy, learned: Learned, pool: Pool, health: Health, new_breach: bool, seconds: float
+def _from_overload(
+    policy: Policy,
+    learned: Learned,
+    pool: Pool,
+    health: Health,
+    was: PoolState,
+    seconds: float,
+    now: float,
 ) -> Learned:
-    if pool.blind or not pool.serving or not pool.load.finishing:
+    tuning, load, limit = policy.tuning, pool.load, learned.sla_tokens_per_second
+    new_queue = load.waiting > tuning.new_queue_ratio * load.mean_waiting
+    if limit and new_queue and not is_full(tuning, load):
+        return learned  # The load window cannot yet tell load from a fault.
+    if measured := _limit_by_queue(policy, pool):
+        tokens, running = measured
+        doubted = now - was.fault_at < tuning.doubted_retest_windows * policy.window_seconds
+        if limit:
+            doubted = tokens < tuning.doubted_drop * limit
+            # One window is noisy, so a limit that stands moves only part of the way.
+            pull = 1 if learned.tokens_per_second > limit else seconds / policy.load_window_seconds
+            tokens = limit + pull * (tokens - limit)
+        return _with_limit(policy, learned, tokens, running, now, doubted=doubted)
+
+    return _from_slowness(policy, learned, pool, was, now) if health.breached else learned
+
+
+def _from_slowness(
+    policy: Policy, learned: Learned, pool: Pool, was: PoolState, now: float
+) -> Learned:
+    """An engine with a very large batch never queues, so its limit can only be guessed."""
+    tuning, limit = policy.tuning, learned.sla_tokens_per_second
+    served = _tokens_per_second(tuning, pool)
+    # A breach is new when it begins, and again a window after the replicas for it have come.
+    settled = now - was.steady_since(pool.ready, now) >= policy.window_seconds
+    is_new = not was.breached or (settled and pool.ready == pool.replicas)
+    if pool.load.busy_replicas or not (is_new and is_busy(tuning, pool)):
         return learned
-    tuning, load = policy.tuning, pool.load
-    served, limit = diagnosis.tokens_per_second(tuning, pool), learned.sla_tokens_per_second
-    explained, full = (
-        diagnosis.load_explains(policy, learned, pool),
-        diagnosis.is_full(tuning, load),
+    running, backoff = pool.load.running / pool.serving, tuning.breach_backoff
+    if limit and limit < served < learned.tokens_per_second:  # A retest has found the limit.
+        return _with_limit(policy, learned, backoff * served, backoff * running, now, doubted=False)
+    if learned.peak_tokens_per_second < served < (limit or math.inf):
+        tokens, room = backoff * (limit or served), tuning.retest_room * running
+        return _with_limit(policy, learned, tokens, room, now, doubted=True)
+    return learned
+
+
+def _from_health(
+    policy: Policy, learned: Learned, pool: Pool, health: Health, seconds: float, now: float
+) -> Learned:
+    tuning, limit = policy.tuning, learned.sla_tokens_per_second
+    served, running = _tokens_per_second(tuning, pool), pool.load.running / pool.serving
+    learned = replace(learned, peak_tokens_per_second=max(learned.peak_tokens_per_second, served))
+    # A replica that is far from busy can keep running as many requests as it has run at once.
+    slots = min(max(1, pool.load.most_running), tuning.busy_batch_requests)
+    trusted = served * max(
+        tuning.stretch, min(tuning.idle_stretch, slots / running) if running else 0
     )
-    peak = learned.peak_tokens_per_second
-    if full and not explained:
-        decay = math.exp(-seconds / tuning.slower_for_good_seconds)
-        return replace(learned, peak_tokens_per_second=peak * decay)
-    fullness = diagnosis.fullness(tuning, pool)
-    if (
-        limit is not None
-        and not full
-        and load.waiting > tuning.new_queue_ratio * load.mean_waiting > 0
-    ):
+    if limit is None:
+        return replace(learned, trusted_tokens_per_second=max(learned.tokens_per_second, trusted))
+    if not (health.met and running):
         return learned
-    if fullness and explained and (full or health.suspect):
-        slots, full_rps = (x / pool.serving / fullness for x in (load.running, load.finishing))
-        within_sla = served / fullness * safe_utilisation(policy, slots, full_rps, load.queue_limit)
-        pull = 1 if limit is None else min(1, seconds / policy.load_window_seconds)
-        return replace(
-            learned, sla_tokens_per_second=(limit or 0) + pull * (within_sla - (limit or 0))
-        )
-    if new_breach and explained and (limit is None or served < limit):
-        return replace(learned, sla_tokens_per_second=tuning.breach_backoff * (limit or served))
-    if health.breached or health.suspect:
+    if served > limit:
+        pull = min(1, seconds / (tuning.capacity_rise_windows * policy.window_seconds))
+        learned = replace(learned, sla_tokens_per_second=limit + pull * (served - limit))
+
+    # A fuller batch is slower, so a replica can serve somewhat less than its free slots suggest.
+    possible = served * learned.running_at_limit / running * tuning.fuller_batch_speed
+    if trusted > limit and possible > tuning.retest_room * limit:
+        learned = replace(learned, retest_at=min(learned.retest_at, now))
+    if now < learned.retest_at:
         return learned
-    idle_stretch = min(tuning.idle_stretch, pool.serving / load.running) if load.running else 0
-    trusted = max(learned.trusted_tokens_per_second, served * max(tuning.stretch, idle_stretch))
-    if limit is not None and served > limit and health.met:
-        limit += (served - limit) * min(
-            1, seconds / (tuning.capacity_rise_windows * policy.window_seconds)
-        )
+    if measured := _limit_by_queue(policy, pool):
+        return _with_limit(policy, learned, *measured, now, doubted=False)
+    in_use, pull = (
+        learned.tokens_per_second,
+        seconds / (tuning.retest_windows * policy.window_seconds),
+    )
+    goal = min(max(trusted, in_use), possible)
+    return replace(learned, trusted_tokens_per_second=in_use + pull * (goal - in_use))
+
+
+def _limit_by_queue(policy: Policy, pool: Pool) -> tuple[float, float] | None:
+    """The tokens a second, and the running requests, at which the SLA would just hold.
+
+    A pool that queues shows its batch size and its speed, which is all that the model needs.
+    """
+    tuning, load, busy = policy.tuning, pool.load, pool.load.busy_replicas
+    if not (busy and has_queued(tuning, load)) or busy < tuning.least_fullness * pool.serving:
+        return None
+    slots, full_rps = load.running / busy, load.finishing / busy
+    utilisation = safe_utilisation(policy, slots, full_rps, load.queue_limit)
+    return utilisation * full_rps * _tokens_per_request(tuning, load), utilisation * slots
+
+
+def _with_limit(
+    policy: Policy, learned: Learned, tokens: float, running: float, now: float, *, doubted: bool
+) -> Learned:
+    tuning = policy.tuning
+    # A doubt stands until its test, whatever the rest of the same overload shows.
+    soon = now + tuning.doubted_retest_windows * policy.window_seconds
+    doubted |= now < learned.retest_at <= soon
     return replace(
         learned,
-        peak_tokens_per_second=max(peak, served),
-        trusted_tokens_per_second=trusted,
-        sla_tokens_per_second=limit,
+        sla_tokens_per_second=tokens,
+        trusted_tokens_per_second=0,
+        running_at_limit=running,
+        retest_at=soon if doubted else now + tuning.retest_seconds,
     )
+
+
+def _tokens_per_request(tuning: Tuning, load: Load) -> float:
+    return (load.output_tokens or 0) + tuning.prompt_token_cost * (load.prompt_tokens or 0) or 1
+
+
+def _tokens_per_second(tuning: Tuning, pool: Pool) -> float:
+    """What each replica is serving."""
+    return pool.load.finishing * _tokens_per_request(tuning, pool.load) / pool.serving

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from shorttail.decide.inputs import Snapshot
+from shorttail.decide.inputs import Group, Snapshot
 from shorttail.decide.policy import Policy
 from shorttail.decide.state import OverflowShares, State
 
@@ -29,6 +29,7 @@ def measure_demand(snapshot: Snapshot, state: State, now: float) -> Demand:
     mean = _with_overflow(policy, primary.arriving, fallback_rps, to_peers, to_fallback)
     unsure = primary.undercounts or none_ready or 1 - to_peers < tuning.least_counted_share
     unsure |= bool(to_fallback and fallback and fallback.undercounts)
+    unsure |= any(_has_new_pods(group, now) for group in snapshot.groups)
 
     spans = (part * span for part in tuning.recent_overflow_load_windows)
     recent = min(mean_overflow(history, seconds, now) for seconds in spans)
@@ -36,7 +37,7 @@ def measure_demand(snapshot: Snapshot, state: State, now: float) -> Demand:
 
     # The mean takes a whole load window to catch up, and replicas and weights cannot wait for it.
     burst_at = state.burst_at if now - (state.burst_at or -math.inf) < span else None
-    if burst_at is None and is_burst(policy, latest, mean):
+    if burst_at is None and _is_burst(policy, latest, mean):
         burst_at = now
     rps = mean if burst_at is None else max(mean, latest)
     return Demand(max(rps, state.demand_rps) if unsure else rps, burst_at)
@@ -47,7 +48,7 @@ def poisson_stddev(rps: float, seconds: float) -> float:
     return math.sqrt(rps / seconds)
 
 
-def is_burst(policy: Policy, latest_rps: float, usual_rps: float) -> bool:
+def _is_burst(policy: Policy, latest_rps: float, usual_rps: float) -> bool:
     """Well beyond the usual rate, and beyond what chance gives in one scrape interval."""
     tuning = policy.tuning
     scrape = policy.load_window_seconds / tuning.scrapes_per_window
@@ -64,6 +65,12 @@ def mean_overflow(
         part = max(0.0, until - max(change.since, now - seconds)) / seconds
         peers, fallback = peers + part * change.peers, fallback + part * change.fallback
     return peers, fallback
+
+
+def _has_new_pods(group: Group, now: float) -> bool:
+    """A new pod takes traffic at once, and its first requests are in no rate until two scrapes."""
+    starts = (start for pool in group.pools for start in pool.starts)
+    return any(now - start.ready_at < group.policy.load_window_seconds for start in starts)
 
 
 def _with_overflow(

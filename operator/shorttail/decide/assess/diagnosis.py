@@ -1,87 +1,103 @@
-"""Whether a pool's trouble comes from its load."""
+"""One diagnosis for each pool. Breakers, weights, sizing and capacity learning all go by it.
 
-import math
+The hard question is whether late requests come from too much load or from a slow engine. More
+replicas mend the first and are wasted on the second, and moving all traffic away does the reverse.
+"""
 
-from shorttail.decide.assess.demand import is_burst, poisson_stddev
+from shorttail.api.conditions import Diagnosis
+from shorttail.api.sla import Metric
+from shorttail.decide.assess.demand import poisson_stddev
+from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Load, Pool
 from shorttail.decide.policy import Policy
-from shorttail.decide.state import Learned, PoolState
+from shorttail.decide.state import Overload, PoolState
 from shorttail.decide.tuning import Tuning
 
 
-def overloaded_at(
-    policy: Policy, pool: Pool, capacity_rps: float | None, before: PoolState, now: float
-) -> float | None:
-    """When the pool was last sent more than its capacity, if a breach is still no surprise."""
-    tuning, span, load = policy.tuning, policy.load_window_seconds, pool.load
-    steady = now - before.steady_since(pool.ready, now) >= span
-    if not (capacity_rps and pool.serving) or pool.stalled:
-        return None
-    if steady and has_slowed(tuning, pool, capacity_rps):
-        return None
-    room, was = capacity_rps * pool.serving, before.overloaded_at
-    over_capacity = (load.arriving or 0) > room + poisson_stddev(room, span)
-    over_capacity |= is_burst(policy, load.latest, room / tuning.burst_over_capacity)
-    draining = was is not None and load.standing_queue and load.queue_growth < 0
-    if load.crowded and (over_capacity or draining):
-        return now
-    lasts = policy.window_seconds + tuning.over_capacity_load_windows * span
-    return was if was is not None and now - was < lasts else None
-
-
-def load_explains(policy: Policy, learned: Learned, pool: Pool) -> bool:
-    """Whether a breach comes from too much work, as opposed to a replica that has become slow."""
-    tuning, load = policy.tuning, pool.load
-    if not pool.serving or pool.stalled or not load.arriving:
-        return False
-    if policy.capacity_rps is not None:
-        if has_slowed(tuning, pool, policy.capacity_rps):
-            return False
-        room = policy.capacity_rps * pool.serving
-        if load.crowded:
-            return max(load.arriving, load.latest) > tuning.near_capacity_share * room
-        doubt = tuning.overload_stddevs * poisson_stddev(room, policy.load_window_seconds)
-        return load.arriving > room + (0 if _has_queued(tuning, load) else doubt)
-    served, peak = tokens_per_second(tuning, pool), learned.peak_tokens_per_second
-    if share := fullness(tuning, pool):
-        return served / share >= tuning.near_capacity_share * peak
-    if not peak:
-        return load.running >= tuning.busy_batch_requests * pool.serving
-    noise = tuning.overload_stddevs / math.sqrt(max(1, load.finishing * policy.load_window_seconds))
-    return served > peak * (1 + max(tuning.new_peak_share, noise))
-
-
-def has_slowed(tuning: Tuning, pool: Pool, capacity_rps: float) -> bool:
-    """With more work on offer than it takes, a healthy replica serves its capacity and more."""
-    slow = pool.load.finishing < tuning.slowed_share * capacity_rps * pool.serving
-    return slow and is_full(tuning, pool.load)
+def diagnose(
+    policy: Policy, pool: Pool, health: Health, proven_rps: float, before: PoolState, now: float
+) -> tuple[Diagnosis, Overload | None]:
+    """The first rule that applies. `proven_rps` is what a healthy replica can surely serve."""
+    if pool.stalled:
+        return Diagnosis.STALLED, None
+    if pool.blind or not pool.serving:
+        return Diagnosis.UNKNOWN, before.overload
+    if health.slow_retrieval:
+        return Diagnosis.SLOW_RETRIEVAL, None
+    if health.own_failures:
+        return Diagnosis.FAILING, None
+    if not (health.breached or health.suspect or is_full(policy.tuning, pool.load)):
+        return Diagnosis.HEALTHY, None
+    steady = now - before.steady_since(pool.ready, now) >= policy.load_window_seconds
+    if steady and _has_slowed(policy.tuning, pool.load, proven_rps):
+        return Diagnosis.SLOW, None
+    if _load_explains(policy, pool, health, proven_rps, before):
+        return Diagnosis.OVERLOADED, Overload(now, _late_requests(health) + pool.load.waiting)
+    if before.overload and _overload_explains(policy, health, before.overload, now):
+        return Diagnosis.OVERLOADED, before.overload
+    return Diagnosis.SLOW if health.breached else Diagnosis.HEALTHY, None
 
 
 def is_full(tuning: Tuning, load: Load) -> bool:
-    """More work was on offer than the engines took, all through the load window."""
+    """More work was on offer than some engine took, all through the load window."""
     arriving = load.arriving or 0
     steady = abs(load.latest - arriving) <= tuning.steady_load_share * arriving
     return load.standing_queue or (steady and load.refusing > tuning.full_refusing_share * arriving)
 
 
-def fullness(tuning: Tuning, pool: Pool) -> float | None:
-    """The share of the batch slots in use. Only a queue shows how many slots there are."""
-    load = pool.load
+def has_queued(tuning: Tuning, load: Load) -> bool:
+    """Requests waited for a batch slot, or were refused one."""
+    waiting = max(load.mean_waiting, load.waiting)
+    return load.refusing > 0 or waiting > tuning.real_wait_seconds * load.finishing
+
+
+def is_busy(tuning: Tuning, pool: Pool) -> bool:
+    """Its batches are large enough to slow an engine down."""
+    return pool.load.running >= tuning.busy_batch_requests * pool.serving
+
+
+def _has_slowed(tuning: Tuning, load: Load, proven_rps: float) -> bool:
+    """With a full batch, a healthy replica finishes its capacity and more."""
+    expected_rps = proven_rps * (load.busy_replicas or 0)
+    return is_full(tuning, load) and load.finishing < tuning.near_capacity_share * expected_rps
+
+
+def _load_explains(
+    policy: Policy, pool: Pool, health: Health, proven_rps: float, before: PoolState
+) -> bool:
+    tuning, load, room = policy.tuning, pool.load, proven_rps * pool.serving
+    noise = tuning.overload_stddevs * poisson_stddev(room, policy.load_window_seconds)
+    far_over = (load.arriving or 0) > room + noise
     if load.standing_queue:
-        return 1.0
-    if load.batch_limit and load.running and _has_queued(tuning, load):
-        return min(1.0, load.running / pool.serving / load.batch_limit)
-    return None
+        all_full = (load.busy_replicas or 0) >= tuning.nearly_full_share * pool.serving
+        # After new replicas come, the old ones still have to work off their queues.
+        draining = before.overload is not None and load.queue_growth < 0
+        return all_full or draining or far_over
+    # Traffic that came a moment ago is not yet in the load window's mean.
+    arriving = max(load.arriving or 0, load.latest)
+    if has_queued(tuning, load) and _wait_explains(load, health):
+        return arriving > tuning.near_capacity_share * room
+    # A short queue can pass between two scrapes, and an engine with a very large batch has none.
+    if not (policy.capacity_rps or load.busy_replicas or is_busy(tuning, pool)):
+        return False
+    return far_over if health.mostly_late else arriving > room
 
 
-def tokens_per_request(tuning: Tuning, load: Load) -> float:
-    return (load.output_tokens or 0) + tuning.prompt_token_cost * (load.prompt_tokens or 0) or 1
+def _wait_explains(load: Load, health: Health) -> bool:
+    """For a fifth of first tokens to be 1 s late from queueing, the mean wait must be 0.2 s."""
+    verdicts = (v for v in health.enforced if v.objective.metric is Metric.TIME_TO_FIRST_TOKEN)
+    waits = (v.over / v.samples.count * v.objective.threshold for v in verdicts if v.over)
+    least_waiting = max(waits, default=0) * load.finishing
+    return load.refusing > 0 or max(load.mean_waiting, load.waiting) >= least_waiting
 
 
-def tokens_per_second(tuning: Tuning, pool: Pool) -> float:
-    """What each replica is serving."""
-    return pool.load.finishing * tokens_per_request(tuning, pool.load) / pool.serving
+def _overload_explains(policy: Policy, health: Health, overload: Overload, now: float) -> bool:
+    """Late requests stay in the window after the load has gone. New ones need another cause."""
+    lag = policy.tuning.overload_load_windows * policy.load_window_seconds
+    allowed = policy.allowed_share * max((v.samples.count for v in health.enforced), default=0)
+    no_new_ones = _late_requests(health) <= overload.late_requests + allowed
+    return now - overload.at < policy.window_seconds + lag and no_new_ones
 
 
-def _has_queued(tuning: Tuning, load: Load) -> bool:
-    return load.refusing > 0 or load.mean_waiting > tuning.real_wait_seconds * load.finishing
+def _late_requests(health: Health) -> float:
+    return max((verdict.over for verdict in health.enforced), default=0)

@@ -57,12 +57,8 @@ class Health:
 
     @property
     def mostly_on_time(self) -> bool:
-        stuck = self.state is SlaState.STALLED or self.failing_regardless_of_load
-        return self.measured and not stuck and not any(v.mostly_over for v in self.enforced)
-
-    @property
-    def failing_regardless_of_load(self) -> bool:
-        return self.slow_retrieval or self.own_failures
+        broken = self.state is SlaState.STALLED or self.own_failures
+        return self.measured and not broken and not any(v.mostly_over for v in self.enforced)
 
 
 def check(

@@ -9,7 +9,6 @@ import math
 from shorttail.decide.assess import coldstart
 from shorttail.decide.assess.assessment import Assessment, PoolAssessment
 from shorttail.decide.assess.demand import poisson_stddev
-from shorttail.decide.assess.diagnosis import has_slowed
 from shorttail.decide.traffic.breaker import Breakers
 
 
@@ -32,19 +31,18 @@ def replicas(group: Assessment, demand_rps: float, breakers: Breakers, now: floa
     needed = min(needed, most)
 
     standing = [load for load in loads if load.standing_queue]
-    overloaded = arriving > room + poisson_stddev(room, policy.load_window_seconds)
-    if overloaded and not any(_at_fault(group, each, breakers) for each in group.pools.values()):
+    growing = arriving > room + poisson_stddev(room, policy.load_window_seconds)
+    if growing and not any(_at_fault(each, breakers) for each in group.pools.values()):
         # One is kept to spare, so that noise cancels no replica that is about to be ready.
         return max(needed, min(before, needed + 1))
     # A queue that load alone does not explain orders nothing, and only keeps what is there.
-    if not overloaded and any(load.queue_growth < 0 for load in standing):
+    if not growing and any(load.queue_growth < 0 for load in standing):
         return before
     return min(needed, before) if standing else 0
 
 
-def _at_fault(group: Assessment, each: PoolAssessment, breakers: Breakers) -> bool:
+def _at_fault(each: PoolAssessment, breakers: Breakers) -> bool:
     """Replicas for the queue would go to this pool too, and be of no use there."""
     pool, breaker = each.pool, breakers.get(each.pool.name)
-    limited = breaker and breaker.limit < 1 and not breaker.overloaded
-    slow = limited or has_slowed(group.policy.tuning, pool, each.capacity_rps)
-    return bool(slow or pool.stalled or (pool.obstacle and not pool.unschedulable))
+    cannot_start = pool.obstacle and not pool.unschedulable
+    return each.diagnosis.is_fault or bool(cannot_start or (breaker and breaker.limits))

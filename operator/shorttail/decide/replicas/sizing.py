@@ -90,7 +90,8 @@ def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -
 def replicas_for(tuning: Tuning, rps: float, capacity_rps: float, before: int = 0) -> int:
     """Enough for the rate. Of `before` replicas, one goes only if the rest have room to spare."""
     need = round(rps / capacity_rps, 9)  # Or else exactly three replicas' worth may come to four.
-    kept = min(before, math.ceil(need + tuning.release_band_replicas)) if need else 0
+    band = max(tuning.release_band_replicas, tuning.release_band_share * need)
+    kept = min(before, math.ceil(need + band)) if need else 0
     return max(math.ceil(need), kept)
 
 

@@ -1,15 +1,21 @@
-"""Circuit breakers: a limit on the share of traffic that a pool in breach, or a peer, may have."""
+"""Circuit breakers: a limit on the share of traffic that a faulty pool, or a peer, may have.
+
+    closed --fault--> OPEN --well--> HALF_OPEN --limit lifted--> PROBATION --time--> closed
+                        ^--- fault (a relapse) ---'----------------'
+
+An overloaded pool opens no breaker. Weights follow capacity already, and a limit on top of that
+would push the excess onto the next pool and overload that one too.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from shorttail.decide.assess import diagnosis
+from shorttail.api.conditions import Diagnosis
 from shorttail.decide.assess.assessment import Assessment, PoolAssessment
-from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Peer, eligible
 from shorttail.decide.policy import Policy
-from shorttail.decide.state import Breaker, State, peer_target
+from shorttail.decide.state import Breaker, Phase, State, peer_target
 
 Breakers = Mapping[str, Breaker]
 """By pool or peer."""
@@ -19,7 +25,7 @@ def update_breakers(
     groups: Sequence[Assessment], peers: Sequence[Peer], state: State, now: float
 ) -> Breakers:
     found = {
-        name: _of_pool(group, each, now)
+        name: of_pool(group.policy, each, now)
         for group in groups
         if group.policy.routed and group.has_choice
         for name, each in group.pools.items()
@@ -29,96 +35,76 @@ def update_breakers(
     return {name: breaker for name, breaker in found.items() if breaker}
 
 
-def _of_pool(group: Assessment, each: PoolAssessment, now: float) -> Breaker | None:
-    policy, pool, was = group.policy, each.pool, each.before
-    cut = was.breaker
-    if cut and cut.overloaded and cut.limit < 1 and 0 < was.ready < pool.ready:
-        cut = replace(cut, limit=min(1.0, round(cut.limit * pool.ready / was.ready, 2)), since=now)
-    if each.overloaded_at is not None and not each.health.failing_regardless_of_load:
-        new = cut and not (cut.relapses or cut.rising)
-        mistaken = cut and new and now - cut.since < policy.load_window_seconds
-        return replace(cut, suspect_at=now) if cut and not mistaken else None
-    if was.weight or cut:
-        overloaded = diagnosis.load_explains(policy, group.before.learned, pool)
-        return next_breaker(policy, cut, each.health, (was.weight or 0) / 100, overloaded, now)
-    return None
-
-
-def _of_peer(policy: Policy, peer: Peer, state: State, now: float) -> Breaker | None:
-    """A peer that fails while it has traffic gets that back in steps, as a pool does."""
-    cut = state.peer_breakers.get(name := peer_target(peer.region))
-    if peer.problem and (cut.rising if cut else state.overflow_weights.get(name)):
-        return Breaker(
-            0, now, now, min(policy.tuning.most_relapses, cut.relapses + 1) if cut else 0
-        )
-    if cut and peer.problem:
-        return replace(cut, suspect_at=now)
-    if cut and now - cut.suspect_at >= policy.window_seconds:
-        return _recovering(policy, cut, measured=True, now=now)
-    return cut
-
-
-def next_breaker(
-    policy: Policy, cut: Breaker | None, health: Health, share: float, overloaded: bool, now: float
-) -> Breaker | None:
-    window, tuning = policy.window_seconds, policy.tuning
-    if health.breached:
-        retrieval = health.slow_retrieval
-        overloaded = overloaded and not health.failing_regardless_of_load
-        if cut and (retrieval or overloaded):
-            cut = replace(cut, retrieval=retrieval, overloaded=cut.overloaded and not retrieval)
-        fresh = cut is not None and now - cut.since < policy.load_window_seconds
-        kept = round(share * tuning.overloaded_keeps, 2)
-        if cut and fresh and overloaded and not cut.overloaded and cut.limit < 1:
-            return replace(
-                cut, limit=max(cut.limit, kept), since=now, suspect_at=now, overloaded=True
-            )
-        if cut and not cut.rising and now - cut.since < window + _longest_wait(policy, health):
-            return replace(cut, suspect_at=now)
-        limit = max(_probe_share(policy), kept if overloaded else 0)
-        if cut and limit >= cut.limit:
-            if health.mostly_late and not (overloaded or cut.rising):
-                cut = replace(cut, limit=tuning.least_probe_share, mostly_late=True)
-            return replace(cut, suspect_at=now)
-        relapses = min(tuning.most_relapses, cut.relapses + cut.rising) if cut else 0
-        return Breaker(limit, now, now, relapses, overloaded=overloaded, retrieval=retrieval)
-    if cut and cut.limit < 1 and health.suspect:
-        return replace(cut, suspect_at=now)
-    return cut and _recovering(policy, cut, health.measured, now)
-
-
-def _recovering(policy: Policy, cut: Breaker, measured: bool, now: float) -> Breaker | None:
-    tuning = policy.tuning
-    if cut.limit >= 1:
-        return cut if now - cut.since < tuning.probation_windows * policy.window_seconds else None
-    if now < next_rise(policy, cut, measured):
-        return cut
-    limit = round(max(tuning.rise_factor * cut.limit, cut.limit + tuning.least_rise_share), 2)
-    limit = 1.0 if limit > tuning.last_step_share else limit
-    return replace(cut, limit=limit, since=now, rising=True, mostly_late=False)
+def of_pool(policy: Policy, each: PoolAssessment, now: float) -> Breaker | None:
+    breaker, health = each.before.breaker, each.health
+    if each.diagnosis.is_fault and health.breached and (breaker or each.before.weight):
+        breaker = _opened(policy, breaker, _probe_share(policy), now)
+        # A window after it opened, the verdict is about the probe alone.
+        if health.mostly_late and now - breaker.since >= policy.window_seconds:
+            breaker = replace(breaker, limit=policy.tuning.least_probe_share, mostly_late=True)
+        retrieval = each.diagnosis is Diagnosis.SLOW_RETRIEVAL
+        return replace(breaker, slow_retrieval=breaker.slow_retrieval or retrieval)
+    if breaker and breaker.limits and (health.suspect or health.breached):
+        return replace(breaker, suspect_at=now)
+    return breaker and _recovering(policy, breaker, health.measured, now)
 
 
 def next_rise(policy: Policy, breaker: Breaker, measured: bool) -> float:
     """When the limit rises if nothing goes wrong. Each relapse doubles the wait."""
     after_last_step = breaker.since + policy.window_seconds * (1 << breaker.relapses)
-    if measured or breaker.rising:
+    if measured or breaker.phase is not Phase.OPEN:
         return after_last_step
     idle_seconds = policy.tuning.idle_windows * policy.window_seconds
     return max(after_last_step, breaker.suspect_at + idle_seconds)
 
 
 def slow_pools(group: Assessment, breakers: Breakers) -> tuple[set[str], set[str]]:
-    """The limited pools that more replicas would not mend: slow engines, and slow retrieval."""
-    own = {name: breakers[name] for name in group.pools if name in breakers}
-    slow = {name for name, cut in own.items() if cut.limit < 1 and not cut.overloaded}
-    slow_retrieval = {name for name in slow if own[name].retrieval}
-    slow_engine = slow - slow_retrieval
-    everywhere = slow.issuperset(pool.name for pool in eligible(group.group.pools))
-    if everywhere and any(own[name].mostly_late for name in slow_engine):
-        slow_engine = {
-            n for n in slow_engine if own[n].mostly_late or not group.pools[n].health.mostly_on_time
-        }
+    """The pools whose breakers limit them: for their engines, and for their retrieval.
+
+    If every pool is limited, those that are mostly on time are left out. They then scale up, and
+    cover for the ones that are mostly late.
+    """
+    limited = {n: breakers[n] for n in group.pools if n in breakers and breakers[n].limits}
+    slow_retrieval = {name for name, breaker in limited.items() if breaker.slow_retrieval}
+    slow_engine = limited.keys() - slow_retrieval
+    worst = {name for name in slow_engine if limited[name].mostly_late}
+    if worst and all(pool.name in limited for pool in eligible(group.group.pools)):
+        slow_engine = worst | {n for n in slow_engine if not group.pools[n].health.mostly_on_time}
     return slow_engine, slow_retrieval
+
+
+def _of_peer(policy: Policy, peer: Peer, state: State, now: float) -> Breaker | None:
+    """A peer reports on itself, so it needs no probe. It must be well for a whole window."""
+    breaker = state.peer_breakers.get(name := peer_target(peer.region))
+    if peer.problem and (breaker or state.overflow_weights.get(name)):
+        return _opened(policy, breaker, 0, now)
+    if breaker and now - breaker.suspect_at >= policy.window_seconds:
+        return _recovering(policy, breaker, measured=True, now=now)
+    return breaker
+
+
+def _opened(policy: Policy, breaker: Breaker | None, probe_share: float, now: float) -> Breaker:
+    """The limit falls to a probe at once. That is safe, as it binds only if others have room."""
+    if breaker and breaker.phase is Phase.OPEN:
+        return replace(breaker, suspect_at=now)
+    relapses = min(policy.tuning.most_relapses, breaker.relapses + 1) if breaker else 0
+    return Breaker(Phase.OPEN, probe_share, now, now, relapses)
+
+
+def _recovering(policy: Policy, breaker: Breaker, measured: bool, now: float) -> Breaker | None:
+    tuning = policy.tuning
+    if breaker.phase is Phase.PROBATION:
+        over = now - breaker.since >= tuning.probation_windows * policy.window_seconds
+        return None if over else breaker
+    if now < next_rise(policy, breaker, measured):
+        return breaker
+    limit = round(
+        max(tuning.rise_factor * breaker.limit, breaker.limit + tuning.least_rise_share), 2
+    )
+    phase, limit = (
+        (Phase.PROBATION, 1) if limit > tuning.last_step_share else (Phase.HALF_OPEN, limit)
+    )
+    return replace(breaker, phase=phase, limit=limit, since=now, mostly_late=False)
 
 
 def _probe_share(policy: Policy) -> float:
@@ -126,11 +112,3 @@ def _probe_share(policy: Policy) -> float:
     tuning = policy.tuning
     share = math.floor(policy.allowed_share * (100 * tuning.probe_allowance_share)) / 100
     return min(tuning.largest_probe_share, max(tuning.least_probe_share, share))
-
-
-def _longest_wait(policy: Policy, health: Health) -> float:
-    """A request is counted when it is answered, which is this long after it was admitted."""
-    tuning = policy.tuning
-    breaches = (verdict for verdict in health.enforced if verdict.significant)
-    waits = (verdict.samples.bounds(tuning.longest_wait_percentile)[1] for verdict in breaches)
-    return min(tuning.longest_wait_windows * policy.window_seconds, max(waits, default=0))

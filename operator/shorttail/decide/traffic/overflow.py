@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from shorttail.api.conditions import Diagnosis
 from shorttail.decide.assess.assessment import Assessment
 from shorttail.decide.assess.demand import mean_overflow
 from shorttail.decide.inputs import Peer, Pool, eligible
@@ -120,7 +121,7 @@ def _of_fallback(
             rps = each.pool.serving * each.capacity_rps * utilisation
             fits = rps / demand_rps if demand_rps else 1
             # With no room anywhere else, a pool that is merely slow is still of use.
-            binds = slack or each.health.failing_regardless_of_load
+            binds = slack or each.diagnosis in (Diagnosis.FAILING, Diagnosis.SLOW_RETRIEVAL)
             breaker = breakers.get(each.pool.name) if binds else None
             share += min(fits, cap * breaker.limit) if breaker else fits
         return _whole_percent(min(cap, max(tuning.least_probe_share * bool(pools), share)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shorttail.decide.plan import Cause, GroupPlan, PoolPlan, Shift
-from shorttail.decide.state import State
+from shorttail.decide.state import Phase, State
 
 
 def why_shifted(primary: GroupPlan, before: State) -> Shift | None:
@@ -43,12 +43,12 @@ def _why_less(plan: PoolPlan) -> Iterator[Shift]:
         yield Shift(Cause.QUEUE, plan)
     if not plan.eligible:
         yield Shift(Cause.LEAVING, plan)
-    if breaker and breaker.limit < 1:
+    if breaker and breaker.limits:
         yield Shift(Cause.NOT_RECOVERED, plan)
 
 
 def _why_more(plan: PoolPlan) -> Iterator[Shift]:
     if plan.pool.stalled:
         yield Shift(Cause.PROBING_STALL, plan)
-    if plan.after.breaker and plan.after.breaker.rising:
+    if plan.after.breaker and plan.after.breaker.phase is not Phase.OPEN:
         yield Shift(Cause.RECOVERING, plan)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from shorttail.api.conditions import Diagnosis
 from shorttail.decide.inputs import Pool, tiers
 from shorttail.decide.replicas.placement import Placement
 from shorttail.decide.state import FALLBACK_TARGET, Weights
@@ -61,7 +62,7 @@ class Supply:
     def utilisation(self, pool: Pool, *, slack: bool) -> float:
         if not slack:
             return 1.0
-        draining = pool.load.standing_queue
+        draining = self.placement.group.pools[pool.name].diagnosis is Diagnosis.OVERLOADED
         return self.tuning.draining_utilisation if draining else self.tuning.target_utilisation
 
     def excess(self, *, slack: bool) -> float:

@@ -32,7 +32,7 @@ def route(
 ) -> Routing:
     capacities = {name: each.capacity_rps for name, each in group.pools.items()}
     own = {name: breakers[name] for name in group.pools if name in breakers}
-    limits = {name: breaker.limit for name, breaker in own.items() if breaker.limit < 1}
+    limits = {name: breaker.limit for name, breaker in own.items() if breaker.limits}
     slow = slow_pools(group, breakers)
     supply = Supply(group.policy.tuning, placement, demand_rps, capacities, limits, *slow, targets)
     if not group.policy.routed:

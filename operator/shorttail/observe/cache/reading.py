@@ -123,9 +123,19 @@ def _deployment(body: Body) -> Deployment:
         role=annotations.get(names.TIER_ANNOTATION),
         claims=body["spec"].get("volumeClaimTemplates", []),
         latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
+        pod_kind=_pod_kind(body["spec"].get("template", {}).get("spec", {})),
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
     )
+
+
+def _pod_kind(pod: Body) -> str:
+    """What can change a replica's speed. A restart changes only annotations, which are left out."""
+    fields = ("image", "command", "args", "env", "envFrom", "resources")
+    containers = [[each.get(field) for field in fields] for each in pod.get("containers", ())]
+    nodes = pod.get("nodeSelector", {}) | {names.NODE_REGION_LABEL: None}
+    placed = nodes, pod.get("affinity", {}).get("nodeAffinity"), pod.get("resourceClaims")
+    return names.digest(json.dumps([containers, placed], sort_keys=True))
 
 
 def _service(body: Body) -> Service:

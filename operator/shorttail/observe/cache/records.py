@@ -70,6 +70,8 @@ class Deployment(Record):
     claims: list[Body]
     """A StatefulSet's volume claim templates, which cannot be changed."""
     latest_template: str | None = None
+    pod_kind: str | None = None
+    """A digest of what its pods run, and on which hardware."""
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
 

@@ -1,5 +1,6 @@
 """A pool's load, from its account and its gauges over the load window."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -75,18 +76,18 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
     started = started or finishing
     refusers = [a.refused or (refusing and not sight.refusals) for a in accounts]
     limited = [(p, k) for p, k, r in zip(pods, each, refusers, strict=True) if r and p.most_running]
-    queued = [(p, k) for p, k in zip(pods, each, strict=True) if p.most_waiting >= 2] or limited
     return Load(
         arriving=max(0.0, arriving) if sight.requests or door else None,
         latest=max(0.0, latest),
         finishing=finishing,
         running=in_requests([pod.running for pod in pods]),
+        most_running=max((p.most_running / k for p, k in zip(pods, each, strict=True)), default=0),
         waiting=in_requests([pod.waiting for pod in pods]),
         held=door.held if door else 0,
         queue_growth=in_requests([pod.waiting_growth for pod in pods]),
         standing_queue=any(pod.least_waiting > 0 for pod in pods),
         mean_waiting=in_requests([pod.mean_waiting for pod in pods]),
-        batch_limit=mean(sum(pod.most_running / k for pod, k in queued), len(queued)),
+        busy_replicas=_busy_replicas(pods, [pod for pod, _ in limited]),
         prompt_tokens=mean(sum(p.prompt_tokens * p.lag_factor for p in pods), started),
         output_tokens=mean(
             sum(p.output_tokens * p.lag_factor for p in pods), (started + finishing) / 2
@@ -97,6 +98,15 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
         queue_limit=max((pod.most_waiting / k for pod, k in limited), default=None),
         hides_leavers=not (door or sight.leavers or any(pod.counters.responses for pod in pods)),
     )
+
+
+def _busy_replicas(pods: Sequence[PodLoad], refusing: Sequence[PodLoad]) -> float | None:
+    """A pod that made several requests wait, or refused some, ran as many as it can."""
+    queued = [pod for pod in pods if pod.most_waiting >= 2 or pod.least_waiting] or refusing
+    if not queued:
+        return None
+    slots = mean(sum(pod.most_running for pod in queued), len(queued)) or math.inf
+    return sum(1 if pod.least_waiting else min(1, pod.running / slots) for pod in pods) or None
 
 
 def mean(total: float, count: float) -> float | None:
