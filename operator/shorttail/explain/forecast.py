@@ -21,7 +21,7 @@ def forecast_status(situation: Situation) -> ForecastStatus | None:
         return ForecastStatus(message="Loading history from Prometheus.")
     if forecast is None:
         return ForecastStatus(
-            message=f"It takes {FIRST_MINUTES} minutes of request counts, up to the present."
+            message=f"No forecast yet: it needs {FIRST_MINUTES} minutes of traffic."
         )
     coming = forecast.profile[forecast.profile[:, 0] > situation.now]
     at, rate = coming[coming[:, 1].argmax()].tolist() if len(coming) else (0, 0)

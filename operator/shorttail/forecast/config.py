@@ -59,6 +59,8 @@ class ForecastConfig:
     """Spare capacity of this share of demand is worth buying to avoid one allowance's shortfall."""
     reserve_aim: float = 0.2
     """Lower than `aim`: a reserve for some surges costs nearly as much as one for all of them."""
+    kept_replicas: float = 0.15
+    """Sizing releases a replica late, so on average this much more is there than is asked for."""
     switch_fee: float = 0.1
     """Taking a reserve on, or giving it up, must gain this much, so that chance does not decide."""
 

@@ -209,7 +209,9 @@ class Forecaster:
             ordered = np.maximum(covered[:, :, None], reserves[:, None, :])
             if config.capacity:
                 # Replicas come whole, and the release band keeps a little more.
-                ordered = np.ceil(ordered / config.capacity + 0.15) * config.capacity
+                ordered = (
+                    np.ceil(ordered / config.capacity + config.kept_replicas) * config.capacity
+                )
             ready = sliding_window_view(ordered, far, axis=0).min(-1)[usable]
             daily = DAY * self._demand / self._rows
             keep = 0.5 ** (count / config.headroom_half_life_minutes)
