@@ -103,7 +103,7 @@ def doctor(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
             console.print(f"{result.subject:14}{indented(result.message, 19)}", soft_wrap=True)
             marks.add(result.mark)
         if marks == {"note"}:
-            fail("nothing could be checked. It takes the right to list pods, nodes and CRDs")
+            fail("nothing could be checked. It needs the right to list pods, nodes and CRDs")
         raise typer.Exit(int("FAIL" in marks))
 
     _connected(examine, context, kubeconfig)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from shorttail.api.conditions import Reason, SlaState
+from shorttail.api.conditions import Diagnosis, Reason, SlaState
 from shorttail.decide.plan import GroupPlan, Plan, PoolPlan
 from shorttail.decide.state import FALLBACK_TARGET, peer_target
 from shorttail.decide.traffic.breaker import next_rise
@@ -67,6 +67,8 @@ def note(plan: PoolPlan) -> str | None:
         return problem.message
     if breaker and breaker.limits:
         return f"Limited to {breaker.limit:.0%} of traffic while others have room."
+    if plan.diagnosis is Diagnosis.OVERLOADED:
+        return "It has lately had more load than its ready replicas can serve."
     if pool.remote is not None:
         return "It reads the index from another region."
     return None
