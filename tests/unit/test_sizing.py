@@ -27,8 +27,3 @@ def test_without_a_forecast_chance_orders_nothing_while_there_is_room(capacity, 
     state = State({Role.PRIMARY: GroupState(load_replicas=2)})
     plan = decide(Snapshot((Group(policy, (pool,)),), (Samples(),)), state, NOW)
     assert plan.primary.replicas == replicas
-
-
-@pytest.mark.parametrize(("rose", "replicas"), [(True, 20), (False, 19)])
-def test_the_first_release_after_a_rise_needs_more_room_than_the_next(rose, replicas):
-    assert replicas_for(DEFAULT_TUNING, 18.2, 1, before=20, rose=rose) == replicas

@@ -49,11 +49,9 @@ class Decided:
             (p.after.weight, p.after.callers) != (p.before.weight, p.before.callers) for p in pools
         )
         sizing = supply.placement.sizing
-        change = sizing.for_load - (group.before.load_replicas or 0)
         after = GroupState(
             pools={plan.pool.name: plan.after for plan in pools},
             load_replicas=sizing.for_load,
-            load_rose=change > 0 if change else group.before.load_rose,
             learned=group.learned,
             cold_starts=group.cold_starts,
             weights_since=now if moved else group.before.weights_since,

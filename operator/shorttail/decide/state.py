@@ -143,8 +143,6 @@ class GroupState:
     pools: Mapping[str, PoolState] = field(default_factory=dict)
     load_replicas: int | None = None
     """The replicas that demand or the forecast last asked for."""
-    load_rose: bool = False
-    """The last change of that number was a rise."""
     learned: Learned = Learned()
     cold_starts: ColdStarts = ColdStarts()
     weights_since: float = 0.0

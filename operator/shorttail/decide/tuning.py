@@ -154,8 +154,6 @@ class Tuning:
     # Replicas
     release_band_replicas: float = 0.3
     """A replica is released only when the rest have this much room to spare."""
-    first_release_band_share: float = 0.1
-    """After a rise, that room must also be this share of demand, so that noise cannot flap."""
     silent_forecast_rps: float = 0.002
     """A lower forecast is of no traffic at all, so a pool may scale to zero."""
     replicas_per_request_in_flight: float = 2

@@ -58,20 +58,17 @@ class Sizing:
 def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -> Sizing:
     policy, forecast, pools = group.policy, group.group.forecast, group.group.pools
     tuning, before = policy.tuning, group.before.load_replicas or 0
-    rose = group.before.load_rose
     live_rps, for_forecast = _without_noise(group, demand_rps), None
     if (capacity_rps := group.capacity_rps) is None:
         for_demand = _without_capacity(group.group, demand_rps)
     elif forecast is None:
         for_demand = replicas_for(
-            tuning, live_rps, capacity_rps * tuning.target_utilisation, before, rose=rose
+            tuning, live_rps, capacity_rps * tuning.target_utilisation, before
         )
     else:
         for_demand = replicas_for(tuning, live_rps, capacity_rps)
         ahead_rps = forecast.rate if forecast.expected > tuning.silent_forecast_rps else 0
-        for_forecast = replicas_for(
-            tuning, max(live_rps, ahead_rps), capacity_rps, before, rose=rose
-        )
+        for_forecast = replicas_for(tuning, max(live_rps, ahead_rps), capacity_rps, before)
     if policy.holds and any(pool.load.held for pool in pools):
         for_demand = max(1, for_demand)
     # A queue passes, so it is no reason to tell anyone to raise a maximum.
@@ -90,13 +87,10 @@ def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -
     )
 
 
-def replicas_for(
-    tuning: Tuning, rps: float, capacity_rps: float, before: int = 0, *, rose: bool = False
-) -> int:
+def replicas_for(tuning: Tuning, rps: float, capacity_rps: float, before: int = 0) -> int:
     """Enough for the rate. Of `before` replicas, one goes only if the rest have room to spare."""
     need = round(rps / capacity_rps, 9)  # Or else exactly three replicas' worth may come to four.
-    band = max(tuning.release_band_replicas, tuning.first_release_band_share * need * rose)
-    kept = min(before, math.ceil(need + band)) if need else 0
+    kept = min(before, math.ceil(need + tuning.release_band_replicas)) if need else 0
     return max(math.ceil(need), kept)
 
 
