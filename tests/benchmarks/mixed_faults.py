@@ -2,8 +2,11 @@
 
 python -m tests.benchmarks.mixed_faults [RUNS] [--first SEED] [--trace]
 
-Each run has two to five faults in half an hour, and learns its capacity. An hour after the last
-fault, it is compared with its twin: the same fleet on the same requests, with no fault.
+Each run has two to five faults in half an hour, and learns its capacity. Where two of one kind
+overlap, both end with the first. An hour after the last fault, the run is compared with its twin:
+the same fleet on the same requests, with no fault.
+
+It fails if a fleet is left larger than its twin by more than one replica and by more than 25%.
 """
 
 import argparse
@@ -147,11 +150,12 @@ def main():
         late += result.late_share > 0.05
         if is_larger or result.writes or result.late_share > 0.05:
             print(f"Run {seed}: {setup}\n  {result}\n  twin: {twin}")
-    print(f"Of {len(seeds)} runs, {larger} are larger than their twin by a replica and a quarter.")
+    print(f"Of {len(seeds)} runs, {larger} are too large beside their twin.")
     print(f"In the last {WATCHED_MINUTES} minutes, {late} had over 5% late, and {writing} wrote:")
     print("  writes in each:", sorted(result.writes for result in results if result.writes))
     print("  in the twins:", sorted(twin.writes for twin in twins.values() if twin.writes))
     print(f"It took {time.monotonic() - began:.0f} s.")
+    raise SystemExit(bool(larger))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def test_a_step_with_clients_that_leave_is_covered_within_two_cold_starts(droppe
     world.run(2)
     world.demand = 40
     world.run_until(lambda: world.ready() * 5 >= 40, 10)
-    world.run_until(lambda: world.status.sla.state == "Met" and world.ordered() <= 14, 30)
+    world.run(25)
+    assert world.status.sla.state == "Met"
+    assert world.ordered() <= 14
 
 
 def test_clients_that_leave_are_demand_and_misses_and_do_not_inflate_capacity():

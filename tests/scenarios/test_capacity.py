@@ -1,9 +1,9 @@
 import pytest
 
 from shorttail.kube import kinds
-from shorttail.sim.engines import Faults
+from shorttail.sim.engines import Engine, Faults
 from shorttail.sim.kubernetes import NAMESPACE
-from tests.support.specs import existing
+from tests.support.specs import GATEWAY, TWO_REGIONS, existing
 from tests.support.world import SLOW, World
 
 NEVER_QUEUES = {"args": ["--max-num-seqs=1000"]}
@@ -47,7 +47,7 @@ def test_a_breach_that_load_does_not_explain_buys_no_gpus(fault):
     world.fault("only", **fault)
     world.run(30)
     assert world.status.sla.state == "Breached"
-    assert world.most_replicas <= before + 1
+    assert world.most_replicas <= before
 
 
 def test_spare_replicas_go_before_any_limit_is_known():
@@ -113,19 +113,77 @@ def test_a_stall_at_night_does_not_size_the_next_day(patience):
     assert world.ordered() in (4, 5)
 
 
-@pytest.mark.parametrize("batch", [16, 64])
-def test_a_low_figure_is_tested_again(batch):
-    world = World(demand=12, model={"args": [f"--max-num-seqs={batch}"], "replicas": {"max": 99}})
-    world.warmed().run(10)
-    right = world.ordered()
+def restart_with(world, change):
     stored = world.sim.api.objects[kinds.AI_DEPLOYMENT, NAMESPACE, "chat"]
-    low = {"source": "Learned", "tokensPerSecond": 200, "bestTokensPerSecond": 200}
-    status = stored["status"] | {"capacity": stored["status"]["capacity"] | low}
+    status = stored["status"] | {"capacity": change(stored["status"]["capacity"])}
     world.sim.api.store(kinds.AI_DEPLOYMENT, stored | {"status": status})
     world.restart()
-    world.run_until(lambda: world.ordered() >= 12, 2)
+
+
+def of_the_first_release(stored):
+    return {k: v for k, v in stored.items() if k not in ("learnedOn", "runningAtLimit", "retestAt")}
+
+
+def with_batch(batch, demand):
+    model = {"args": [f"--max-num-seqs={batch}"], "replicas": {"max": 99}}
+    world = World(demand=demand, model=model).warmed(history_minutes=1500)
+    world.run(10)
+    return world
+
+
+@pytest.mark.parametrize(("batch", "as_stored"), [(16, dict), (64, of_the_first_release)])
+def test_a_low_figure_is_tested_again(batch, as_stored):
+    world = with_batch(batch, demand=12)
+    right, low = world.ordered(), {"tokensPerSecond": 200, "bestTokensPerSecond": 200}
+    world.sim.kubernetes.warm = True
+    restart_with(world, lambda stored: as_stored(stored) | low | {"source": "Learned"})
+    world.run(0.25)
+    world.sim.kubernetes.warm = False
+    assert world.ready() >= 10
     assert world.late_share(60) < 0.05
     assert world.ordered() <= right + 1
+
+
+@pytest.mark.parametrize(("batch", "demand"), [(4, 5), (16, 14), (64, 30)])
+def test_a_right_figure_from_the_first_release_is_kept(batch, demand):
+    world = with_batch(batch, demand)
+    before = capacity(world)
+    restart_with(world, of_the_first_release)
+    assert world.late_share(25) < 0.02
+    assert capacity(world) == pytest.approx(before, rel=0.12)
+
+
+@pytest.mark.parametrize(("slowdown", "edit"), [(2, {}), (4, {"image": "vllm/vllm-openai:next"})])
+def test_a_slow_region_is_limited_and_does_not_set_the_capacity_of_the_other(slowdown, edit):
+    both = {"regions": [{"name": "east"}, {"name": "west"}], "routing": GATEWAY}
+    world = World(demand=14, model={"replicas": {"max": 40}}, cold_start=120, **both).warmed()
+    world.run(8)
+    world.fault("east", slowdown=slowdown)
+    world.edit(model={"replicas": {"max": 40}} | edit, **both)
+    world.run(15)
+    assert world.late_share(5) < 0.05
+    assert capacity(world) > 3
+    assert world.pool("east").cut
+
+
+def test_an_engine_with_no_gauges_still_learns_a_limit(monkeypatch):
+    scrape = Engine.scrape
+    monkeypatch.setattr(
+        Engine, "scrape", lambda *given: scrape(*given)._replace(running=0, waiting=0)
+    )
+    world = World(demand=4, regions=TWO_REGIONS, routing=GATEWAY, model={"replicas": {"max": 20}})
+    world.warmed().demand = 14
+    world.run(40)
+    assert world.status.capacity.source == "Learned"
+    assert world.late_share(30) < 0.1
+
+
+def test_adding_a_region_beside_the_index_keeps_what_was_learned():
+    common = {"routing": GATEWAY, "retrieval": {"index": "docs"}}
+    world = World(demand=9, regions=[{"name": "east"}], **common).warmed()
+    world.edit(regions=TWO_REGIONS, **common)
+    world.run(1)
+    assert (world.ordered("west"), world.status.capacity.source) == (1, "Learned")
 
 
 SLOWER = {
@@ -143,7 +201,9 @@ def test_slower_pods_are_learned_afresh(edit):
     faults |= {pod.name: Faults() for pod in world.sim.kubernetes.pods}
     world.fault("only", slowdown=2.5)
     world.edit(model=edit)
-    world.run(20)
+    world.run(2)
+    world.restart()
+    world.run(18)
     assert world.late_share(10) < 0.05
     assert capacity(world) < 0.5 * before.requests_per_second
     assert world.status.capacity.learned_for == before.learned_for

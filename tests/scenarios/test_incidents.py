@@ -8,8 +8,9 @@ from shorttail.api import overrides
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.sim.apiserver import Failure
+from shorttail.sim.clients import Tally
 from tests.support.specs import FALLBACK, GATEWAY, TWO_REGIONS
-from tests.support.world import KNOWN, SLOW, World
+from tests.support.world import KNOWN, SLOW, TARGET_SECONDS, World
 
 MOST = 8
 MODEL = KNOWN | {"replicas": {"max": MOST}}
@@ -83,10 +84,11 @@ def test_weights_settle_and_then_return(trouble, changes, restart, seed):
     vars(world.region("east")).update(healthy)
     world.fault("east")
     world.demand = 5.5
-    assert swings([settled[-1], *follow(world, 40, until=recovered)]) <= 1
+    recovery = follow(world, 40, until=recovered)
+    world.clients.tally = tally = Tally()
+    assert swings([settled[-1], *recovery, *follow(world, 8)]) <= 1
     assert recovered()
-    assert world.late_share(5) < 0.05
-    assert world.weight("east") == 100
+    assert tally.late_share(TARGET_SECONDS) < 0.05
 
 
 def test_the_fallback_covers_a_burst_while_replicas_load_and_says_for_how_long():
@@ -120,7 +122,17 @@ def test_slow_retrieval_never_picks_the_fallback():
     assert world.weight("west") > 50
 
 
-def test_with_no_primary_left_the_fallback_takes_everything():
+def test_with_no_primary_left_the_fallback_takes_everything_at_once():
+    world = fleet(fallback=SMALL | {"replicas": {"min": 1, "max": 1}}, regions=[{"name": "east"}])
+    pods = world.sim.kubernetes.pods
+    pods.sort(key=lambda pod: "fallback" not in pod.name)  # The last are preempted first.
+    world.region("east").gpus = 1
+    world.step()
+    assert world.weights() == {"fallback-east": 100}
+    assert world.condition("Ready").status == "True"
+
+
+def test_with_every_primary_stalled_the_fallback_takes_all_but_their_probes():
     world = fleet(fallback=SMALL)
     for pool in ("east", "west"):
         world.fault(pool, stall=True)

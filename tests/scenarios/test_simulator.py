@@ -7,6 +7,7 @@ from shorttail.sandbox.load import Request
 from shorttail.sim.clients import Clients, Loss, RecordedClients
 from shorttail.sim.engines import Faults
 from shorttail.sim.simulation import Simulation
+from tests.support.cluster import ROOT
 from tests.support.specs import raw_spec
 from tests.support.world import NO_FORECAST, World
 
@@ -52,7 +53,7 @@ def test_every_request_ends_once_whatever_happens_to_it(coarse):
         sim.run(30)
     sim.kubernetes.regions[""].lost = True
     sim.run(30)
-    assert clients.tally.ended == clients.tally.sent_to.total()
+    assert len(clients.tally.first_token_seconds) + clients.tally.lost.total() == clients.tally.sent
     assert set(clients.tally.lost) == set(Loss)
 
 
@@ -79,3 +80,29 @@ def test_a_rollout_keeps_every_replica_serving():
         assert world.ready() >= 3
     assert old.isdisjoint(world.sim.kubernetes.pods)
     assert not world.clients.tally.lost
+
+
+def test_requests_that_wait_for_ever_are_late():
+    sim = one_replica(True)
+    sim.kubernetes.faults["chat"], sim.clients["chat"] = Faults(stall=True), Clients(2)
+    sim.run(60)
+    assert sim.clients["chat"].tally.late_share(0.75) == 1
+
+
+def test_one_long_answer_is_no_stall():
+    sim = one_replica(True)
+    sim.clients["chat"] = RecordedClients([Request(1, 10, 20_000)], sim.now)
+    sim.run(200)
+    assert not sim.status("chat").pools[0].stalled_pods
+
+
+def test_what_is_not_modelled_is_refused():
+    with pytest.raises(ValueError, match="no model of the engine SGLang, frontDoor"):
+        Simulation().apply("chat", raw_spec(model={"engine": "SGLang"}, frontDoor={}))
+
+
+def test_the_example_in_the_manual_moves_traffic(capsys):
+    page = (ROOT / "docs/simulator.md").read_text()
+    exec(page.partition("```python")[2].partition("```")[0], {})
+    assert f"```text\n{capsys.readouterr().out}```" in page
+    assert "traffic shifted to west" in page

@@ -28,6 +28,11 @@ def reversals(values):
     return sum(a != b for a, b in itertools.pairwise(rises))
 
 
+def comes_home(world, minutes):
+    world.run_until(lambda: is_home(world), minutes)
+    assert world.run(8) == []
+
+
 def is_home(world):
     return (world.weight("east"), world.ordered("west")) == (100, 1)
 
@@ -46,7 +51,7 @@ def test_a_slow_region_loses_its_traffic_as_the_other_warms_and_gets_it_back(see
 
     world.fault("east")
     world.writes.clear()
-    world.run_until(lambda: is_home(world), 30)
+    comes_home(world, 30)
     assert east_weights(world.writes) == sorted(east_weights(world.writes))
     assert world.most_replicas <= 5
 
@@ -73,7 +78,7 @@ def test_with_every_pool_in_breach_the_one_that_is_mostly_on_time_covers(percent
 
     world.fault("east")
     world.fault("west")
-    world.run_until(lambda: is_home(world), 40)
+    comes_home(world, 40)
 
 
 def test_a_slow_pool_does_not_grow_with_demand_until_its_traffic_returns():

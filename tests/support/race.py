@@ -154,13 +154,13 @@ def report(outcomes):
     print("Replicas that were ready as the burst began:")
     print(" ", {str(fleet): outcome.warm for fleet, outcome in outcomes.items()})
     for kind, phases in COSTED.items():
-        print(f"{kind}, {outcomes[Fleet(FLOOR)].tallies[kind].ended} requests:")
+        print(f"{kind}, {outcomes[Fleet(FLOOR)].tallies[kind].sent} requests:")
         late = {fleet: outcome.late(kind) for fleet, outcome in outcomes.items()}
         spent = {f: round(sum(o.gpu_seconds[p] for p in phases)) for f, o in outcomes.items()}
         for fleet, outcome in outcomes.items():
             tally = outcome.tallies[kind]
             around = sum(outcome.late(phase) for phase in phases if phase != kind)
-            small = sum(n for name, n in tally.sent_to.items() if "fallback" in name) / tally.ended
+            small = sum(n for name, n in tally.sent_to.items() if "fallback" in name) / tally.sent
             print(
                 f"  {fleet}: {late[fleet]} late (and {around} around it), "
                 f"{spent[fleet]} GPU-seconds, {tally.lost[Loss.CUT]} cut,"

@@ -76,7 +76,10 @@ class World:
 
     def put_index_in(self, *regions):
         spec = {"engine": "pgvector", "primary": {"service": "db"}}
-        self.sim.put(kinds.VECTOR_INDEX, "docs", spec=spec, status={"regions": list(regions)})
+        address = {"port": 5432, "leadsTo": "db", "host": "docs"}
+        reads = [address | {"region": region} for region in ("east", "west")]
+        status = {"regions": list(regions), "readAddresses": reads}
+        self.sim.put(kinds.VECTOR_INDEX, "docs", spec=spec, status=status)
 
     def restart(self):
         self.sim.restart_operator()

@@ -51,3 +51,9 @@ def test_a_stored_limit_is_taken_up_in_its_phase(stored, phase):
     pool = {"name": "p", "replicas": 1, "ready": 1, "state": "Met", "objectives": []}
     status = AIDeploymentStatus.model_validate({"pools": [pool | {"cut": cut | stored}]})
     assert from_status(status, NOW).of(Role.PRIMARY).of("p").breaker.phase is phase
+
+
+def test_load_that_others_have_no_room_for_does_not_lift_a_slow_pools_limit():
+    full = Load(6, finishing=5, standing_queue=True, waiting=30, busy_replicas=1)
+    pool = decided(full, ALL_LATE, capacity_rps=4, breaker=OPEN).pools[0]
+    assert (pool.diagnosis, pool.after.breaker.limit) == ("Overloaded", 0.02)

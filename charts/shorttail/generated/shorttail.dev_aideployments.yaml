@@ -2752,10 +2752,13 @@ spec:
                     description: Output tokens, plus prompt tokens at a twenty-fifth.
                   bestTokensPerSecond:
                     type: number
-                    description: The most that a replica has served within the SLA.
+                    description: The most that a replica is known to serve within the SLA.
                   tokensPerSecond:
                     type: number
-                    description: The figure in use, in the unit in which it is learned.
+                    description: The figure, in the unit in which it is learned.
+                  retestTokensPerSecond:
+                    type: number
+                    description: A higher figure that is in use while that one is tested again.
                   learnedFor:
                     type: string
                     description: A digest of the model and objectives that the learned figures hold for.
@@ -2764,6 +2767,10 @@ spec:
                       type: string
                     type: array
                     description: Digests of the kinds of pod that they were learned on.
+                  rollingOut:
+                    type: boolean
+                    description: Older pods still serve, so the figures will be learned again when those
+                      have gone.
                   runningAtLimit:
                     type: number
                     description: The requests that a replica runs at once when it serves that figure.
@@ -3007,8 +3014,8 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Only an earlier release sets this, for a limit that load explained.
-                            That is now lifted.
+                          description: Set only by an earlier release, for a limit that load explained.
+                            It then rises in steps.
                           type: boolean
                         retrieval:
                           description: Whether slow retrieval explained it, so that no replicas are ordered
@@ -3080,10 +3087,13 @@ spec:
                         description: Output tokens, plus prompt tokens at a twenty-fifth.
                       bestTokensPerSecond:
                         type: number
-                        description: The most that a replica has served within the SLA.
+                        description: The most that a replica is known to serve within the SLA.
                       tokensPerSecond:
                         type: number
-                        description: The figure in use, in the unit in which it is learned.
+                        description: The figure, in the unit in which it is learned.
+                      retestTokensPerSecond:
+                        type: number
+                        description: A higher figure that is in use while that one is tested again.
                       learnedFor:
                         type: string
                         description: A digest of the model and objectives that the learned figures hold
@@ -3093,6 +3103,10 @@ spec:
                           type: string
                         type: array
                         description: Digests of the kinds of pod that they were learned on.
+                      rollingOut:
+                        type: boolean
+                        description: Older pods still serve, so the figures will be learned again when
+                          those have gone.
                       runningAtLimit:
                         type: number
                         description: The requests that a replica runs at once when it serves that figure.
@@ -3155,8 +3169,8 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Only an earlier release sets this, for a limit that load explained.
-                            That is now lifted.
+                          description: Set only by an earlier release, for a limit that load explained.
+                            It then rises in steps.
                           type: boolean
                         retrieval:
                           description: Whether slow retrieval explained it, so that no replicas are ordered

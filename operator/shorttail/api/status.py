@@ -152,7 +152,7 @@ class CutStatus(Model):
     rising: bool
     """Whether traffic has begun to return."""
     overloaded: bool = False
-    """Only an earlier release sets this, for a limit that load explained. That is now lifted."""
+    """Set only by an earlier release, for a limit that load explained. It then rises in steps."""
     retrieval: bool = False
     """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
     mostly_late: bool | None = None
@@ -244,13 +244,17 @@ class CapacityStatus(Model):
     tokens_per_request: Amount | None = None
     """Output tokens, plus prompt tokens at a twenty-fifth."""
     best_tokens_per_second: Amount | None = None
-    """The most that a replica has served within the SLA."""
+    """The most that a replica is known to serve within the SLA."""
     tokens_per_second: Amount | None = None
-    """The figure in use, in the unit in which it is learned."""
+    """The figure, in the unit in which it is learned."""
+    retest_tokens_per_second: Amount | None = None
+    """A higher figure that is in use while that one is tested again."""
     learned_for: str | None = None
     """A digest of the model and objectives that the learned figures hold for."""
     learned_on: list[str] | None = None
     """Digests of the kinds of pod that they were learned on."""
+    rolling_out: bool | None = None
+    """Older pods still serve, so the figures will be learned again when those have gone."""
     running_at_limit: Amount | None = None
     """The requests that a replica runs at once when it serves that figure."""
     retest_at: Timestamp | None = None

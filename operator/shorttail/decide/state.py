@@ -110,13 +110,15 @@ class Learned:
     tokens_per_request: float = 0.0
     """The size of a typical request, or 1 if the engine counts no tokens."""
     peak_tokens_per_second: float = 0.0
-    """The most that a replica has served within the SLA."""
+    """The most that a replica is known to serve within the SLA, for a while at least."""
     trusted_tokens_per_second: float = 0.0
     """A guess above what has been served. It is used until a limit is met, and to retest one."""
     sla_tokens_per_second: float | None = None
     """The limit: the most that a replica can go on serving within the SLA."""
-    running_at_limit: float = math.inf
+    running_at_limit: float | None = None
     """The requests that a replica runs at once when it serves that much."""
+    doubted: bool = False
+    """The limit may come from a fault, so it is soon tested again."""
     retest_at: float = 0.0
     pod_kinds: frozenset[str] = frozenset()
     """The `Pool.pod_kind` of the pools that these figures were learned on."""

@@ -91,37 +91,38 @@ def capacity_status(plan: GroupPlan) -> CapacityStatus:
     if plan.group.policy.capacity_rps:
         return CapacityStatus(requests_per_second=plan.capacity_rps, source="Spec")
     learned = plan.state.learned
-    limit = learned.sla_tokens_per_second
+    limit, trusted = learned.sla_tokens_per_second, learned.trusted_tokens_per_second
     return CapacityStatus(
         requests_per_second=plan.capacity_rps and rounded(plan.capacity_rps),
         source="Learning" if limit is None else "Learned",
         tokens_per_request=rounded(learned.tokens_per_request, 3),
         best_tokens_per_second=rounded(learned.peak_tokens_per_second, 3),
-        tokens_per_second=rounded(learned.tokens_per_second, 3),
+        tokens_per_second=rounded(limit or trusted, 3),
+        retest_tokens_per_second=rounded(trusted, 3) if limit and trusted > limit else None,
         learned_for=learned.workload,
+        rolling_out=learned.rolling_out or None,
         learned_on=sorted(learned.pod_kinds) or None,
-        running_at_limit=limit and rounded(learned.running_at_limit),
+        running_at_limit=learned.running_at_limit and rounded(learned.running_at_limit),
         retest_at=stamp(learned.retest_at) if limit else None,
     )
 
 
 def _learned(status: CapacityStatus, now: float) -> Learned:
-    """A limit from an earlier release is retested only if it leaves replicas far from busy."""
-    in_use, has_limit, tuning = (
-        status.tokens_per_second or 0.0,
-        status.source == "Learned",
-        DEFAULT_TUNING,
-    )
-    retest_at = moment(status.retest_at) if status.retest_at else now
+    tokens, has_limit = status.tokens_per_second or 0.0, status.source == "Learned"
+    tuning = DEFAULT_TUNING
+    # An earlier release stored no time, and may have learned its limit from a fault.
+    soon = now + tuning.doubted_retest_windows * tuning.DEFAULT_WINDOW_SECONDS
+    retest_at = moment(status.retest_at) if status.retest_at else soon
     return Learned(
         workload=status.learned_for or "",
         tokens_per_request=status.tokens_per_request or 0.0,
         peak_tokens_per_second=status.best_tokens_per_second or 0.0,
-        trusted_tokens_per_second=0 if has_limit else in_use,
-        sla_tokens_per_second=in_use if has_limit else None,
-        running_at_limit=status.running_at_limit or tuning.busy_batch_requests,
+        trusted_tokens_per_second=(status.retest_tokens_per_second or 0) if has_limit else tokens,
+        sla_tokens_per_second=tokens if has_limit else None,
+        running_at_limit=status.running_at_limit,
         retest_at=min(retest_at, now + tuning.retest_seconds),
         pod_kinds=frozenset(status.learned_on or ()),
+        rolling_out=bool(status.rolling_out),
     )
 
 

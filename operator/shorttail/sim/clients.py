@@ -25,25 +25,25 @@ class Loss(StrEnum):
 
 @dataclass
 class Tally:
-    """What clients saw. A request is counted when it ends."""
+    """What clients saw of the requests that they sent."""
 
     first_token_seconds: "array[float]" = field(default_factory=lambda: array("d"))
-    """Of each request that was answered in full."""
+    """Of each request whose answer has begun, and has not been cut."""
     lost: Counter[Loss] = field(default_factory=Counter)
     sent_to: Counter[str] = field(default_factory=Counter)
-    """By Deployment, counted as they are sent."""
+    """By Deployment."""
 
     @property
-    def ended(self) -> int:
-        return len(self.first_token_seconds) + self.lost.total()
+    def sent(self) -> int:
+        return self.sent_to.total()
 
     def late(self, target_seconds: float) -> int:
-        """A request with no whole answer is late too."""
-        slow = np.count_nonzero(np.asarray(self.first_token_seconds) > target_seconds)
-        return int(slow) + self.lost.total()
+        """A request that was lost, or that still waits for its first token, is late too."""
+        on_time = np.count_nonzero(np.asarray(self.first_token_seconds) <= target_seconds)
+        return self.sent - int(on_time)
 
     def late_share(self, target_seconds: float) -> float:
-        return self.late(target_seconds) / self.ended
+        return self.late(target_seconds) / max(1, self.sent)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import NamedTuple, cast
 
@@ -47,7 +47,9 @@ class Scrape(NamedTuple):
     first_token: tuple[int, ...]
     end_to_end: tuple[int, ...]
     http_duration: tuple[int, ...]
-    search_seconds: float
+    search: tuple[int, ...]
+    progress: int
+    """It rises whenever the core has made a token."""
 
 
 class Engine(ABC):
@@ -62,10 +64,11 @@ class Engine(ABC):
         self._waiting: deque[Call] = deque()
         self._order = count()
         self._finished = self._http_ok = self._http_errors = self._refused = 0
-        self._first_tokens = self._prompt_tokens = 0
+        self._first_tokens = self._prompt_tokens = self._progress = 0
         self._output_tokens = 0.0
         self._gauges = (0, 0)
         self._first_token = [0] * len(FIRST_TOKEN_EDGES)
+        self._search = [0] * len(FIRST_TOKEN_EDGES)
         self._end_to_end = [0] * len(END_TO_END_EDGES)
         self._http_duration = [0] * len(HTTP_DURATION_EDGES)
 
@@ -80,6 +83,7 @@ class Engine(ABC):
         heappush(self._incoming, (due, next(self._order), call))
 
     def run(self, start: float, end: float) -> None:
+        answers, ended = self._first_tokens, self._finished
         if self.faults.stall:
             while self._incoming and self._incoming[0][0] <= end:
                 self._arrive(heappop(self._incoming)[2])
@@ -87,13 +91,22 @@ class Engine(ABC):
         else:
             self._work(start, end)
         self._drop_impatient(end)
+        for entry in [entry for entry in self._incoming if entry[2].gives_up_at <= end]:
+            self._incoming.remove(entry)
+            self._give_up(entry[2])
+        heapify(self._incoming)
+        search = bisect_left(FIRST_TOKEN_EDGES, self.faults.search_seconds)
+        self._search[search] += self._first_tokens - answers
         # Only the core updates the gauges, so they keep their last value while it is frozen.
         if not self.faults.stall:
             self._gauges = len(self._running()), len(self._waiting)
+            self._progress += bool(self._gauges[0] or self._finished > ended)
 
     def kill(self) -> None:
         for call in (*self._running(), *self._waiting, *(call for *_, call in self._incoming)):
             call.tally.lost[Loss.CUT] += 1
+            if call.first_token_at:
+                call.tally.first_token_seconds.remove(call.first_token_at - call.arrived_at)
 
     def scrape(self, now: float) -> Scrape:
         return Scrape(
@@ -110,7 +123,8 @@ class Engine(ABC):
             tuple(self._first_token),
             tuple(self._end_to_end),
             tuple(self._http_duration),
-            self.faults.search_seconds,
+            tuple(self._search),
+            self._progress,
         )
 
     @abstractmethod
@@ -136,23 +150,26 @@ class Engine(ABC):
         call.tally.lost[loss] += 1
 
     def _drop_impatient(self, now: float) -> None:
-        """The scheduler's counters never hear of a client that left. To HTTP, it is a 2xx."""
+        """Only the head of the queue is looked at, since it has waited longest."""
         while self._waiting and self._waiting[0].gives_up_at <= now:
-            call = self._waiting.popleft()
-            self._close(call.gives_up_at - call.arrived_at)
-            call.tally.lost[Loss.GAVE_UP] += 1
+            self._give_up(self._waiting.popleft())
+
+    def _give_up(self, call: Call) -> None:
+        """The scheduler's counters never hear of a client that left. To HTTP, it is a 2xx."""
+        self._close(call.gives_up_at - call.arrived_at)
+        call.tally.lost[Loss.GAVE_UP] += 1
 
     def _start_answer(self, call: Call, now: float) -> None:
         call.first_token_at = now
         self._first_tokens += 1
         self._prompt_tokens += call.prompt_tokens
         self._first_token[bisect_left(FIRST_TOKEN_EDGES, now - call.arrived_at)] += 1
+        call.tally.first_token_seconds.append(now - call.arrived_at)
 
     def _end_answer(self, call: Call, now: float) -> None:
         self._finished += 1
         self._end_to_end[bisect_left(END_TO_END_EDGES, now - call.arrived_at)] += 1
         self._close(now - call.arrived_at)
-        call.tally.first_token_seconds.append(call.first_token_at - call.arrived_at)
 
     def _close(self, seconds: float) -> None:
         self.connections -= 1

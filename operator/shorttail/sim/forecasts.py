@@ -13,8 +13,8 @@ from shorttail.sim.prometheus import Prometheus
 
 
 class Forecasts:
-    def __init__(self, prometheus: Prometheus) -> None:
-        self._prometheus = prometheus
+    def __init__(self, prometheus: Prometheus, load_window_seconds: float) -> None:
+        self._prometheus, self._span = prometheus, max(60, load_window_seconds)
         self._history: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
         """Each minute and its rate, by resource. It stands for what Prometheus has stored."""
         self._followed: dict[str, tuple[Forecaster, Collection[str]]] = {}
@@ -23,10 +23,14 @@ class Forecasts:
         """Requests a second in each of the minutes up to now."""
         self._history[name] = list(enumerate(rates, int(now // 60) - len(rates)))
 
-    def follow(self, key: Key, query: str, lineage: Lineage, config: ForecastConfig) -> Forecaster:
+    def follow(
+        self, key: Key, query: str, lineage: Lineage, config: ForecastConfig
+    ) -> Forecaster | None:
         if key.name in self._followed:
             forecaster = self._followed[key.name][0]
             forecaster.adopt(config)
+        elif self._prometheus.down:
+            return None
         else:
             forecaster = Forecaster(config)
             _feed(forecaster, self._history[key.name])
@@ -40,7 +44,7 @@ class Forecasts:
         """While Prometheus is down, the minutes are stored, and fed when it is back."""
         for name, (forecaster, deployments) in self._followed.items():
             history = self._history[name]
-            if (rate := self._prometheus.arrivals(deployments, 60, now)) is not None:
+            if (rate := self._prometheus.arrivals(deployments, self._span, now)) is not None:
                 history.append((int(now // 60) - 1, rate))
             if not self._prometheus.down:
                 behind = int(now // 60) - 1 - (forecaster.last_minute or 0)

@@ -129,10 +129,10 @@ class Kubernetes:
     def _scale(self, name: str, spec: Body, template: str, now: float) -> None:
         """A rolling update takes one pod at a time."""
         pods = [pod for pod in self.pods if pod.deployment == name and pod.deleted_at is None]
-        replicas, new = spec["replicas"], [pod for pod in pods if pod.template == template]
+        replicas, new = spec.get("replicas", 1), [pod for pod in pods if pod.template == template]
         if len(pods) == len(new) == replicas:
             return
-        surge = spec.get("strategy", {}).get("rollingUpdate", {}).get("maxSurge", 1)
+        surge = int(spec.get("strategy", {}).get("rollingUpdate", {}).get("maxSurge") != 0)
         # Kubernetes deletes first the pods that have got least far, and then the newest.
         pods.sort(key=lambda pod: (pod.scheduled, pod.ready, -pod.created_at))
         spare = sum(pod.ready for pod in pods) - (replicas - 1 + surge)

@@ -116,7 +116,7 @@ class Prometheus:
             PodMetric.MEAN_WAITING: sum(waiting) / len(window),
             PodMetric.LEAST_WAITING: min(waiting),
             PodMetric.MOST_WAITING: max(waiting),
-            PodMetric.PROGRESS: last.output_tokens != first.output_tokens,
+            PodMetric.PROGRESS: last.progress - first.progress,
         }
         if len(window) > 1:
             per_second = self._per_second(window, span, now)
@@ -182,15 +182,11 @@ def _file_histograms(
         if not isinstance(query, Buckets):
             continue
         if query is queries.retrieval:
-            searches = last.first_tokens - first.first_tokens
-            edges = engines.FIRST_TOKEN_EDGES
-            found = Histogram(edges, tuple(searches * (last.search_seconds <= e) for e in edges))
+            found = increase(engines.FIRST_TOKEN_EDGES, "search")
         elif query.metric == "vllm:time_to_first_token_seconds":
             found = increase(engines.FIRST_TOKEN_EDGES, "first_token")
-        elif query.metric == "vllm:e2e_request_latency_seconds":
-            found = increase(engines.END_TO_END_EDGES, "end_to_end")
         else:
-            raise NotImplementedError(f"The simulated engines do not export {query.metric}")
+            found = increase(engines.END_TO_END_EDGES, "end_to_end")
         tables[query.recent].histograms[pod] = found
     ended = last.http_ok + last.http_errors - first.http_ok - first.http_errors
     if ended > last.finished - first.finished:

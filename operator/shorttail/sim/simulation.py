@@ -5,14 +5,17 @@ import contextlib
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 import httpx
 
 from shorttail.api import metrics
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
+from shorttail.api.model import Engine
 from shorttail.api.settings import PrometheusSettings, Settings
+from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import stamp
 from shorttail.decide.tuning import DEFAULT_TUNING, Tuning
@@ -62,7 +65,7 @@ class Simulation:
         self.kubernetes = Kubernetes(self.api, engine, cold_start_seconds, seed)
         self.gateway = Gateway(self.api, self.kubernetes.endpoints)
         self.prometheus = Prometheus(scrape_seconds)
-        self.forecasts = Forecasts(self.prometheus)
+        self.forecasts = Forecasts(self.prometheus, tuning.load_window_seconds(scrape_seconds))
         self.clients: dict[str, Clients] = {}
         """By the route that they call or, if there is none of that name, the Service."""
         self.replica_seconds: defaultdict[str, float] = defaultdict(float)
@@ -72,7 +75,7 @@ class Simulation:
         prometheus = PrometheusSettings(url="http://sim", scrape_interval=f"{scrape_seconds:g}s")
         self._settings, self._tuning = Settings(prometheus=prometheus), tuning
         self._scrape_seconds, self._next_scrape = scrape_seconds, MONDAY + scrape_seconds / 2
-        self._exported: dict[tuple[str, metrics.Gauge], dict[str, float]] = {}
+        self._exported: defaultdict[metrics.Gauge, dict[str, float]] = defaultdict(dict)
         self._loop = asyncio.new_event_loop()
         weakref.finalize(self, self._loop.close)
         self._start_operator()
@@ -86,6 +89,8 @@ class Simulation:
         """Creates or edits an AIDeployment, and any Gateway that it names."""
         if isinstance(intent := interpret(spec, self._settings), Problem):
             raise ValueError(intent.message)
+        if lacking := ", ".join(_not_simulated(intent.spec)):
+            raise ValueError(f"The simulator has no model of {lacking}.")
         for parent in (intent.spec.routing and intent.spec.routing.parent_refs) or ():
             self.put(kinds.GATEWAY, parent.name, {"namespace": parent.namespace or NAMESPACE})
         self.put(kinds.AI_DEPLOYMENT, name, {"annotations": dict(annotations or {})}, spec=spec)
@@ -179,18 +184,16 @@ class Simulation:
         for key, controller in self._controllers.items():
             for gauge, labels, value in () if key.name in self.unscraped else controller.gauges:
                 if gauge in (metrics.DECIDED_AT, metrics.SPARE, metrics.INDEX_FRESH):
-                    self._exported[key.name, gauge] = {f"{key.name}/{labels[0]}": value}
+                    self._exported[gauge][f"{key.name}/{labels[0]}"] = value
 
     def _poll(self) -> None:
-        def exported(gauge: metrics.Gauge) -> dict[str, float]:
-            found = (values for (_, each), values in self._exported.items() if each is gauge)
-            return {name: value for values in found for name, value in values.items()}
-
         others: dict[str, Table] = {}
         for intent in self._intents():
             if queries := peers.queries(intent.spec, intent.policy):
-                ages = {name: self.now - at for name, at in exported(metrics.DECIDED_AT).items()}
-                figures = (ages, exported(metrics.SPARE), exported(metrics.INDEX_FRESH))
+                ages = {
+                    name: self.now - at for name, at in self._exported[metrics.DECIDED_AT].items()
+                }
+                figures = (ages, self._exported[metrics.SPARE], self._exported[metrics.INDEX_FRESH])
                 others |= zip(queries, map(Table, figures), strict=True)
         self._results.readings = self.prometheus.read(self._intents(), others, self.now)
         self._cache.forget_gone_pods(self.now)
@@ -201,8 +204,9 @@ class Simulation:
         keys = sorted((k for k in self._changed if k.kind is kinds.AI_DEPLOYMENT), key=str)
         self._changed.clear()
         for key in keys:
-            resource = self._cache.get(key)
-            assert isinstance(resource, Resource)
+            if not isinstance(resource := self._cache.get(key), Resource):
+                self._controllers.pop(key, None)
+                continue
             if key not in self._controllers:
                 self._controllers[key] = AIDeploymentController(
                     self._shared, key, resource, self.now
@@ -213,3 +217,14 @@ class Simulation:
             await asyncio.sleep(0)  # For the task that checks the fallback's model name.
         if self.api.changes:
             self._sync()
+
+
+def _not_simulated(spec: AIDeploymentSpec) -> Iterator[str]:
+    timed = (Metric.TIME_TO_FIRST_TOKEN, Metric.END_TO_END, Metric.ERROR_RATE)
+    yield from (f"{o.metric} objectives" for o in spec.sla.objectives if o.metric not in timed)
+    for model in filter(None, (spec.model, spec.fallback)):
+        yield from [f"the engine {model.engine}"] * (model.engine is not Engine.VLLM)
+        yield from ["bucketEdges"] * bool(model.bucket_edges)
+        yield from ["model.metrics"] * bool(model.metrics)
+    yield from ["frontDoor"] * bool(spec.front_door)
+    yield from ["routing.existing"] * bool(spec.routing and spec.routing.existing)

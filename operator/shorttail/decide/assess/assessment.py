@@ -78,12 +78,12 @@ def _assess_group(
 ) -> Assessment:
     policy, learned = group.policy, capacity.still_valid(group, before.learned)
     known_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
-    proven_rps, findings, overloads = capacity.proven_rps(policy, learned), {}, {}
+    findings, overloads = {}, {}
     for pool in group.pools:
-        state = health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
+        checked = health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
         was = before.of(pool.name)
-        diagnosis, overloads[pool.name] = diagnose(policy, pool, state, proven_rps, was, now)
-        findings[pool.name] = state, diagnosis
+        diagnosis, overloads[pool.name] = diagnose(policy, pool, checked, learned, was, now)
+        findings[pool.name] = checked, diagnosis
     learned = capacity.update(group, learned, findings, before, now)
     capacity_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
     cold_starts = coldstart.record(group, before.cold_starts)

@@ -12,10 +12,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from shorttail.api.conditions import Diagnosis
-from shorttail.decide.assess.diagnosis import has_queued, is_busy, is_full
+from shorttail.decide.assess.diagnosis import has_queued, is_busy, is_full, tokens_per_request
 from shorttail.decide.assess.health import Health
 from shorttail.decide.assess.queueing import safe_utilisation
-from shorttail.decide.inputs import Group, Load, Pool, preferred
+from shorttail.decide.inputs import Group, Pool, preferred
 from shorttail.decide.policy import Policy
 from shorttail.decide.state import GroupState, Learned, PoolState
 from shorttail.decide.tuning import Tuning
@@ -27,12 +27,6 @@ def known_rps(policy: Policy, learned: Learned) -> float | None:
         return policy.capacity_rps
     tokens = learned.tokens_per_second
     return tokens / learned.tokens_per_request if tokens and learned.tokens_per_request else None
-
-
-def proven_rps(policy: Policy, learned: Learned) -> float:
-    """What a healthy replica can surely serve. Unlike `known_rps`, it is never a guess."""
-    tokens = min(learned.peak_tokens_per_second, learned.sla_tokens_per_second or math.inf)
-    return policy.capacity_rps or tokens / (learned.tokens_per_request or math.inf)
 
 
 def assumed_rps(primary: Group, demand_rps: float) -> float:
@@ -65,7 +59,8 @@ def update(
         return learned
     seconds = min(now - (before.decided_at or now), span)
     learned = weigh_requests(group, learned, seconds)
-    for pool in group.pools:
+    # Healthy pools come first, so that an overloaded one is compared with what they serve.
+    for pool in sorted(group.pools, key=lambda p: findings[p.name][1] is not Diagnosis.HEALTHY):
         was, (health, diagnosis) = before.of(pool.name), findings[pool.name]
         if now - was.steady_since(pool.ready, now) < span or not pool.load.finishing:
             continue
@@ -77,10 +72,13 @@ def update(
             )
         elif now - was.fault_at < span:
             continue  # The rates still hold part of the fault.
-        elif diagnosis is Diagnosis.OVERLOADED:
-            learned = _from_overload(policy, learned, pool, health, was, seconds, now)
+        elif diagnosis is Diagnosis.OVERLOADED and pool.load.busy_replicas:
+            learned = _from_overload(policy, learned, pool, was, seconds, now)
+        elif diagnosis is Diagnosis.OVERLOADED and health.breached:
+            learned = _from_breach(policy, learned, pool, was, now)
         elif diagnosis is Diagnosis.HEALTHY and not health.suspect:
-            learned = _from_health(policy, learned, pool, health, seconds, now)
+            learned = _from_health(policy, learned, pool, health.met, seconds)
+            learned = _retested(policy, learned, pool, seconds, now) if health.met else learned
     return learned
 
 
@@ -90,7 +88,7 @@ def weigh_requests(group: Group, learned: Learned, seconds: float) -> Learned:
     finishing = sum(load.finishing for load in loads)
     if not finishing or group.blind:
         return learned
-    size = sum(x.finishing * _tokens_per_request(tuning, x) for x in loads) / finishing
+    size = sum(x.finishing * tokens_per_request(tuning, x) for x in loads) / finishing
     weighed = learned.requests_weighed if learned.tokens_per_request else 0
     if any(x.crowded and x.leaving > tuning.impatient_share * x.finishing for x in loads):
         # Clients that have queued leave sooner into their answers, which makes those look short.
@@ -105,43 +103,37 @@ def weigh_requests(group: Group, learned: Learned, seconds: float) -> Learned:
 
 
 def _from_overload(
-    policy: Policy,
-    learned: Learned,
-    pool: Pool,
-    health: Health,
-    was: PoolState,
-    seconds: float,
-    now: float,
+    policy: Policy, learned: Learned, pool: Pool, was: PoolState, seconds: float, now: float
 ) -> Learned:
     tuning, load, limit = policy.tuning, pool.load, learned.sla_tokens_per_second
     new_queue = load.waiting > tuning.new_queue_ratio * load.mean_waiting
     if limit and new_queue and not is_full(tuning, load):
         return learned  # The load window cannot yet tell load from a fault.
-    if measured := _limit_by_queue(policy, pool):
-        tokens, running = measured
-        doubted = now - was.fault_at < tuning.doubted_retest_windows * policy.window_seconds
-        if limit:
-            doubted = tokens < tuning.doubted_drop * limit
-            # One window is noisy, so a limit that stands moves only part of the way.
-            pull = 1 if learned.tokens_per_second > limit else seconds / policy.load_window_seconds
-            tokens = limit + pull * (tokens - limit)
-        return _with_limit(policy, learned, tokens, running, now, doubted=doubted)
+    if not (measured := _limit_by_queue(policy, learned, pool)):
+        return learned
+    tokens, running = measured
+    doubted = now - was.fault_at < tuning.doubted_retest_windows * policy.window_seconds
+    if limit:
+        doubted = tokens < tuning.doubted_drop * limit
+        # One load window is noisy, so a limit that is not being retested moves part of the way.
+        pull = 1 if learned.tokens_per_second > limit else seconds / policy.load_window_seconds
+        tokens = limit + pull * (tokens - limit)
+    learned = replace(learned, peak_tokens_per_second=max(learned.peak_tokens_per_second, tokens))
+    return _with_limit(policy, learned, tokens, running, now, doubted=doubted)
 
-    return _from_slowness(policy, learned, pool, was, now) if health.breached else learned
 
-
-def _from_slowness(
+def _from_breach(
     policy: Policy, learned: Learned, pool: Pool, was: PoolState, now: float
 ) -> Learned:
-    """An engine with a very large batch never queues, so its limit can only be guessed."""
+    """With no queue to model, as with a very large batch, the limit can only be guessed."""
     tuning, limit = policy.tuning, learned.sla_tokens_per_second
-    served = _tokens_per_second(tuning, pool)
     # A breach is new when it begins, and again a window after the replicas for it have come.
     settled = now - was.steady_since(pool.ready, now) >= policy.window_seconds
     is_new = not was.breached or (settled and pool.ready == pool.replicas)
-    if pool.load.busy_replicas or not (is_new and is_busy(tuning, pool)):
+    if not (is_new and is_busy(tuning, pool)):
         return learned
-    running, backoff = pool.load.running / pool.serving, tuning.breach_backoff
+    served, running = _tokens_per_second(tuning, pool), pool.load.running / pool.serving
+    backoff = tuning.breach_backoff
     if limit and limit < served < learned.tokens_per_second:  # A retest has found the limit.
         return _with_limit(policy, learned, backoff * served, backoff * running, now, doubted=False)
     if learned.peak_tokens_per_second < served < (limit or math.inf):
@@ -151,41 +143,52 @@ def _from_slowness(
 
 
 def _from_health(
-    policy: Policy, learned: Learned, pool: Pool, health: Health, seconds: float, now: float
+    policy: Policy, learned: Learned, pool: Pool, met: bool, seconds: float
 ) -> Learned:
     tuning, limit = policy.tuning, learned.sla_tokens_per_second
-    served, running = _tokens_per_second(tuning, pool), pool.load.running / pool.serving
+    served = _tokens_per_second(tuning, pool)
     learned = replace(learned, peak_tokens_per_second=max(learned.peak_tokens_per_second, served))
-    # A replica that is far from busy can keep running as many requests as it has run at once.
-    slots = min(max(1, pool.load.most_running), tuning.busy_batch_requests)
-    trusted = served * max(
-        tuning.stretch, min(tuning.idle_stretch, slots / running) if running else 0
-    )
     if limit is None:
-        return replace(learned, trusted_tokens_per_second=max(learned.tokens_per_second, trusted))
-    if not (health.met and running):
-        return learned
-    if served > limit:
+        trusted = max(learned.trusted_tokens_per_second, served * _stretch(tuning, pool))
+        return replace(learned, trusted_tokens_per_second=trusted)
+    if met and served > limit:
         pull = min(1, seconds / (tuning.capacity_rise_windows * policy.window_seconds))
-        learned = replace(learned, sla_tokens_per_second=limit + pull * (served - limit))
+        return replace(learned, sla_tokens_per_second=limit + pull * (served - limit))
+    return learned
 
-    # A fuller batch is slower, so a replica can serve somewhat less than its free slots suggest.
-    possible = served * learned.running_at_limit / running * tuning.fuller_batch_speed
-    if trusted > limit and possible > tuning.retest_room * limit:
-        learned = replace(learned, retest_at=min(learned.retest_at, now))
+
+def _retested(policy: Policy, learned: Learned, pool: Pool, seconds: float, now: float) -> Learned:
+    """When a test is due, a replica is gradually trusted with more, as if it had no limit."""
+    tuning, limit, in_use = policy.tuning, learned.sla_tokens_per_second, learned.tokens_per_second
+    served, running = _tokens_per_second(tuning, pool), pool.load.running / pool.serving
+    if not limit:
+        return learned
+    trusted = possible = served * _stretch(tuning, pool)
+    if running and learned.running_at_limit:
+        # A fuller batch is slower, so a replica can serve less than its free slots suggest.
+        possible = served * learned.running_at_limit / running * tuning.fuller_batch_speed
+        if trusted > limit and possible > tuning.retest_room * limit:
+            learned = replace(learned, retest_at=min(learned.retest_at, now))
+    elif running and in_use == limit and (pool.load.busy_replicas or is_busy(tuning, pool)):
+        # An earlier release stored only the limit. Replicas that are this busy bear it out.
+        return _with_limit(policy, learned, limit, running * limit / served, now, doubted=False)
     if now < learned.retest_at:
         return learned
-    if measured := _limit_by_queue(policy, pool):
+    if measured := _limit_by_queue(policy, learned, pool):
         return _with_limit(policy, learned, *measured, now, doubted=False)
-    in_use, pull = (
-        learned.tokens_per_second,
-        seconds / (tuning.retest_windows * policy.window_seconds),
-    )
     goal = min(max(trusted, in_use), possible)
+    pull = seconds / (tuning.retest_windows * policy.window_seconds)
     return replace(learned, trusted_tokens_per_second=in_use + pull * (goal - in_use))
 
 
-def _limit_by_queue(policy: Policy, pool: Pool) -> tuple[float, float] | None:
+def _stretch(tuning: Tuning, pool: Pool) -> float:
+    """A replica that is far from busy can keep running as many requests as it has run at once."""
+    slots = min(max(1, pool.load.most_running), tuning.busy_batch_requests)
+    idle = slots * pool.serving / pool.load.running if pool.load.running else 0
+    return max(tuning.stretch, min(tuning.idle_stretch, idle))
+
+
+def _limit_by_queue(policy: Policy, learned: Learned, pool: Pool) -> tuple[float, float] | None:
     """The tokens a second, and the running requests, at which the SLA would just hold.
 
     A pool that queues shows its batch size and its speed, which is all that the model needs.
@@ -194,8 +197,11 @@ def _limit_by_queue(policy: Policy, pool: Pool) -> tuple[float, float] | None:
     if not (busy and has_queued(tuning, load)) or busy < tuning.least_fullness * pool.serving:
         return None
     slots, full_rps = load.running / busy, load.finishing / busy
+    full = full_rps * tokens_per_request(tuning, load)
+    if full < tuning.near_capacity_share * learned.peak_tokens_per_second:
+        return None  # That is the speed of a slow pool.
     utilisation = safe_utilisation(policy, slots, full_rps, load.queue_limit)
-    return utilisation * full_rps * _tokens_per_request(tuning, load), utilisation * slots
+    return utilisation * full, utilisation * slots
 
 
 def _with_limit(
@@ -203,21 +209,20 @@ def _with_limit(
 ) -> Learned:
     tuning = policy.tuning
     # A doubt stands until its test, whatever the rest of the same overload shows.
-    soon = now + tuning.doubted_retest_windows * policy.window_seconds
-    doubted |= now < learned.retest_at <= soon
+    doubted |= learned.doubted and now < learned.retest_at
+    wait = (
+        tuning.doubted_retest_windows * policy.window_seconds if doubted else tuning.retest_seconds
+    )
     return replace(
         learned,
         sla_tokens_per_second=tokens,
         trusted_tokens_per_second=0,
-        running_at_limit=running,
-        retest_at=soon if doubted else now + tuning.retest_seconds,
+        running_at_limit=running or None,
+        doubted=doubted,
+        retest_at=now + wait,
     )
-
-
-def _tokens_per_request(tuning: Tuning, load: Load) -> float:
-    return (load.output_tokens or 0) + tuning.prompt_token_cost * (load.prompt_tokens or 0) or 1
 
 
 def _tokens_per_second(tuning: Tuning, pool: Pool) -> float:
     """What each replica is serving."""
-    return pool.load.finishing * _tokens_per_request(tuning, pool.load) / pool.serving
+    return pool.load.finishing * tokens_per_request(tuning, pool.load) / pool.serving

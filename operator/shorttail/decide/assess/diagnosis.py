@@ -1,8 +1,10 @@
-"""One diagnosis for each pool. Breakers, weights, sizing and capacity learning all go by it.
+"""One diagnosis for each pool. Breakers, weights and capacity learning all go by it.
 
 The hard question is whether late requests come from too much load or from a slow engine. More
 replicas mend the first and are wasted on the second, and moving all traffic away does the reverse.
 """
+
+import math
 
 from shorttail.api.conditions import Diagnosis
 from shorttail.api.sla import Metric
@@ -10,14 +12,14 @@ from shorttail.decide.assess.demand import poisson_stddev
 from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Load, Pool
 from shorttail.decide.policy import Policy
-from shorttail.decide.state import Overload, PoolState
+from shorttail.decide.state import Learned, Overload, PoolState
 from shorttail.decide.tuning import Tuning
 
 
 def diagnose(
-    policy: Policy, pool: Pool, health: Health, proven_rps: float, before: PoolState, now: float
+    policy: Policy, pool: Pool, health: Health, learned: Learned, before: PoolState, now: float
 ) -> tuple[Diagnosis, Overload | None]:
-    """The first rule that applies. `proven_rps` is what a healthy replica can surely serve."""
+    """The first rule that applies. It also returns the overload to remember, if there is one."""
     if pool.stalled:
         return Diagnosis.STALLED, None
     if pool.blind or not pool.serving:
@@ -29,9 +31,10 @@ def diagnose(
     if not (health.breached or health.suspect or is_full(policy.tuning, pool.load)):
         return Diagnosis.HEALTHY, None
     steady = now - before.steady_since(pool.ready, now) >= policy.load_window_seconds
-    if steady and _has_slowed(policy.tuning, pool.load, proven_rps):
+    peak_rps, sla_rps = _proven_rps(policy, learned, pool.load)
+    if steady and _has_slowed(policy.tuning, pool.load, peak_rps):
         return Diagnosis.SLOW, None
-    if _load_explains(policy, pool, health, proven_rps, before):
+    if _load_explains(policy, pool, health, sla_rps, before):
         return Diagnosis.OVERLOADED, Overload(now, _late_requests(health) + pool.load.waiting)
     if before.overload and _overload_explains(policy, health, before.overload, now):
         return Diagnosis.OVERLOADED, before.overload
@@ -52,20 +55,37 @@ def has_queued(tuning: Tuning, load: Load) -> bool:
 
 
 def is_busy(tuning: Tuning, pool: Pool) -> bool:
-    """Its batches are large enough to slow an engine down."""
-    return pool.load.running >= tuning.busy_batch_requests * pool.serving
+    """Its batches are large enough to slow an engine down, or no gauge says how large they are."""
+    return not 0 < pool.load.running < tuning.busy_batch_requests * pool.serving
 
 
-def _has_slowed(tuning: Tuning, load: Load, proven_rps: float) -> bool:
-    """With a full batch, a healthy replica finishes its capacity and more."""
-    expected_rps = proven_rps * (load.busy_replicas or 0)
+def tokens_per_request(tuning: Tuning, load: Load) -> float:
+    return (load.output_tokens or 0) + tuning.prompt_token_cost * (load.prompt_tokens or 0) or 1
+
+
+def _proven_rps(policy: Policy, learned: Learned, load: Load) -> tuple[float, float]:
+    """What a healthy replica has done at its best, and what it can surely go on doing."""
+    if policy.capacity_rps:
+        return policy.capacity_rps, policy.capacity_rps
+    size = (
+        tokens_per_request(policy.tuning, load)
+        if load.output_tokens
+        else learned.tokens_per_request
+    )
+    peak, limit = learned.peak_tokens_per_second, learned.sla_tokens_per_second or math.inf
+    return (peak / size, min(peak, limit) / size) if size else (0, 0)
+
+
+def _has_slowed(tuning: Tuning, load: Load, peak_rps: float) -> bool:
+    """With a full batch, a healthy replica finishes at least as much as it ever has."""
+    expected_rps = peak_rps * (load.busy_replicas or 0)
     return is_full(tuning, load) and load.finishing < tuning.near_capacity_share * expected_rps
 
 
 def _load_explains(
-    policy: Policy, pool: Pool, health: Health, proven_rps: float, before: PoolState
+    policy: Policy, pool: Pool, health: Health, sla_rps: float, before: PoolState
 ) -> bool:
-    tuning, load, room = policy.tuning, pool.load, proven_rps * pool.serving
+    tuning, load, room = policy.tuning, pool.load, sla_rps * pool.serving
     noise = tuning.overload_stddevs * poisson_stddev(room, policy.load_window_seconds)
     far_over = (load.arriving or 0) > room + noise
     if load.standing_queue:

@@ -130,12 +130,18 @@ def _deployment(body: Body) -> Deployment:
 
 
 def _pod_kind(pod: Body) -> str:
-    """What can change a replica's speed. A restart changes only annotations, which are left out."""
-    fields = ("image", "command", "args", "env", "envFrom", "resources")
-    containers = [[each.get(field) for field in fields] for each in pod.get("containers", ())]
+    """What can change a replica's speed. Its region, its sidecars and its annotations cannot."""
+    containers = pod.get("containers", ())
+    limits = ((each, each.get("resources", {}).get("limits", ())) for each in containers)
+    with_gpus = [each for each, limited in limits if any("/" in name for name in limited)]
+    engines = [
+        [each.get(field) for field in ("image", "command", "args", "envFrom", "resources")]
+        + [v for v in each.get("env", ()) if not v["name"].startswith("SHORTTAIL_")]
+        for each in with_gpus or containers
+    ]
     nodes = pod.get("nodeSelector", {}) | {names.NODE_REGION_LABEL: None}
     placed = nodes, pod.get("affinity", {}).get("nodeAffinity"), pod.get("resourceClaims")
-    return names.digest(json.dumps([containers, placed], sort_keys=True))
+    return names.digest(json.dumps([engines, placed], sort_keys=True))
 
 
 def _service(body: Body) -> Service:

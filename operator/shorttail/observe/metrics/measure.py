@@ -82,7 +82,7 @@ class _Join:
     def __init__(
         self, metrics: MetricsView, sites: Sequence[Site], index: Index, now: float
     ) -> None:
-        self._inquiry, self._questions, self._now = metrics, metrics.queries, now
+        self._metrics, self._queries, self._now = metrics, metrics.queries, now
         self._span, self._objectives = metrics.policy.load_window_seconds, metrics.policy.objectives
         namespace, queries = metrics.namespace, metrics.queries
         self._ledger = Ledger(queries.counts, metrics.recent, namespace)
@@ -90,14 +90,14 @@ class _Join:
         rates = Ledger(queries.rates, metrics.recent, namespace)
         self._failure = self._ledger.failure or rates.failure
         self._figures: defaultdict[PodMetric, dict[str, float]] = defaultdict(dict)
-        for figure, query in self._questions.figures.items():
+        for figure, query in self._queries.figures.items():
             table = metrics.recent.table(query, metrics.namespace)
             if isinstance(table, Problem):
                 self._failure = self._failure or table
             else:
                 self._figures[figure] = table.numbers
         self._coverage = Coverage(
-            self._questions, self._figures, self._span, metrics.no_target_hint, now
+            self._queries, self._figures, self._span, metrics.no_target_hint, now
         )
         self._activity = Activity(metrics.policy, queries, self._figures, rates, self._ledger)
         self._index = index
@@ -116,7 +116,7 @@ class _Join:
         fresh = [pod.name for pod in site.pods if self._coverage.fresh(pod)] + door
         settled = [pod.name for pod in ready if pod.name in self._settled]
         searches, at_index = self._searches(site.pool.region, fresh)
-        counts_requests = self._questions.door or Count.FINISHED in self._questions.counts
+        counts_requests = self._queries.door or Count.FINISHED in self._queries.counts
         if source := self._ledger.source(fresh):
             self._sources[source] += self._ledger.account(fresh).ended
         established = (p.name for p in ready if self._now - (p.ready_at or 0) >= self._span)
@@ -129,9 +129,7 @@ class _Join:
             load=self._activity.load(site.pods, fresh, next(iter(door), None)),
             evidence=tuple(
                 self._evidence(objective, query, fresh, blind)
-                for objective, query in zip(
-                    self._objectives, self._questions.objectives, strict=True
-                )
+                for objective, query in zip(self._objectives, self._queries.objectives, strict=True)
             ),
             account=self._ledger.account(fresh) if counts_requests and not blind else None,
             stalled=() if self._failure else tuple(filter(self._activity.stalled, settled)),
@@ -145,7 +143,7 @@ class _Join:
         return next(problems, None) or Samples.joined(p for p in parts if isinstance(p, Samples))
 
     def background(self, pools: tuple[Pool, ...]) -> Background:
-        metrics, queries = self._inquiry, self._questions
+        metrics, queries = self._metrics, self._queries
         blind = next((pool.blind for pool in pools if pool.blind), None)
         promised = (
             objective
@@ -205,10 +203,10 @@ class _Join:
 
     def _searches(self, region: str | None, own: list[str]) -> tuple[Evidence | None, bool]:
         """A region's searches, and whether they were timed at the index."""
-        query, index = self._questions.retrieval, self._index
+        query, index = self._queries.retrieval, self._index
         if not (region and isinstance(query, Buckets) and isinstance(index, retrieval.IndexView)):
             return None, True
-        table = self._inquiry.recent.table(query.recent, self._inquiry.namespace)
+        table = self._metrics.recent.table(query.recent, self._metrics.namespace)
         if isinstance(table, Problem):
             return table, True
         if found := self._gather(query, evidence.these(own)):
@@ -217,7 +215,7 @@ class _Join:
         return self._gather(query, evidence.these(pods)) or Samples(), at_index
 
     def _gather(self, query: Buckets, choose: evidence.Choice) -> Evidence | None:
-        return evidence.gather(query, self._inquiry.recent, self._inquiry.namespace, choose)
+        return evidence.gather(query, self._metrics.recent, self._metrics.namespace, choose)
 
     def _own(self, query: Buckets) -> bool:
         return self._gather(query, evidence.these(self._fresh)) is not None
@@ -231,12 +229,12 @@ class _Join:
             return blind or self._gather(query, evidence.these(pods)) or Samples()
         # Queries are answered moments apart, so a pod that comes or goes is in only some answers.
         if not blind and any(self._lacks(query, pod) for pod in self._settled.intersection(pods)):
-            return coverage.missing(self._questions, query.metric)
+            return coverage.missing(self._queries, query.metric)
         return blind or self._reader.evidence(objective, query, pods)
 
     def _lacks(self, query: Buckets | Outcomes, pod: str) -> bool:
-        ledger, silent = self._ledger, self._questions.preset.silent_until_used
-        if self._questions.door or (silent and not ledger.at_engines([pod]).served):
+        ledger, silent = self._ledger, self._queries.preset.silent_until_used
+        if self._queries.door or (silent and not ledger.at_engines([pod]).served):
             return False
         if isinstance(query, Buckets):
             return not query.streams_only and self._gather(query, evidence.these([pod])) is None
@@ -262,7 +260,7 @@ class _Join:
             return None
         if not (isinstance(query, Buckets) and query.anywhere):
             only = " of requests that stream" * (isinstance(query, Buckets) and query.streams_only)
-            return f"{query.metric}{only}, at {self._questions.preset.vantage}"
+            return f"{query.metric}{only}, at {self._queries.preset.vantage}"
         if self._own(query):
             return f"{query.metric}, at the pools' pods"
         return f"{query.metric}, at other pods in this namespace, so no pool is judged by it"
@@ -271,7 +269,7 @@ class _Join:
         self, query: ObjectiveQuery, period: ObjectiveReader, objective: Objective | None = None
     ) -> Samples:
         """With no objective, only the histogram."""
-        metrics, found = self._inquiry, None
+        metrics, found = self._metrics, None
 
         def choose(table: Table) -> list[str]:
             own = table.pods_of(metrics.lineage)
@@ -285,8 +283,8 @@ class _Join:
         return found if isinstance(found, Samples) else Samples()
 
     def _past_figure(self, figure: PodMetric) -> list[float]:
-        query = self._questions.past_figures.get(figure, "")
-        table = self._inquiry.past.table(query, self._inquiry.namespace)
+        query = self._queries.past_figures.get(figure, "")
+        table = self._metrics.past.table(query, self._metrics.namespace)
         if isinstance(table, Problem):
             return []
-        return [table.numbers[pod] for pod in table.pods_of(self._inquiry.lineage)]
+        return [table.numbers[pod] for pod in table.pods_of(self._metrics.lineage)]
