@@ -121,7 +121,8 @@ def restart_with(world, change):
 
 
 def of_the_first_release(stored):
-    return {k: v for k, v in stored.items() if k not in ("learnedOn", "runningAtLimit", "retestAt")}
+    added = ("learnedOn", "runningAtLimit", "retestAt", "retestTokensPerSecond")
+    return {key: value for key, value in stored.items() if key not in added}
 
 
 def with_batch(batch, demand):

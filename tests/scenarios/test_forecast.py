@@ -180,3 +180,9 @@ def test_a_reserve_for_frequent_surges_stands_between_them():
     for start in np.random.default_rng(0).integers(0, 5 * DAY, 40):
         rates[start : start + 20] = 23
     assert 23 <= forecast(rates).rate <= 1.5 * 23
+
+
+@pytest.mark.parametrize("history", [63, DAY + 60])
+def test_a_new_level_that_has_held_still_is_not_expected_to_go_on_rising(history):
+    rates = noisy([1.4] * history + list(np.linspace(1.4, 14, 30)) + [14] * 50)
+    assert 14 <= forecast(rates).rate <= 1.11 * rates[-30:].max()

@@ -48,6 +48,9 @@ class ForecastConfig:
     """No forecast asks for more than this many times the replicas of the busiest recent minute."""
     ceiling_least_replicas: int = 2
     """A pool of one could otherwise never have its second replica ready in time."""
+    plateau_room: float = 1.1
+    """The ceiling, over the busiest minute, once traffic has held still at a new height. The
+    regressions have then seen only the rise to it, and would go on predicting more of that."""
 
     aim: float = 0.75
     """Headroom aims at this part of the allowance, since the coming days will differ."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shorttail.forecast import Floats, Minutes
 from shorttail.forecast.calendar import EarlierDays
@@ -55,6 +56,8 @@ class Features:
     """The rise that most days like this one had from here."""
     peak: Floats
     """The busiest minute that could recur now: a recent one, an hourly one or a daily one."""
+    plateau: NDArray[np.bool_]
+    """Traffic has held still for half an hour, above all that earlier days had at this time."""
     change: Floats
     """For the regression of how far demand moves."""
     spread: Floats
@@ -83,10 +86,13 @@ def extract(
     hourly = hourly.clip(-limit, limit)
     hour_slopes, hour_sizes = (x.sum(1) / len(_HOURS) for x in (hourly, abs(hourly)))
     peak = np.maximum(recent[:, -_PEAK_MINUTES:].max(1), by_hour[:, :_PEAK_HOURS].max(2).min(1))
+    earlier, later = recent[:, -_PEAK_MINUTES:].reshape(len(now), 2, -1).mean(2).T
+    plateau = abs(later - earlier) <= steps[:, 1]
     habit = np.zeros((2, len(now)))
     if len(days.lags):
         by_day = history.roots(now[:, None, None] - days.lags[:, None] + shapes.day_offsets)
-        peak = np.maximum(peak, by_day.max((1, 2)))
+        day_peak = by_day.max((1, 2))
+        peak, plateau = np.maximum(peak, day_peak), plateau & (later > day_peak)
         daily = by_day @ shapes.daily
         typical, alike = _median(daily), _median(daily[:, days.alike])
         week_ago = alike if days.week_ago is None else daily[:, days.week_ago]
@@ -116,7 +122,8 @@ def extract(
             hour_sizes[:, 2 * side, None],
         )
         spread.append(np.concatenate([steps[:, :3], moves, *seasonal, shared_spread], 1))
-    return Features(level, day_slopes[:, 7, 2], habit, peak, np.array(change), np.array(spread))
+    usual = day_slopes[:, 7, 2]
+    return Features(level, usual, habit, peak, plateau, np.array(change), np.array(spread))
 
 
 def _volatility(recent: Floats, minutes: int) -> Floats:

@@ -112,6 +112,8 @@ class Forecaster:
         sharp = inputs.habit > self._config.surge_errors * np.maximum(usual_error, least)
         rise = np.where(sharp, np.maximum(rise, inputs.habit), rise)
         most = ceiling.above(inputs.peak**2, self._config)
+        on_plateau = self._config.plateau_room * inputs.peak**2
+        most = np.where(inputs.plateau, np.minimum(most, on_plateau), most)
         mean = np.minimum(np.maximum(0, inputs.level + rise), np.sqrt(most))
         return _Prediction(inputs, mean, np.maximum(least, error), most)
 

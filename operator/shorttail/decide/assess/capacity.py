@@ -169,7 +169,9 @@ def _retested(policy: Policy, learned: Learned, pool: Pool, seconds: float, now:
         possible = served * learned.running_at_limit / running * tuning.fuller_batch_speed
         if trusted > limit and possible > tuning.retest_room * limit:
             learned = replace(learned, retest_at=min(learned.retest_at, now))
-    elif running and in_use == limit and (pool.load.busy_replicas or is_busy(tuning, pool)):
+    elif (
+        running and served <= in_use == limit and (pool.load.busy_replicas or is_busy(tuning, pool))
+    ):
         # An earlier release stored only the limit. Replicas that are this busy bear it out.
         return _with_limit(policy, learned, limit, running * limit / served, now, doubted=False)
     if now < learned.retest_at:
