@@ -1,4 +1,4 @@
-"""Collects the results of the steps into a `Plan` and the next `State`. It decides nothing."""
+"""Collects the results of the steps into a `Plan` and the next `State`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ class Decided:
         )
         excess = supply.excess(slack=False) - sent.get(FALLBACK_TARGET, 0) / 100 if weights else 0
         figures = group.capacity_rps, group.lead_seconds, sent, max(0.0, excess)
-        return cls(GroupPlan(group.group, pools, sizing, *figures, after), routing)
+        return cls(GroupPlan(group.observed, pools, sizing, *figures, after), routing)
 
 
 def plan_of(

@@ -48,7 +48,7 @@ class Breaker:
     """Most of the probe was late. A probe has too few samples to show that at every pass."""
 
     @property
-    def limits(self) -> bool:
+    def is_limiting(self) -> bool:
         return self.phase is not Phase.PROBATION
 
 
@@ -95,7 +95,7 @@ class PoolState:
     """When its diagnosis was last a fault."""
     ready: int = 0
     ready_since: float | None = None
-    """Since when `ready` has been the same. A rate for each replica is wrong until it has."""
+    """Since when `ready` has been the same. Rates per replica need a load window of that."""
 
     def steady_since(self, ready: int, now: float) -> float:
         return self.ready_since if self.ready_since is not None and self.ready == ready else now

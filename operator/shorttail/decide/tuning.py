@@ -32,7 +32,7 @@ class Tuning:
     least_counted_share: float = 0.1
     """With less of the traffic in this cluster, its arrivals say little about the whole."""
     recent_overflow_load_windows: tuple[float, ...] = (0.01, 0.75)
-    """The latest rate allows for the least overflow of these spans, so a shift is not a burst."""
+    """The latest rate uses the least overflow of these spans, so new weights look like no burst."""
     callers_settle_load_windows: float = 1.5
     """After weights change, arrivals follow them for this long before callers are inferred."""
     callers_stddevs: float = 1.5

@@ -65,7 +65,7 @@ def note(plan: PoolPlan) -> str | None:
         return "The region has no usable copy of the index."
     if problem := plan.obstacle or pool.blind:
         return problem.message
-    if breaker and breaker.limits:
+    if breaker and breaker.is_limiting:
         return f"Limited to {breaker.limit:.0%} of traffic while others have room."
     if plan.diagnosis is Diagnosis.OVERLOADED:
         return "It has lately had more load than its ready replicas can serve."
@@ -129,7 +129,7 @@ def _expected(situation: Situation) -> Iterator[tuple[float, str]]:
             yield release.at, f"{label} shrinks to {release.replicas} at {clock(release.at)}."
         if (
             after.breaker
-            and after.breaker.limits
+            and after.breaker.is_limiting
             and not (pool.health.breached or pool.health.suspect)
         ):
             due = next_rise(policy, after.breaker, pool.health.measured)

@@ -129,7 +129,7 @@ def _peer(peer: Peer, plan: Plan) -> PeerStatus:
         note = peer.problem.message
     elif peer.spare is None:
         note = "Its figures are stale, or its capacity is not known yet."
-    elif breaker and breaker.limits:
+    elif breaker and breaker.is_limiting:
         note = f"It has lately been down, so it is limited to {breaker.limit:.0%} of traffic."
     return PeerStatus(
         region=peer.region,

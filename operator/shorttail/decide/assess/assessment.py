@@ -38,9 +38,9 @@ class PoolAssessment:
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    """Of one group."""
+    """What has been worked out about one group."""
 
-    group: Group
+    observed: Group
     before: GroupState
     pools: Mapping[str, PoolAssessment]
     has_choice: bool
@@ -53,7 +53,7 @@ class Assessment:
 
     @property
     def policy(self) -> Policy:
-        return self.group.policy
+        return self.observed.policy
 
 
 def assess(snapshot: Snapshot, state: State, demand_rps: float, now: float) -> list[Assessment]:

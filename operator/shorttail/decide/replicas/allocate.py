@@ -22,7 +22,7 @@ class Allocation:
 def allocate(
     group: Assessment, claims: Mapping[str, PoolClaims], now: float
 ) -> dict[str, Allocation]:
-    pools, maximum = group.group.pools, group.policy.max_replicas
+    pools, maximum = group.observed.pools, group.policy.max_replicas
     targets = grant(ranked(pools, claims), maximum)
     held = {p.name: _hold(group, p, claims[p.name], targets[p.name], now) for p in pools}
     kept = {name: each.replicas for name, each in held.items()}
@@ -55,7 +55,7 @@ def grant(claims: Iterable[Claim], maximum: int) -> dict[str, int]:
 
 def _hold(group: Assessment, pool: Pool, claims: PoolClaims, target: int, now: float) -> Allocation:
     """A pool keeps the most replicas that it has needed within its release delay."""
-    unsure = (group.group.undercounts or group.group.history_pending) and pool.in_spec
+    unsure = (group.observed.undercounts or group.observed.history_pending) and pool.in_spec
     # No traffic can reach a pool that is still starting, which is no reason to cancel it.
     starting = not (pool.ready or pool.obstacle or target or claims.leaving)
     needed, delay = pool.replicas if unsure or starting else target, _release_delay(group, pool)
@@ -75,7 +75,7 @@ def _hold(group: Assessment, pool: Pool, claims: PoolClaims, target: int, now: f
 def _release_delay(group: Assessment, pool: Pool) -> float:
     policy = group.policy
     delays = [policy.scale_down_seconds]
-    if group.group.forecast is None or pool.load.standing_queue:
+    if group.observed.forecast is None or pool.load.standing_queue:
         # A dip in demand has to prove real. A forecast has allowed for that already.
         delays.append(max(policy.window_seconds, policy.load_window_seconds))
     if group.has_choice:

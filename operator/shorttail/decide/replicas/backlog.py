@@ -14,7 +14,7 @@ from shorttail.decide.traffic.breaker import Breakers
 
 def replicas(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -> int:
     """Enough to serve demand and clear the queue in one more cold start, within a bound."""
-    policy, pools, capacity_rps = group.policy, group.group.pools, group.capacity_rps
+    policy, pools, capacity_rps = group.policy, group.observed.pools, group.capacity_rps
     loads, before = [p.load for p in pools if not p.stalled], group.before.load_replicas or 0
     if not (capacity_rps and (waiting := sum(load.waiting for load in loads))):
         return 0
@@ -33,7 +33,7 @@ def replicas(group: Assessment, demand_rps: float, breakers: Breakers, now: floa
     standing = [load for load in loads if load.standing_queue]
     growing = arriving > room + poisson_stddev(room, policy.load_window_seconds)
     if growing and not any(_at_fault(each, breakers) for each in group.pools.values()):
-        # One is kept to spare, so that noise cancels no replica that is about to be ready.
+        # One more that is already ordered is kept, so that noise cancels none while it loads.
         return max(needed, min(before, needed + 1))
     # A queue that load alone does not explain orders nothing, and only keeps what is there.
     if not growing and any(load.queue_growth < 0 for load in standing):
@@ -45,4 +45,4 @@ def _at_fault(each: PoolAssessment, breakers: Breakers) -> bool:
     """Replicas for the queue would go to this pool too, and be of no use there."""
     pool, breaker = each.pool, breakers.get(each.pool.name)
     cannot_start = pool.obstacle and not pool.unschedulable
-    return each.diagnosis.is_fault or bool(cannot_start or (breaker and breaker.limits))
+    return each.diagnosis.is_fault or bool(cannot_start or (breaker and breaker.is_limiting))

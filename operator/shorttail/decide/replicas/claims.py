@@ -26,7 +26,7 @@ class PoolClaims:
     baseline: int = 0
     """Its part of the group's size, which includes the headroom."""
     pending: int | None = None
-    """Where GPUs are short: with the pods that are left waiting for one."""
+    """During a shortage of GPUs: the replicas that run, and those that are left Pending."""
     leaving: bool = False
     """It is no longer eligible, and keeps replicas only until its traffic has gone."""
     short: bool = False
@@ -92,14 +92,16 @@ def _of_pools(
         carried = {p.name: (p.load.arriving or 0) / supply.demand_rps for p in supply.pools}
     covered = carried
     if weights and not pinned:
-        covered = shares.intended(supply, stuck) if supply.slow_engine or stuck else {}
+        covered = shares.after_cover(supply, stuck) if supply.needs_cover or stuck else {}
 
     claims = {}
     for pool in supply.pools:
         name, share = pool.name, carried.get(pool.name, 0)
         traffic = _for_traffic(supply, pool, share)
         if name not in placement.baseline_replicas:
-            claims[name] = _of_leaving(supply, pool, traffic, drained=bool(weights), used=share > 0)
+            claims[name] = _of_leaving(
+                supply, pool, traffic, can_drain=bool(weights), used=share > 0
+            )
             continue
         cover_rps = covered.get(name, 0) * placement.sizing.planned_rps * pool.in_spec
         cover = replicas_for(supply.tuning, cover_rps, supply.capacity_rps[name], pool.replicas)
@@ -119,9 +121,9 @@ def _for_traffic(supply: Supply, pool: Pool, share: float) -> int:
 
 
 def _of_leaving(
-    supply: Supply, pool: Pool, traffic: int, *, drained: bool, used: bool
+    supply: Supply, pool: Pool, traffic: int, *, can_drain: bool, used: bool
 ) -> PoolClaims:
-    if not drained and (pool.managed or not used):
+    if not can_drain and (pool.managed or not used):
         # With no route to drain it, a pool leaves as its successors become ready.
         ready = sum(other.ready for other in supply.placement.eligible)
         traffic = min(
@@ -135,7 +137,7 @@ def _without_growth_of_slow_pools(
     claims: dict[str, PoolClaims], supply: Supply
 ) -> dict[str, PoolClaims]:
     """A slow pool does not grow for a share that other pools have been given replicas to serve."""
-    slow = supply.slow_engine
+    slow = supply.needs_cover
     elsewhere = sum(max(0, c.cover - c.baseline) for name, c in claims.items() if name not in slow)
     for pool in (pool for pool in supply.placement.eligible if pool.name in slow):
         own = claims[pool.name]

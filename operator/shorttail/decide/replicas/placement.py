@@ -1,4 +1,4 @@
-"""How a group's total is spread over its pools when no pool is in trouble."""
+"""How a group's total is spread over its pools as if none were at fault."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ def place(group: Assessment, sizing: Sizing, ignoring_shortage_in: Sequence[str]
         for name, each in group.pools.items()
     ]
     own = {name: each.callers for name, each in group.pools.items()}
-    asking = callers.with_the_rest(group.group.pools, own) if any(own.values()) else {}
+    asking = callers.with_the_rest(group.observed.pools, own) if any(own.values()) else {}
     for_load = sizing.for_load if is_steered(group) else 0
     baseline = _spread(sizing.floor, for_load, sizing.maximum, eligible(pools), asking)
     return Placement(group, sizing, pools, baseline, asking)

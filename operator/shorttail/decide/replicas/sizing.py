@@ -56,11 +56,11 @@ class Sizing:
 
 
 def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -> Sizing:
-    policy, forecast, pools = group.policy, group.group.forecast, group.group.pools
+    policy, forecast, pools = group.policy, group.observed.forecast, group.observed.pools
     tuning, before = policy.tuning, group.before.load_replicas or 0
     live_rps, for_forecast = _without_noise(group, demand_rps), None
     if (capacity_rps := group.capacity_rps) is None:
-        for_demand = _without_capacity(group.group, demand_rps)
+        for_demand = _without_capacity(group.observed, demand_rps)
     elif forecast is None:
         for_demand = replicas_for(
             tuning, live_rps, capacity_rps * tuning.target_utilisation, before
@@ -104,11 +104,11 @@ def forecast_config(policy: Policy, state: GroupState) -> ForecastConfig | None:
 
 
 def _without_noise(group: Assessment, demand_rps: float) -> float:
-    """Demand that passes what was ordered by no more than chance is left to the headroom.
+    """Ignores a rise in demand that is within sampling noise. The headroom covers that.
 
     A replica that was ordered for noise would be cancelled before it had loaded.
     """
-    policy, has_forecast = group.policy, group.group.forecast is not None
+    policy, has_forecast = group.policy, group.observed.forecast is not None
     room = (group.before.load_replicas or 0) * (group.capacity_rps or 0)
     full = room if has_forecast else room * policy.tuning.target_utilisation
     doubt = poisson_stddev(room, policy.load_window_seconds)

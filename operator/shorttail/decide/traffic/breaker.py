@@ -44,7 +44,7 @@ def of_pool(policy: Policy, each: PoolAssessment, now: float) -> Breaker | None:
             breaker = replace(breaker, limit=policy.tuning.least_probe_share, mostly_late=True)
         retrieval = each.diagnosis is Diagnosis.SLOW_RETRIEVAL
         return replace(breaker, slow_retrieval=breaker.slow_retrieval or retrieval)
-    if breaker and breaker.limits and (health.suspect or health.breached):
+    if breaker and breaker.is_limiting and (health.suspect or health.breached):
         return replace(breaker, suspect_at=now)
     return breaker and _recovering(policy, breaker, health.measured, now)
 
@@ -58,19 +58,19 @@ def next_rise(policy: Policy, breaker: Breaker, measured: bool) -> float:
     return max(after_last_step, breaker.suspect_at + idle_seconds)
 
 
-def slow_pools(group: Assessment, breakers: Breakers) -> tuple[set[str], set[str]]:
-    """The pools whose breakers limit them: for their engines, and for their retrieval.
+def limited_pools(group: Assessment, breakers: Breakers) -> tuple[set[str], set[str]]:
+    """The limited pools that others should warm up to cover, and those with slow retrieval.
 
     If every pool is limited, those that are mostly on time are left out. They then scale up, and
     cover for the ones that are mostly late.
     """
-    limited = {n: breakers[n] for n in group.pools if n in breakers and breakers[n].limits}
+    limited = {n: breakers[n] for n in group.pools if n in breakers and breakers[n].is_limiting}
     slow_retrieval = {name for name, breaker in limited.items() if breaker.slow_retrieval}
-    slow_engine = limited.keys() - slow_retrieval
-    worst = {name for name in slow_engine if limited[name].mostly_late}
-    if worst and all(pool.name in limited for pool in eligible(group.group.pools)):
-        slow_engine = worst | {n for n in slow_engine if not group.pools[n].health.mostly_on_time}
-    return slow_engine, slow_retrieval
+    needs_cover = limited.keys() - slow_retrieval
+    worst = {name for name in needs_cover if limited[name].mostly_late}
+    if worst and all(pool.name in limited for pool in eligible(group.observed.pools)):
+        needs_cover = worst | {n for n in needs_cover if not group.pools[n].health.mostly_on_time}
+    return needs_cover, slow_retrieval
 
 
 def _of_peer(policy: Policy, peer: Peer, state: State, now: float) -> Breaker | None:

@@ -111,7 +111,7 @@ def _of_fallback(
     state: State,
     now: float,
 ) -> OverflowTarget:
-    cap, tuning, group = policy.max_fallback_share, policy.tuning, fallback.group
+    cap, tuning, group = policy.max_fallback_share, policy.tuning, fallback.observed
     pools = [] if group.withheld else [pool for pool in eligible(group.pools) if pool.serving]
     chosen = _chosen_rps(policy, fallback, demand_rps, state, now) / demand_rps if demand_rps else 0
 
@@ -138,7 +138,7 @@ def _chosen_rps(
     if not policy.chosen_fallback:
         return 0.0
     _, share = mean_overflow(state.overflow_history, policy.load_window_seconds, now)
-    return max(0.0, fallback.group.arriving - share * demand_rps)
+    return max(0.0, fallback.observed.arriving - share * demand_rps)
 
 
 def _whole_percent(share: float) -> float:

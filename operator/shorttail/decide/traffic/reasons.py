@@ -43,7 +43,7 @@ def _why_less(plan: PoolPlan) -> Iterator[Shift]:
         yield Shift(Cause.QUEUE, plan)
     if not plan.eligible:
         yield Shift(Cause.LEAVING, plan)
-    if breaker and breaker.limits:
+    if breaker and breaker.is_limiting:
         yield Shift(Cause.NOT_RECOVERED, plan)
 
 

@@ -41,7 +41,7 @@ class Supply:
     """For one replica of each pool."""
     limits: Mapping[str, float] = field(default_factory=dict)
     """The shares that breakers allow."""
-    slow_engine: Collection[str] = ()
+    needs_cover: Collection[str] = ()
     """Limited pools that other pools should warm up to replace."""
     slow_retrieval: Collection[str] = ()
     """Limited pools whose traffic moves only to replicas that are there already."""
@@ -51,13 +51,13 @@ class Supply:
     def pools(self) -> Sequence[Pool]:
         return self.placement.pools
 
-    def fits(self, pool: Pool, replicas: float) -> float:
+    def share_served(self, pool: Pool, replicas: float) -> float:
         """The share of demand that so many of the pool's replicas can serve."""
         each = self.capacity_rps[pool.name] / self.demand_rps if self.demand_rps else 100.0
         return replicas * each
 
     def room(self, pool: Pool, replicas: float) -> float:
-        return min(self.limits.get(pool.name, 1.0), self.fits(pool, replicas))
+        return min(self.limits.get(pool.name, 1.0), self.share_served(pool, replicas))
 
     def utilisation(self, pool: Pool, *, slack: bool) -> float:
         if not slack:
@@ -71,22 +71,24 @@ class Supply:
         for pool in self.pools:
             # A smaller model would not mend slow retrieval, so that limit sends it nothing.
             limit = 1.0 if pool.name in self.slow_retrieval else self.limits.get(pool.name, 1.0)
-            room += min(limit, self.fits(pool, pool.serving * self.utilisation(pool, slack=slack)))
+            room += min(
+                limit, self.share_served(pool, pool.serving * self.utilisation(pool, slack=slack))
+            )
         return max(0.0, 1 - room)
 
 
-def usual(supply: Supply) -> Weights:
+def when_healthy(supply: Supply) -> Weights:
     """Where traffic goes once every replica is ready and no breaker is open."""
     baseline, pools = supply.placement.baseline_replicas, supply.placement.eligible
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
-    room = {pool.name: supply.fits(pool, baseline[pool.name]) for pool in pools}
+    room = {pool.name: supply.share_served(pool, baseline[pool.name]) for pool in pools}
     _give_callers(shares, supply, room)
     _fill(shares, pools, room, baseline)
     _spread_rest(shares, baseline)
     return in_proportion(shares) if any(baseline.values()) else {}
 
 
-def actual(supply: Supply) -> Weights | None:
+def for_now(supply: Supply) -> Weights | None:
     """Where traffic goes now, or None when nothing can take any."""
     shares = dict.fromkeys([p.name for p in supply.pools] + [t.name for t in supply.targets], 0.0)
     serving = [pool for pool in supply.pools if pool.serving]
@@ -113,24 +115,27 @@ def actual(supply: Supply) -> Weights | None:
             _give_callers(shares, supply, room)
         _fill(shares, some, room, keeps)
     # Nothing has room. A slow answer from a limited pool beats overloading the healthy ones.
-    full = {pool.name: supply.fits(pool, size[pool.name]) for pool in pools}
-    slow = {*supply.slow_engine, *supply.slow_retrieval}
+    full = {pool.name: supply.share_served(pool, size[pool.name]) for pool in pools}
+    slow = {*supply.needs_cover, *supply.slow_retrieval}
     _fill(shares, [pool for pool in pools if pool.name not in slow], full, size)
     _fill(shares, pools, full, size)
     _spread_rest(shares, size)
     return in_proportion(shares)
 
 
-def intended(supply: Supply, stuck: Mapping[str, int]) -> Shares:
+def after_cover(supply: Supply, stuck: Mapping[str, int]) -> Shares:
     """Where traffic should go once other pools have warmed up to cover for those in trouble.
 
     `stuck` has the replicas of the pools that cannot get more.
     """
     pools, utilisation = supply.placement.eligible, supply.tuning.target_utilisation
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
-    room = {p.name: supply.fits(p, stuck.get(p.name, p.max_replicas) * utilisation) for p in pools}
+    room = {
+        p.name: supply.share_served(p, stuck.get(p.name, p.max_replicas) * utilisation)
+        for p in pools
+    }
     room |= {
-        name: min(supply.limits[name], room[name]) for name in room if name in supply.slow_engine
+        name: min(supply.limits[name], room[name]) for name in room if name in supply.needs_cover
     }
     room = {name: min(1.0, share) for name, share in room.items()}
     sizes = {name: max(1, count) for name, count in supply.placement.baseline_replicas.items()}
@@ -175,7 +180,7 @@ def _to_targets(supply: Supply, staying: Sequence[Pool]) -> Shares:
 
 
 def _all_to_targets(shares: Shares, supply: Supply) -> Weights:
-    """No pool here serves. A cap limits what is given up for speed, and fails no request."""
+    """With no pool serving here, the targets' caps are passed rather than fail requests."""
     for target in sorted(supply.targets, key=lambda t: (t.name == FALLBACK_TARGET, t.priority)):
         shares[target.name] = min(target.hard_limit, 1 - sum(shares.values()))
     least = supply.tuning.least_probe_share

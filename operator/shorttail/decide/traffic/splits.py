@@ -61,7 +61,7 @@ def _by_caller(
 
 def _callers_kept(supply: Supply, weights: Weights) -> dict[str, float]:
     """The part of its own callers that each pool has room for."""
-    unlimited = shares.actual(replace(supply, limits={}, demand_rps=0, targets=())) or weights
+    unlimited = shares.for_now(replace(supply, limits={}, demand_rps=0, targets=())) or weights
     kept = {}
     for pool in supply.pools:
         weight, wanted = weights[pool.name], unlimited.get(pool.name, 0)

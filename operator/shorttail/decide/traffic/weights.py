@@ -8,7 +8,7 @@ from shorttail.decide.inputs import preferred
 from shorttail.decide.replicas.placement import Placement
 from shorttail.decide.state import State, Weights
 from shorttail.decide.traffic import shares
-from shorttail.decide.traffic.breaker import Breakers, slow_pools
+from shorttail.decide.traffic.breaker import Breakers, limited_pools
 from shorttail.decide.traffic.shares import OverflowTarget, Supply
 
 
@@ -32,13 +32,15 @@ def route(
 ) -> Routing:
     capacities = {name: each.capacity_rps for name, each in group.pools.items()}
     own = {name: breakers[name] for name in group.pools if name in breakers}
-    limits = {name: breaker.limit for name, breaker in own.items() if breaker.limits}
-    slow = slow_pools(group, breakers)
+    limits = {name: breaker.limit for name, breaker in own.items() if breaker.is_limiting}
+    slow = limited_pools(group, breakers)
     supply = Supply(group.policy.tuning, placement, demand_rps, capacities, limits, *slow, targets)
     if not group.policy.routed:
         return Routing(supply, None, {})
-    usual = shares.usual(replace(supply, placement=placement.ignoring_shortage_in(*group.pools)))
-    if not (weights := shares.actual(supply)):
+    usual = shares.when_healthy(
+        replace(supply, placement=placement.ignoring_shortage_in(*group.pools))
+    )
+    if not (weights := shares.for_now(supply)):
         return Routing(supply, _waking(group, supply), usual)
     if pinned := _pinned(group, supply, weights):
         return Routing(supply, pinned, usual)
@@ -83,7 +85,7 @@ def _are_safe(supply: Supply, old: Weights, new: Weights) -> bool:
         limit = round(100 * supply.limits.get(pool.name, 1.0))
         if not (pool.serving and pool.max_replicas) or new[pool.name] <= limit < old[pool.name]:
             return False
-        too_much = old[pool.name] > supply.fits(pool, 100 * pool.serving)
+        too_much = old[pool.name] > supply.share_served(pool, 100 * pool.serving)
         if matters and (too_much or pool.name not in supply.placement.baseline_replicas):
             return False
     return True
