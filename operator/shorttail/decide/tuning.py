@@ -91,6 +91,8 @@ class Tuning:
     """Any other limit is tested again after this long. A test can cost a short breach."""
     retest_room: float = 1.7
     """A limit is tested at once if replicas seem to have room for this multiple of it."""
+    retest_stretch: float = 2
+    """A test tries up to this multiple of what is served. Less could not release one of a few."""
     retest_windows: float = 2.5
     """During a test, capacity rises towards what seems possible over about this long."""
     fuller_batch_speed: float = 0.87

@@ -163,11 +163,11 @@ def _retested(policy: Policy, learned: Learned, pool: Pool, seconds: float, now:
     served, running = _tokens_per_second(tuning, pool), pool.load.running / pool.serving
     if not limit:
         return learned
-    trusted = possible = served * _stretch(tuning, pool)
+    trusted = possible = served * max(tuning.retest_stretch, _stretch(tuning, pool))
     if running and learned.running_at_limit:
         # A fuller batch is slower, so a replica can serve less than its free slots suggest.
         possible = served * learned.running_at_limit / running * tuning.fuller_batch_speed
-        if trusted > limit and possible > tuning.retest_room * limit:
+        if served * tuning.stretch > limit and possible > tuning.retest_room * limit:
             learned = replace(learned, retest_at=min(learned.retest_at, now))
     elif (
         running and served <= in_use == limit and (pool.load.busy_replicas or is_busy(tuning, pool))
