@@ -30,7 +30,7 @@ def test_a_burst_that_has_ended_orders_no_fleet():
     assert world.ordered() <= 1.5 * 20 / 4
 
 
-@pytest.mark.parametrize(("usual", "times"), [(8, 2), (8, 4), (20, 2.5), (16, 4)])
+@pytest.mark.parametrize(("usual", "times"), [(8, 2.5), (8, 4), (20, 2.5), (16, 4)])
 def test_the_queue_of_patient_clients_orders_no_fleet_either(usual, times):
     world = World(demand=usual, model=MODEL).warmed(history_minutes=300)
     world.clients.patience_seconds = 600

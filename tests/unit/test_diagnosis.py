@@ -84,3 +84,8 @@ def test_a_pool_with_three_percent_slow_causes_under_one_action_a_day(demand):
     print(f"{actions / days} actions a day at {demand} requests a second")
     assert actions < days
     assert acts(round(demand * 120), round(demand * 40))
+
+
+def test_an_engine_with_no_gauges_that_has_never_been_on_time_buys_no_gpus():
+    plan = decided(steady(3), late=50)
+    assert (plan.pools[0].diagnosis, plan.capacity_rps) == (SLOW, None)

@@ -163,15 +163,14 @@ def _retested(policy: Policy, learned: Learned, pool: Pool, seconds: float, now:
     served, running = _tokens_per_second(tuning, pool), pool.load.running / pool.serving
     if not limit:
         return learned
+    busy = pool.load.busy_replicas or is_busy(tuning, pool)
     trusted = possible = served * max(tuning.retest_stretch, _stretch(tuning, pool))
     if running and learned.running_at_limit:
         # A fuller batch is slower, so a replica can serve less than its free slots suggest.
         possible = served * learned.running_at_limit / running * tuning.fuller_batch_speed
         if served * tuning.stretch > limit and possible > tuning.retest_room * limit:
             learned = replace(learned, retest_at=min(learned.retest_at, now))
-    elif (
-        running and served <= in_use == limit and (pool.load.busy_replicas or is_busy(tuning, pool))
-    ):
+    elif running and served <= in_use == limit and busy:
         # An earlier release stored only the limit. Replicas that are this busy bear it out.
         return _with_limit(policy, learned, limit, running * limit / served, now, doubted=False)
     if now < learned.retest_at:

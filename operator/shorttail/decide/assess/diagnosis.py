@@ -100,6 +100,8 @@ def _load_explains(
     # A short queue can pass between two scrapes, and an engine with a very large batch has none.
     if not (policy.capacity_rps or load.busy_replicas or is_busy(tuning, pool)):
         return False
+    if not (room or load.running):
+        return False  # With no gauges and no healthy past, nothing tells load from a fault.
     return far_over if health.mostly_late else arriving > room
 
 
