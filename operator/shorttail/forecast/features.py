@@ -35,6 +35,8 @@ _HOURS = np.arange(60, 25 * 60, 60)
 _PEAK_MINUTES = 30
 _PEAK_HOURS = 12
 """A peak is taken to be hourly once it has come in each of this many hours."""
+_NEW_HEIGHT = 1.5**0.5
+"""In roots: half as much again as any earlier day had. A mere record day is no new height."""
 _LOOK_BACK = 29
 _LOOK_PAST_TARGET = 10
 _OUTLIER = 4
@@ -57,7 +59,7 @@ class Features:
     peak: Floats
     """The busiest minute that could recur now: a recent one, an hourly one or a daily one."""
     plateau: NDArray[np.bool_]
-    """Traffic has held still for half an hour, above all that earlier days had at this time."""
+    """Traffic has held still for half an hour, far above what earlier days had at this time."""
     change: Floats
     """For the regression of how far demand moves."""
     spread: Floats
@@ -92,7 +94,7 @@ def extract(
     if len(days.lags):
         by_day = history.roots(now[:, None, None] - days.lags[:, None] + shapes.day_offsets)
         day_peak = by_day.max((1, 2))
-        peak, plateau = np.maximum(peak, day_peak), plateau & (later > day_peak)
+        peak, plateau = np.maximum(peak, day_peak), plateau & (later > _NEW_HEIGHT * day_peak)
         daily = by_day @ shapes.daily
         typical, alike = _median(daily), _median(daily[:, days.alike])
         week_ago = alike if days.week_ago is None else daily[:, days.week_ago]
