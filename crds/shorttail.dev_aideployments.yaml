@@ -2755,10 +2755,10 @@ spec:
                     description: The most that a replica is known to serve within the SLA.
                   tokensPerSecond:
                     type: number
-                    description: The figure, in the unit in which it is learned.
+                    description: Capacity in tokens a second, the unit in which it is learned.
                   retestTokensPerSecond:
                     type: number
-                    description: A higher figure that is in use while that one is tested again.
+                    description: A higher capacity that is in use while the learned limit is tested again.
                   learnedFor:
                     type: string
                     description: A digest of the model and objectives that the learned figures hold for.
@@ -2766,17 +2766,18 @@ spec:
                     items:
                       type: string
                     type: array
-                    description: Digests of the kinds of pod that they were learned on.
+                    description: Digests of the kinds of pod that capacity was learned on.
                   rollingOut:
                     type: boolean
-                    description: Older pods still serve, so the figures will be learned again when those
-                      have gone.
+                    description: Older pods still serve, so capacity will be learned again when they have
+                      gone.
                   runningAtLimit:
                     type: number
-                    description: The requests that a replica runs at once when it serves that figure.
+                    description: The requests that a replica runs at once when it serves its learned limit.
                   retestAt:
                     type: string
-                    description: From when a higher figure is tried, if the replicas have room for it.
+                    description: From when the learned limit is tested again, if the replicas have room
+                      for more.
                 required: &id022
                 - source
                 type: object
@@ -3090,10 +3091,11 @@ spec:
                         description: The most that a replica is known to serve within the SLA.
                       tokensPerSecond:
                         type: number
-                        description: The figure, in the unit in which it is learned.
+                        description: Capacity in tokens a second, the unit in which it is learned.
                       retestTokensPerSecond:
                         type: number
-                        description: A higher figure that is in use while that one is tested again.
+                        description: A higher capacity that is in use while the learned limit is tested
+                          again.
                       learnedFor:
                         type: string
                         description: A digest of the model and objectives that the learned figures hold
@@ -3102,18 +3104,19 @@ spec:
                         items:
                           type: string
                         type: array
-                        description: Digests of the kinds of pod that they were learned on.
+                        description: Digests of the kinds of pod that capacity was learned on.
                       rollingOut:
                         type: boolean
-                        description: Older pods still serve, so the figures will be learned again when
-                          those have gone.
+                        description: Older pods still serve, so capacity will be learned again when they
+                          have gone.
                       runningAtLimit:
                         type: number
-                        description: The requests that a replica runs at once when it serves that figure.
+                        description: The requests that a replica runs at once when it serves its learned
+                          limit.
                       retestAt:
                         type: string
-                        description: From when a higher figure is tried, if the replicas have room for
-                          it.
+                        description: From when the learned limit is tested again, if the replicas have
+                          room for more.
                     required: *id022
                     type: object
                   coldStart:

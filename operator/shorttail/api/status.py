@@ -246,19 +246,19 @@ class CapacityStatus(Model):
     best_tokens_per_second: Amount | None = None
     """The most that a replica is known to serve within the SLA."""
     tokens_per_second: Amount | None = None
-    """The figure, in the unit in which it is learned."""
+    """Capacity in tokens a second, the unit in which it is learned."""
     retest_tokens_per_second: Amount | None = None
-    """A higher figure that is in use while that one is tested again."""
+    """A higher capacity that is in use while the learned limit is tested again."""
     learned_for: str | None = None
     """A digest of the model and objectives that the learned figures hold for."""
     learned_on: list[str] | None = None
-    """Digests of the kinds of pod that they were learned on."""
+    """Digests of the kinds of pod that capacity was learned on."""
     rolling_out: bool | None = None
-    """Older pods still serve, so the figures will be learned again when those have gone."""
+    """Older pods still serve, so capacity will be learned again when they have gone."""
     running_at_limit: Amount | None = None
-    """The requests that a replica runs at once when it serves that figure."""
+    """The requests that a replica runs at once when it serves its learned limit."""
     retest_at: Timestamp | None = None
-    """From when a higher figure is tried, if the replicas have room for it."""
+    """From when the learned limit is tested again, if the replicas have room for more."""
 
 
 class ColdStartStatus(Model):

@@ -59,7 +59,9 @@ class Decided:
         )
         excess = supply.excess(slack=False) - sent.get(FALLBACK_TARGET, 0) / 100 if weights else 0
         figures = group.capacity_rps, group.lead_seconds, sent, max(0.0, excess)
-        return cls(GroupPlan(group.observed, pools, sizing, *figures, after), routing)
+        return cls(
+            GroupPlan(group.observed, pools, sizing, group.has_choice, *figures, after), routing
+        )
 
 
 def plan_of(

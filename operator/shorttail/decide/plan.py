@@ -42,6 +42,8 @@ class GroupPlan:
     group: Group
     pools: tuple[PoolPlan, ...]
     sizing: Sizing
+    has_choice: bool
+    """Traffic has more than one place to go."""
     capacity_rps: float | None
     lead_seconds: float
     overflow_weights: Mapping[str, int]

@@ -70,7 +70,7 @@ class Situation:
     @property
     def has_choice(self) -> bool:
         """Whether traffic has more than one place to go."""
-        return self.policy.routed and len(self.plan.all_pools) + len(self.plan.peers) > 1
+        return self.policy.routed and self.plan.primary.has_choice
 
     @property
     def blind(self) -> Problem | None:
