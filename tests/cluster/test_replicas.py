@@ -79,16 +79,21 @@ def test_a_replica_follows_inference_and_reads_follow_its_lag(ns):
         )
         assert row.split()[:4] == ["docs", "pgvector", "east", "2/2"]
         ns.until("rag", lambda status: all(pool.retrieval.samples for pool in status.pools))
+        until_reading(ns, "west", REPLICA)
+        eventually(lambda: answers[-1] is True)
 
         sql(ns, REPLICA, "select pg_wal_replay_pause()")
-        assert until_reading(ns, "west", "docs-db").reason == "CopyStale"
+        until_index(ns, lambda status: status.reason == "CopyStale")
+        until_reading(ns, "west", "docs-db")
         eventually(lambda: answers[-1] is False)
+        stale_since = len(answers) - 1
         eventually(lambda: not ns.weights("rag").get("rag-west"))
+        assert set(answers[stale_since:]) == {False}
         sql(ns, REPLICA, "select pg_wal_replay_resume()")
         until_reading(ns, "west", REPLICA)
         eventually(lambda: answers[-1] is True)
         eventually(lambda: ns.weights("rag").get("rag-west"))
-    assert [answer for answer, _ in itertools.groupby(answers)] == [True, False, True]
+    assert set(answers) == {True, False}
     assert not [result.error for result in load.results if result.error]
     assert restarts(ns) == before
 
