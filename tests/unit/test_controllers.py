@@ -2,6 +2,7 @@
 
 import pytest
 
+from shorttail.act import writes
 from shorttail.api.conditions import Reason
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.kube import kinds
@@ -68,11 +69,11 @@ def outcome(world):
 @pytest.mark.parametrize("failure", Failure)
 def test_whichever_write_fails_once_the_cluster_ends_up_the_same(failure):
     story(untroubled := Controllers())
-    writes = list(dict.fromkeys(untroubled.api.writes))
-    assert {write.method for write in writes} == {"PATCH", "DELETE"}
-    assert {write.part for write in writes} == {None, "scale", "status"}
-    assert kinds.STATEFUL_SET in {write.kind for write in writes}
-    for unlucky in writes:
+    distinct = list(dict.fromkeys(untroubled.api.writes))
+    assert {write.method for write in distinct} == {"PATCH", "DELETE"}
+    assert {write.part for write in distinct} == {None, "scale", "status"}
+    assert kinds.STATEFUL_SET in {write.kind for write in distinct}
+    for unlucky in distinct:
         world = Controllers()
         tried = world.api.writes
         world.api.fails = lambda w, u=unlucky, t=tried: (
@@ -287,7 +288,7 @@ def test_no_monitor_is_written_or_deleted_until_all_have_been_listed(world):
     world.cluster.unlisted.add((kinds.POD_MONITOR, "ns"))
     world.api.apply_resource(**ROUTED)
     assert kinds.POD_MONITOR not in {write.kind for write in world.run(3)}
-    world.cluster.unlisted.clear()
+    world.cluster.mark_listed((kinds.POD_MONITOR, "ns"))
     assert [write.kind for write in world.run()] == [kinds.POD_MONITOR]
 
 
@@ -335,3 +336,14 @@ def test_a_broken_replica_that_an_edit_does_not_replace_is_to_be_deleted(world):
         world.run()
         note = api[kinds.VECTOR_INDEX, "docs"]["status"]["copies"][1]["note"]
         assert note.endswith("delete that pod.") == advised
+
+
+def test_a_pass_that_finds_the_cluster_as_it_was_renders_nothing(world, monkeypatch):
+    world.api.apply_resource(**ROUTED)
+    world.run(5)
+    rendered, needed = [], writes.needed
+    monkeypatch.setattr(writes, "needed", lambda *given: rendered.append(1) or needed(*given))
+    world.run(3)
+    assert not rendered
+    world.api.delete(kinds.SERVICE, "chat")
+    assert kinds.SERVICE in {write.kind for write in world.run()}

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from shorttail.act import doors, manifests, pods, routes
 from shorttail.act.manifests import Owner
+from shorttail.act.orders import Orders
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
 from shorttail.api.settings import Settings
-from shorttail.decide.plan import Plan
-from shorttail.decide.state import FALLBACK_TARGET, peer_target
+from shorttail.decide.state import peer_target
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
 from shorttail.observe import services
@@ -72,24 +72,22 @@ def needed(
     fallback_spec: AIDeploymentSpec | None,
     settings: Settings,
     layout: Layout,
-    plan: Plan,
+    orders: Orders,
     view: View,
 ) -> Iterator[Write]:
     """The route goes first, as it only names what is ready. Deletions go last."""
-    yield from _route(owner, spec, layout, plan, view)
+    yield from _route(owner, spec, layout, orders, view)
 
     kept, index = set(), layout.index if isinstance(layout.index, IndexView) else None
-    for site, pool in zip(layout.all_sites, plan.all_pools, strict=True):
-        name, group_spec = (
-            pool.pool.name,
-            fallback_spec if fallback_spec and pool.pool.fallback else spec,
-        )
-        replicas = pool.pool.replicas if site.conflict and site.exists else pool.replicas
-        if pool.pool.managed and pool.pool.in_spec and pool.eligible:
+    for site in layout.all_sites:
+        pool, name, eligible = site.pool, site.pool.name, site.pool.name in orders.eligible
+        group_spec = fallback_spec if fallback_spec and pool.fallback else spec
+        replicas = pool.replicas if site.conflict and site.exists else orders.replicas[name]
+        if pool.managed and pool.in_spec and eligible:
             live = view.get(kinds.DEPLOYMENT, name, Deployment)
-            link = manifests.index_link(group_spec, pool.pool.region, index, live)
+            link = manifests.index_link(group_spec, pool.region, index, live)
             body = manifests.deployment(
-                owner, group_spec, pool.pool, replicas, live, settings.helper_image, link
+                owner, group_spec, pool, replicas, live, settings.helper_image, link
             )
             in_use = _ports_in_use(
                 owner, spec, site, pods.port(group_spec.model), settings, layout, view
@@ -98,9 +96,9 @@ def needed(
             yield Apply(kinds.DEPLOYMENT, name, body)
             if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
-        elif site.exists and replicas != pool.pool.replicas:
+        elif site.exists and replicas != pool.replicas:
             yield Scale(name, replicas)
-        if pool.eligible or (pool.replicas if site.conflict else pool.pool.replicas):
+        if eligible or (orders.replicas[name] if site.conflict else pool.replicas):
             kept.add(name)
 
     staying = (s for s in layout.all_sites if s.pool.name in kept)
@@ -190,54 +188,33 @@ def _rolled_out(name: str, view: View) -> bool:
     return (deployment is None or deployment.rolled_out) and not any(leaving)
 
 
-def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:
-    if not (spec.front_door and spec.front_door.hedging):
-        return None
-    return [
-        p.pool.name
-        for p in plan.primary.pools
-        if p.eligible and p.pool.ready and not p.health.breached
-    ]
-
-
-def _easy_percent(spec: AIDeploymentSpec, plan: Plan) -> int | None:
-    """What is left of the fallback's cap for easy requests. None of it, if it is in trouble."""
-    if not (spec.front_door and spec.front_door.easy and spec.any_fallback and plan.fallback):
-        return None
-    if plan.fallback.group.withheld or any(p.health.breached for p in plan.fallback.pools):
-        return 0
-    return max(
-        0, int(spec.any_fallback.max_traffic_percent) - plan.state.overflow_weights[FALLBACK_TARGET]
-    )
-
-
 def _route(
-    owner: Owner, spec: AIDeploymentSpec, layout: Layout, plan: Plan, view: View
+    owner: Owner, spec: AIDeploymentSpec, layout: Layout, orders: Orders, view: View
 ) -> Iterator[Write]:
-    if not (spec.routing and plan.splits):
+    if not (spec.routing and (splits := orders.splits)):
         return
     if theirs := spec.routing.existing:
         backends = {site.pool.name: site.backend for site in layout.all_sites}
         capped = {site.pool.name for site in layout.fallback_sites}
         if layout.route_conflict or isinstance(found := rule_of(theirs, view), Problem):
             return
-        if operations := routes.reweighed(*found, plan.splits.default, backends, capped, owner):
+        if operations := routes.reweighed(*found, splits.default, backends, capped, owner):
             yield Patch(theirs.name, operations)
         return
     # Some gateways fail the whole route for one empty backend, even at weight 0.
     pools = {
-        pool.pool.name: site.backend
-        for site, pool in zip(layout.all_sites, plan.all_pools, strict=True)
-        if (pool.pool.ready and pool.eligible)
-        or ((pool.pool.ready or site.behind_door) and plan.splits.sends_to(pool.pool.name))
+        site.pool.name: site.backend
+        for site in layout.all_sites
+        if (site.pool.ready and site.pool.name in orders.eligible)
+        or ((site.pool.ready or site.behind_door) and splits.sends_to(site.pool.name))
     }
     named = {region.name: region.peer.backend_ref for region in spec.regions or () if region.peer}
     peers = {
         peer_target(r): ref.to_json() for r, ref in named.items() if not unreachable(ref, view)
     }
-    marks = routes.Marks(bool(named), _easy_percent(spec, plan), _hedge_pools(spec, plan))
-    if any(plan.splits.default.get(name) for name in (*pools, *peers)):
-        route = routes.owned(owner, spec.routing, plan.splits, pools, peers, marks)
+    marks = routes.Marks(bool(named), orders.easy_percent, orders.hedge_pools)
+    if any(splits.default.get(name) for name in (*pools, *peers)):
+        route = routes.owned(owner, spec.routing, splits, pools, peers, marks)
         yield Apply(kinds.HTTP_ROUTE, owner.name, route)
 
 

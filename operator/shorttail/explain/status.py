@@ -36,6 +36,7 @@ REMEMBERED_DECISIONS = 10
 def describe(
     situation: Situation, previous: AIDeploymentStatus
 ) -> tuple[AIDeploymentStatus, list[Event]]:
+    """All that `changes.states` looks at. `with_figures` adds the rest."""
     plan, primary = situation.plan, situation.plan.primary
     current = conditions.derive(situation, previous.conditions)
     decided = list(events.decisions(situation))
@@ -49,31 +50,11 @@ def describe(
         applied_generation=situation.generation if carried_out else previous.applied_generation,
         applied_references=references or None,
         conditions=current,
-        summary=_summary(situation, current),
         reason=_headline(situation, current),
         warnings=list(situation.warnings) or None,
         holding=narrative.holding(situation),
-        next=narrative.upcoming(situation),
         sla=sla.sla_status(situation, previous.sla),
-        replicas=ReplicaStatus(
-            ready=primary.ready,
-            desired=primary.replicas,
-            display=f"{primary.ready}/{primary.replicas}",
-            for_load=primary.state.load_replicas,
-            arithmetic=narrative.arithmetic(primary),
-        ),
-        shifted=narrative.shifted(plan),
-        requests_per_second=wording.rounded(plan.state.demand_rps),
-        requests=requests.requests_status(situation),
         capacity=stored.capacity_status(primary),
-        forecast=forecast.forecast_status(situation),
-        cold_start=stored.cold_start_status(primary),
-        signals=sla.signals(situation),
-        metrics=MetricsStatus(
-            scraped=f"{situation.background.scraped}/{primary.ready}",
-            scrape_interval=situation.scrape_interval,
-            matchers=situation.matchers,
-        ),
         pools=[_pool(pool) for pool in plan.all_pools],
         fallback=_fallback(plan),
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
@@ -82,6 +63,33 @@ def describe(
     fresh = (text for text in situation.warnings if text not in (previous.warnings or ()))
     warned = (Event(Reason.SPEC_WARNING, text, warning=True) for text in fresh)
     return status, [*decided, *warned, *events.transitions(previous.conditions, current)]
+
+
+def with_figures(brief: AIDeploymentStatus, situation: Situation) -> AIDeploymentStatus:
+    plan, primary = situation.plan, situation.plan.primary
+    figures = {
+        "summary": _summary(situation, brief.conditions),
+        "next": narrative.upcoming(situation),
+        "replicas": ReplicaStatus(
+            ready=primary.ready,
+            desired=primary.replicas,
+            display=f"{primary.ready}/{primary.replicas}",
+            for_load=primary.state.load_replicas,
+            arithmetic=narrative.arithmetic(primary),
+        ),
+        "shifted": narrative.shifted(plan),
+        "requests_per_second": wording.rounded(plan.state.demand_rps),
+        "requests": requests.requests_status(situation),
+        "forecast": forecast.forecast_status(situation),
+        "cold_start": stored.cold_start_status(primary),
+        "signals": sla.signals(situation),
+        "metrics": MetricsStatus(
+            scraped=f"{situation.background.scraped}/{primary.ready}",
+            scrape_interval=situation.scrape_interval,
+            matchers=situation.matchers,
+        ),
+    }
+    return AIDeploymentStatus(**dict(brief) | figures)
 
 
 def _headline(situation: Situation, current: Sequence[Condition]) -> str:

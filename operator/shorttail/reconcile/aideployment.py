@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shorttail.act import writes
 from shorttail.act.manifests import Owner
+from shorttail.act.orders import Orders
 from shorttail.act.writes import Write
 from shorttail.api import overrides
 from shorttail.api.conditions import Problem
@@ -18,7 +19,7 @@ from shorttail.decide.plan import Plan
 from shorttail.decide.replicas.sizing import forecast_config
 from shorttail.explain import changes, gauges, status
 from shorttail.explain.events import Event
-from shorttail.explain.situation import RouteVerdict, Situation
+from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.explain.stored import from_status
 from shorttail.kube import kinds
 from shorttail.observe import pools, retrieval, routes, warnings, weights
@@ -47,6 +48,9 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
         self._adopted: tuple[int, Signal | None] | None = None
         """The generation, and the index's search latency, that `intent` was made from."""
+        self._layout: Layout | None = None
+        self._fulfilled: Orders | None = None
+        """Orders that `_layout` meets already, so that they need not be rendered again."""
 
     def adopt(self, resource: Resource) -> None:
         if self._adopted and self._adopted == (resource.revision, self._index_searches()):
@@ -66,9 +70,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         intent = self.intent
         if isinstance(intent, Problem):
             return intent
-        spec, fallback_spec = intent.spec, intent.fallback.spec if intent.fallback else None
-
-        layout = pools.survey(resource, spec, fallback_spec, intent.policy, self._view)
+        layout = self._survey(resource, intent)
         snapshot, background = self._observe(intent, layout, now)
         names = pins.scalable(snapshot), pins.routable(snapshot)
         given = overrides.read(resource.overrides, *names, now)
@@ -82,30 +84,45 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         situation = replace(
             situation, generation=resource.revision, blocker=blocker, overrides=given
         )
-        acting, owner = situation.policy.acting and not blocker, Owner(*self._key[1:], resource.uid)
-        settings = self._shared.settings
-        due = writes.needed(owner, spec, fallback_spec, settings, layout, plan, self._view)
-        sending = list(due) if acting else []
-        if self._awaits_metrics(situation, previous, sending):
+        orders, acting = Orders.of(intent.spec, plan), situation.policy.acting and not blocker
+        due = self._writes(intent, layout, orders) if acting and orders != self._fulfilled else []
+        if self._awaits_metrics(situation, previous, due):
             return None
-        if acting:
-            outcome = await self._writer.send(sending, now)
-            if outcome.route_stuck or layout.route_conflict:
-                live = weights.live(spec, layout, self._view)
-                plan = applied.with_weights(plan, self._state, live, now)
-            situation = replace(situation, plan=plan, outcome=outcome)
+        if acting and orders != self._fulfilled:
+            outcome = await self._writer.send(due, now)
+            self._fulfilled = orders if outcome == Outcome() else None
+            situation = replace(situation, outcome=outcome)
+        if acting and (situation.outcome.route_stuck or layout.route_conflict):
+            live = weights.live(intent.spec, layout, self._view)
+            situation = replace(situation, plan=applied.with_weights(plan, self._state, live, now))
         if not blocker:
-            self._state = plan.state
+            self._state = situation.plan.state
 
-        described, events = status.describe(situation, previous)
-        self.gauges = list(gauges.of_deployment(situation, described))
-        return described, events
+        brief, events = status.describe(situation, previous)
+        self.gauges = list(gauges.of_deployment(situation, brief))
+        if not self._publisher.may_write(previous, brief, now):
+            return None
+        return status.with_figures(brief, situation), events
+
+    def _survey(self, resource: Resource, intent: Intent) -> Layout:
+        """Most passes bring new metrics and find the cluster as it was."""
+        up_to_date = self._shared.cluster.up_to_date
+        # A name that another resource was about to take can come free with no change to watch.
+        if self._key not in up_to_date or self._layout is None or self._layout.blocker:
+            up_to_date.add(self._key)
+            self._layout = self._fulfilled = None
+            specs = intent.spec, intent.fallback_spec
+            self._layout = pools.survey(resource, *specs, intent.policy, self._view)
+        return self._layout
+
+    def _writes(self, intent: Intent, layout: Layout, orders: Orders) -> list[Write]:
+        owner, specs = Owner(*self._key[1:], self.uid), (intent.spec, intent.fallback_spec)
+        return list(writes.needed(owner, *specs, self._shared.settings, layout, orders, self._view))
 
     def _situation(
         self, intent: Intent, layout: Layout, plan: Plan, background: Background, now: float
     ) -> Situation:
         prometheus, index = self._shared.settings.prometheus, layout.index
-        fallback_spec = intent.fallback.spec if intent.fallback else None
         entrances = (site.entrance for site in layout.sites if site.entrance)
         conflicts = (site.conflict for site in layout.all_sites if site.conflict)
         return Situation(
@@ -120,7 +137,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             index_problem=index if isinstance(index, Problem) else None,
             index_trouble=index.index.trouble if isinstance(index, IndexView) else None,
             route=self._route_verdict(intent, layout),
-            warnings=tuple(warnings.find(intent.spec, fallback_spec, layout.all_sites)),
+            warnings=tuple(warnings.find(intent.spec, intent.fallback_spec, layout.all_sites)),
             scrape_interval=prometheus.scrape_interval,
             matchers=prometheus.matchers,
         )

@@ -27,6 +27,10 @@ class Intent:
     fallback: "Intent | None" = None
 
     @property
+    def fallback_spec(self) -> AIDeploymentSpec | None:
+        return self.fallback.spec if self.fallback else None
+
+    @property
     def recent(self) -> set[str]:
         theirs = self.fallback.queries.recent if self.fallback else ()
         return {*self.queries.recent, *theirs, *peers.queries(self.spec, self.policy)}

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from shorttail.act.writer import Writer
 from shorttail.api.fields import Model
 from shorttail.explain import events
-from shorttail.explain.changes import worth_writing
+from shorttail.explain.changes import FIGURES_SECONDS, worth_writing
 from shorttail.explain.events import Event
 
 S = TypeVar("S", bound=Model)
@@ -26,7 +26,8 @@ class Publisher(Generic[S]):
         """`damaged` names the fields that were left out of the stored status."""
         self._writer, self._model, self._states = writer, type(stored), states
         self._latest = stored.model_dump_json()
-        self._written_at, self._damaged = now, damaged
+        self._written_at = self._compared_at = now
+        self._damaged = damaged
         self._in_doubt = bool(damaged)
         """What is stored may not be `_latest`: a write that failed may have been carried out."""
 
@@ -34,9 +35,15 @@ class Publisher(Generic[S]):
         """What was last stored or, after a failed write, what should have been."""
         return self._model.model_validate_json(self._latest)
 
+    def may_write(self, previous: S, new: S, now: float) -> bool:
+        """Whether the figures of a new status, which has only its states yet, are needed."""
+        stale = abs(now - self._compared_at) >= FIGURES_SECONDS
+        return self._in_doubt or stale or self._states(previous) != self._states(new)
+
     async def publish(self, previous: S, new: S, new_events: Iterable[Event], now: float) -> None:
         """`previous` is what `latest` gave for this pass."""
         text, waited = new.model_dump_json(), abs(now - self._written_at)
+        self._compared_at = now
         if self._in_doubt or (
             text != self._latest and worth_writing(previous, new, waited, self._states)
         ):

@@ -44,7 +44,7 @@ class Poller:
         return time.monotonic() - self._began <= self._shelf_life and not self._covers(key)
 
     def _covers(self, key: Key) -> bool:
-        return all(self._readings.covers(q, key.namespace) for q in self._wanted.get(key, ()))
+        return self._readings.covers(self._wanted.get(key, ()), key.namespace)
 
     def forget(self, key: Key) -> None:
         self._wanted.pop(key, None)

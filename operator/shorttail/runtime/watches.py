@@ -140,7 +140,8 @@ class Watches:
             self._cluster.remove(key, time.time())
         changed = source in self._forbidden or installed != (kind in self._cluster.served)
         self._forbidden.discard(source)
-        self._cluster.unlisted.discard(source)
+        if changed or source in self._cluster.unlisted:
+            self._cluster.mark_listed(source)
         if changed:
             self._scope_changed()
         return source in self._versions

@@ -46,7 +46,7 @@ class Tally:
         return self.late(target_seconds) / max(1, self.sent)
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)
 class Call(Job):
     """A request on its way through the gateway and an engine."""
 

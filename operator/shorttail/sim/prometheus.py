@@ -34,7 +34,7 @@ class Results:
         self.wanted[key] = queries
 
     def awaits_first_results(self, key: Key) -> bool:
-        return not all(self.readings.covers(query, key.namespace) for query in self.wanted[key])
+        return not self.readings.covers(self.wanted[key], key.namespace)
 
 
 class Prometheus:

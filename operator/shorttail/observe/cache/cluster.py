@@ -36,6 +36,8 @@ class Cluster:
         """The kinds whose first list is not whole yet, each in a namespace or, if empty, in all."""
         self.creating: dict[Key, str] = {}
         """The objects that are being created now, each with the uid of the resource that asks."""
+        self.up_to_date: set[Key] = set()
+        """A reader adds itself, and is taken out when anything that it has read changes."""
         self._changed = changed
         self._records: dict[Key, Record] = {}
         self._versions: dict[Key, int] = {}
@@ -51,6 +53,11 @@ class Cluster:
             self._file(key, record)
             if record:
                 self._versions[key] = version
+
+    def mark_listed(self, source: tuple[Kind, str]) -> None:
+        """That a kind is there, or that it has no more objects, can be news to any reader."""
+        self.unlisted.discard(source)
+        self.up_to_date.clear()
 
     def assume_scaled(self, key: Key, replicas: int) -> None:
         """`/scale` does not answer with the Deployment, and the watch may take a moment."""
@@ -99,6 +106,7 @@ class Cluster:
             self._versions.pop(key, None)
         if new != old:
             for reader in self._affected(key, old, new):
+                self.up_to_date.discard(reader)
                 self._changed(reader)
 
     def _affected(self, key: Key, *records: Record | None) -> Iterator[Key]:

@@ -88,20 +88,18 @@ class Ledger:
 
     def source(self, pods: list[str]) -> RequestSource | None:
         """None while nothing has been counted."""
-        door, engines = self.at_door(pods), self.at_engines(pods)
-        if door and door.ended >= _THROUGH_THE_DOOR * engines.ended:
+        if self._at_trusted_door(pods):
             return RequestSource.FRONT_DOOR
         if any(self.exports(Count.RESPONSES, pod) for pod in pods):
             return RequestSource.ENGINE_HTTP
-        return RequestSource.ENGINE_SCHEDULER if engines.ended else None
+        return RequestSource.ENGINE_SCHEDULER if self.at_engines(pods).ended else None
 
     def account(self, pods: list[str]) -> Account:
-        door = self.at_door(pods) if self.source(pods) is RequestSource.FRONT_DOOR else None
-        return door or self.at_engines(pods)
+        return self._at_trusted_door(pods) or self.at_engines(pods)
 
     def untimed(self, metric: Metric, target: float, pods: list[str]) -> Untimed:
         """The requests that count against an objective, and have no sample in its histogram."""
-        if self.source(pods) is not RequestSource.FRONT_DOOR:
+        if not self._at_trusted_door(pods):
             return self.untimed_at_engines(metric, target, pods)
         waits = {
             Metric.TIME_TO_FIRST_TOKEN: Count.LEFT_WITH_NO_TOKEN,
@@ -137,6 +135,11 @@ class Ledger:
         account = self.at_engines([pod])
         others = max(0, round(http.counts[-1] - account.served - account.abandoned))
         return replace(http, counts=tuple(max(0, count - others) for count in http.counts))
+
+    def _at_trusted_door(self, pods: list[str]) -> Account | None:
+        door = self.at_door(pods)
+        saw_enough = door and door.ended >= _THROUGH_THE_DOOR * self.at_engines(pods).ended
+        return door if saw_enough else None
 
 
 def _untimed(metric: Metric, account: Account, late: float, possibly_late: float) -> Untimed:

@@ -58,8 +58,8 @@ class Readings:
     otherwise: Problem = _NOT_ASKED
     """For a query that has no answer here."""
 
-    def covers(self, query: str, namespace: str) -> bool:
-        return self.table(query, namespace) is not _NOT_ASKED
+    def covers(self, queries: Iterable[str], namespace: str) -> bool:
+        return all(self.table(query, namespace) is not _NOT_ASKED for query in queries)
 
     def table(self, query: str, namespace: str) -> Table | Problem:
         result = self.results.get(query, self.otherwise)

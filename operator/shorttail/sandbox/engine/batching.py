@@ -21,7 +21,7 @@ class Hardware:
         )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job:
     prompt_tokens: int
     output_tokens: int
