@@ -554,16 +554,24 @@ spec:
                       message: must not be above max
                       rule: self.min <= self.max
                   capacity:
-                    description: What one replica can serve within the SLA. It is learned when left out.
+                    description: What one replica can serve within the SLA. What is left out is learned.
                     properties:
                       requestsPerSecond:
-                        description: Requests a second, per replica.
                         exclusiveMinimum: true
                         type: number
+                        description: Requests a second, per replica.
                         minimum: 0
-                    required: &id015
-                    - requestsPerSecond
+                      concurrency:
+                        maximum: 100000
+                        minimum: 1
+                        type: integer
+                        description: The requests that a pod runs at once. frontDoor.queue sends it no
+                          more.
                     type: object
+                    x-kubernetes-validations: &id015
+                    - fieldPath: .requestsPerSecond
+                      message: give this, or concurrency
+                      rule: has(self.requestsPerSecond) || has(self.concurrency)
                   metrics:
                     description: Metrics to read in place of the engine's preset. Custom has no others.
                     properties:
@@ -1136,15 +1144,21 @@ spec:
                     type: object
                     x-kubernetes-validations: *id014
                   capacity:
-                    description: What one replica can serve within the SLA. It is learned when left out.
+                    description: What one replica can serve within the SLA. What is left out is learned.
                     properties:
                       requestsPerSecond:
-                        description: Requests a second, per replica.
                         exclusiveMinimum: true
                         type: number
+                        description: Requests a second, per replica.
                         minimum: 0
-                    required: *id015
+                      concurrency:
+                        maximum: 100000
+                        minimum: 1
+                        type: integer
+                        description: The requests that a pod runs at once. frontDoor.queue sends it no
+                          more.
                     type: object
+                    x-kubernetes-validations: *id015
                   metrics:
                     description: Metrics to read in place of the engine's preset. Custom has no others.
                     properties:
@@ -2230,6 +2244,73 @@ spec:
                         minimum: 1
                         type: integer
                     type: object
+                  queue:
+                    description: Sends a pod only what it can run at once, and serves first whoever can
+                      still be on time.
+                    properties:
+                      maxWait:
+                        default: 30s
+                        description: How long a request waits for a slot. It is then refused with 429.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                          rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                      classes:
+                        default: []
+                        description: A request is of the first class that it matches. Any other has priority
+                          0.
+                        items:
+                          description: Requests that are known by their headers, which the gateway should
+                            set.
+                          properties:
+                            name:
+                              description: The class's name in metrics.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            headers:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: A request must have all of these, with exactly these values.
+                              maxProperties: 8
+                              minProperties: 1
+                              type: object
+                              x-kubernetes-validations:
+                              - message: keys must be names of headers
+                                rule: self.all(k, k.matches('^[-A-Za-z0-9_.]+$'))
+                            priority:
+                              default: 0
+                              description: 'Lower numbers are served first. Above 0, the class only fills
+                                idle slots: it is outside the SLA''s verdict, and orders no replicas.'
+                              maximum: 100
+                              minimum: 0
+                              type: integer
+                            maxWait:
+                              maxLength: 24
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
+                                rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
+                              description: How long its requests wait for a slot. The queue's own maxWait
+                                when left out.
+                            maxSlotsPercent:
+                              maximum: 100
+                              minimum: 1
+                              type: integer
+                              description: The most of a pod's slots that it holds. When left out, it
+                                is 50 for a priority above 0, and otherwise 100.
+                          required:
+                          - name
+                          - headers
+                          type: object
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
                   replicas:
                     default: 2
                     description: Pods in each region.
@@ -2276,6 +2357,10 @@ spec:
               message: a front door reaches pools by their Services, and not by a backendRef
               rule: '!has(self.frontDoor) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(e,
                 !has(e.backendRef))'
+            - fieldPath: .model.capacity.concurrency
+              message: has no effect without frontDoor.queue
+              rule: '!has(self.model) || !has(self.model.capacity) || !has(self.model.capacity.concurrency)
+                || (has(self.frontDoor) && has(self.frontDoor.queue))'
             - fieldPath: .model.existing
               message: two entries have one backend, so a route cannot split traffic between them. For
                 prefill and decode pools, leave out spec.routing
@@ -2322,6 +2407,10 @@ spec:
               message: a front door reaches pools by their Services, and not by a backendRef
               rule: '!has(self.frontDoor) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
                 !has(e.backendRef))'
+            - fieldPath: .fallback.capacity.concurrency
+              message: has no effect without frontDoor.queue
+              rule: '!has(self.fallback) || !has(self.fallback.capacity) || !has(self.fallback.capacity.concurrency)
+                || (has(self.frontDoor) && has(self.frontDoor.queue))'
             - fieldPath: .fallback.existing
               message: two entries have one backend, so a route cannot split traffic between them. For
                 prefill and decode pools, leave out spec.routing
@@ -2387,9 +2476,9 @@ spec:
               rule: '!has(self.frontDoor) || !(has(self.routing) && has(self.routing.existing)) && (!has(self.regions)
                 || self.regions.all(r, !has(r.backendRef)))'
             - fieldPath: .frontDoor.hostedFallback
-              message: needs spec.routing, and takes the place of spec.fallback
-              rule: '!(has(self.frontDoor) && has(self.frontDoor.hostedFallback)) || has(self.routing)
-                && !has(self.fallback)'
+              message: needs spec.routing or frontDoor.queue, and takes the place of spec.fallback
+              rule: '!(has(self.frontDoor) && has(self.frontDoor.hostedFallback)) || (has(self.routing)
+                || (has(self.frontDoor) && has(self.frontDoor.queue))) && !has(self.fallback)'
             - fieldPath: .frontDoor.easy
               message: needs a fallback
               rule: '!(has(self.frontDoor) && has(self.frontDoor.easy)) || (has(self.fallback) || (has(self.frontDoor)
@@ -2400,8 +2489,8 @@ spec:
                 ? size(self.model.existing) > 1 : has(self.regions) && size(self.regions.filter(r, !has(r.peer)))
                 > 1)'
             - fieldPath: .fallback
-              message: needs spec.routing
-              rule: '!has(self.fallback) || has(self.routing)'
+              message: needs spec.routing or frontDoor.queue
+              rule: '!has(self.fallback) || (has(self.routing) || (has(self.frontDoor) && has(self.frontDoor.queue)))'
             - fieldPath: .model.name
               message: is required with a fallback, which must serve the same name
               rule: '!has(self.fallback) || has(self.model.name) || has(self.model.source)'
@@ -2737,6 +2826,40 @@ spec:
                 - refused
                 - abandoned
                 type: object
+              queue:
+                description: The front door's queue, for the primary model. Classes of a low priority
+                  are left out.
+                properties:
+                  waiting:
+                    description: Requests that wait for a slot now.
+                    type: integer
+                  demoted:
+                    description: Requests in the SLA window that waited until they could no longer be
+                      on time.
+                    type: integer
+                  overflowed:
+                    description: Those that were handed to another region, or to the fallback.
+                    type: integer
+                  refused:
+                    description: Those that waited for maxWait, or found the queue full.
+                    type: integer
+                  longestWait:
+                    description: The longest wait in the last minute, rounded up.
+                    type: string
+                  concurrency:
+                    type: integer
+                    description: The requests that a pod is sent at once. It is not known until a pod
+                      has been full.
+                  note:
+                    type: string
+                    description: What keeps the queue from doing its job.
+                required:
+                - waiting
+                - demoted
+                - overflowed
+                - refused
+                - longestWait
+                type: object
               capacity:
                 description: What one replica can serve within the SLA.
                 properties:
@@ -2844,7 +2967,7 @@ spec:
                 properties:
                   waiting:
                     type: integer
-                    description: Requests in the engines' queues.
+                    description: Requests in the engines' queues, and in the front door's.
                   queueGrowthPerMinute:
                     type: integer
                     description: How fast the queues grow.

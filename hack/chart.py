@@ -40,6 +40,8 @@ _PANELS = (
     ("Replicas", "none", "pool", ("recommended_replicas", "ready_replicas")),
     ("Weights", "percent", "pool", ("traffic_percent",)),
     ("Error budget burn rate", "none", "objective", ("objective_burn_rate",)),
+    ("Queue", "none", "state", ("queue_requests",)),
+    ("Longest wait in the queue", "s", None, ("queue_longest_wait_seconds",)),
     ("Index lag", "s", "copy", ("copy_lag_seconds",)),
 )
 

@@ -1,7 +1,7 @@
 """Shorttail beside the HPA at several settings, on the same requests.
 
-python -m tests.benchmarks.against_hpa TRACE.csv [SEED] [--floor]
-shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv [SEED] [--floor] --live
+python -m tests.benchmarks.against_hpa TRACE.csv [SEED]
+shorttail sandbox run -- python -m tests.benchmarks.against_hpa TRACE.csv [SEED] --live
 
 The first runs in the simulator. The second does that too, then runs beside the real HPA, and shows
 how far apart the two are.
@@ -18,6 +18,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from shorttail.api.names import door_name
 from shorttail.kube import kinds
 from shorttail.sandbox.load import LoadGenerator
 from shorttail.sim.clients import Loss, RecordedClients
@@ -34,15 +35,26 @@ def hpa_settings(fleet):
     return fleet.in_flight, fleet.least // 2, MOST // 2, race.DOWN_SECONDS
 
 
+def add_doors(sim):
+    for region in REGIONS:
+        sim.put(kinds.SERVICE, region, spec=race.hpa_workload(region)[1]["spec"])
+        sim.put(kinds.AUTOSCALER, region, spec=adapter.autoscaler(region, 1, 1, 1, 1)["spec"])
+    sim.apply("doors", raw_spec(**race.doors_for_hpa()))
+
+
 def simulate(requests, capacities, fleet, wait):
     """With the sandbox's scrape interval, and every forward pass of every engine."""
     sim, hpas = Simulation(scrape_seconds=1, cold_start_seconds=race.COLD_START_SECONDS), []
     spec = raw_spec(**race.shorttail_spec(fleet, capacities, GATEWAY))
+    sim.doors.dns_seconds /= 6
     if fleet.in_flight:
         for region in REGIONS:
             sim.put(kinds.DEPLOYMENT, region, spec=race.hpa_workload(region)[0]["spec"])
             hpas.append(Hpa(sim, region, *hpa_settings(fleet)))
-        rule = {"backendRefs": [{"name": region, "weight": 1} for region in REGIONS]}
+        if fleet.queue:
+            add_doors(sim)
+        services = [door_name("doors", region) if fleet.queue else region for region in REGIONS]
+        rule = {"backendRefs": [{"name": service, "weight": 1} for service in services]}
         sim.put(kinds.HTTP_ROUTE, "chat", spec={"rules": [rule]})
     else:
         sim.apply("chat", spec)
@@ -62,7 +74,7 @@ def simulate(requests, capacities, fleet, wait):
         clients.tally = outcome.tallies[phase]
         sim.kubernetes.faults["east"] = Faults(delay=race.DELAY_SECONDS * (phase == "slow region"))
         if second == start_of("3x burst") + wait:
-            outcome.warm = sum(pod.ready for pod in sim.kubernetes.pods)
+            outcome.warm = sum(pod.ready and not pod.is_door for pod in sim.kubernetes.pods)
         for hpa in hpas:
             hpa.sync()
         sim.run(sim.pass_seconds)
@@ -109,7 +121,8 @@ async def send_live(spaces, requests, waits):
             await asyncio.to_thread(run, "kubectl", "annotate", "nodes", "east-1", "east-2", fault)
         everything = await asyncio.to_thread(api.get, kinds.DEPLOYMENT.path())
         for deployment in everything.json()["items"]:
-            if fleet := fleets.get(deployment["metadata"]["namespace"]):
+            fleet = fleets.get(deployment["metadata"]["namespace"])
+            if fleet and "-door-" not in deployment["metadata"]["name"]:
                 outcome, phase = outcomes[fleet], phase_at(second, waits[fleet])
                 outcome.gpu_seconds[phase] += deployment["spec"]["replicas"]
                 if second == start_of("3x burst") + waits[fleet]:
@@ -122,6 +135,8 @@ async def send_live(spaces, requests, waits):
             tally.sent_to[result.served_by] += 1
             if result.complete:
                 tally.first_token_seconds.append(result.first_token)
+            elif "429" in (result.error or ""):
+                tally.lost[Loss.REFUSED] += 1
             else:
                 tally.lost[Loss.FAILED if result.first_token is None else Loss.CUT] += 1
     return outcomes
@@ -131,12 +146,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=Path)
     parser.add_argument("seed", type=int, nargs="?", default=0)
-    parser.add_argument("--floor", action="store_true", help="every fleet keeps four replicas")
     parser.add_argument("--live", action="store_true", help="run in the sandbox as well")
     options, began = parser.parse_args(), time.monotonic()
     requests, capacities = race.from_trace(options.trace, options.seed)
     print("Requests a second for a replica, by a sweep:", capacities)
-    waits = race.fleets(options.floor)
+    waits = race.fleets(options.live)
     with ProcessPoolExecutor() as workers:
         outcomes = workers.map(partial(simulate, requests, capacities), waits, waits.values())
         simulated = dict(zip(waits, outcomes, strict=True))

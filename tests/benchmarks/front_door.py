@@ -54,6 +54,8 @@ def start_door(stack, engine_port, port=None, hedge_to=(), **settings):
         "url": f"http://127.0.0.1:{engine_port}",
     }
     upstream["hedgeTo"] = {str(other): f"http://127.0.0.1:{other}" for other in hedge_to}
+    if "queue" in settings:
+        upstream["pods"] = {"host": "127.0.0.1", "port": engine_port, "concurrency": 1000}
     config = {
         "name": "bench",
         "upstreams": [upstream],

@@ -25,3 +25,4 @@ def test_the_demo_tells_its_whole_story():
         run("kubectl", "delete", "namespace", "demo", "--wait=false")
     assert "ok: all traffic is back in east" in told
     assert "Breached" in told
+    assert "ok: with the queue, fewer requests are late" in told

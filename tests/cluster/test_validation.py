@@ -57,6 +57,13 @@ def apply(changes):
         ({"retrieval": {"index": "docs"}}, "spec.retrieval", "needs spec.regions"),
         ({"regions": [{"name": "a"}], "retrieval": {"index": "d", "port": 1}}, "port", "InPod"),
         ({"fallback": FALLBACK}, "spec.fallback", "needs spec.routing"),
+        ({"model": {"capacity": {}}}, "requestsPerSecond", "or concurrency"),
+        ({"model": {"capacity": {"concurrency": 8}}}, "concurrency", "without frontDoor.queue"),
+        (
+            {"frontDoor": {"queue": {"classes": [{"name": "a", "headers": {"x y": "1"}}]}}},
+            "headers",
+            "names of headers",
+        ),
         (
             {"fallback": FALLBACK | {"name": "x"}, "routing": GATEWAY},
             "fallback.name",

@@ -253,7 +253,7 @@ def container(rules, uid="uid", **front_door):
     spec = AIDeploymentSpec.model_validate({"sla": sla, "model": model, "frontDoor": front_door})
     way_in, owner = Entrance("door", 8000, None, None), manifests.Owner("ns", "chat", uid)
     site = Site(Pool("chat", None), "chat", 8000, (), True, entrance=way_in)
-    config = doors.configuration(owner, spec, spec.front_door, "door", [site])
+    config = doors.configuration(owner, spec, spec.front_door, "door", [site], "cluster.local")
     if rules is not renderings.LATEST:
         return doors._template(config, "image", rules)["spec"]["containers"][0]
     made = doors.deployment(owner, "door", None, spec.front_door, config, None, "image")

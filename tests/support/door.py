@@ -63,8 +63,9 @@ async def until(holds):
 class Engine:
     """Answers "NAME NUMBER". `gate` holds back its first token, and `middle` the rest."""
 
-    def __init__(self, name):
-        self.name, self.port, self.seen, self.cancelled = name, free_port(), [], 0
+    def __init__(self, name, host="127.0.0.1", port=None):
+        self.name, self.port, self.seen, self.cancelled = name, port or free_port(), [], 0
+        self.host, self.gauges, self.healthy = host, None, True
         self.gate, self.middle = asyncio.Event(), asyncio.Event()
         self.gate.set()
         self.middle.set()
@@ -76,10 +77,15 @@ class Engine:
             web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.01
         )
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", self.port).start()
+        await web.TCPSite(runner, self.host, self.port).start()
+        self.stop = runner.cleanup
         stack.push_async_callback(runner.cleanup)
 
     async def _handle(self, request):
+        if request.path == "/metrics" and self.gauges:
+            return web.Response(text=self.gauges())
+        if request.path == "/health" and self.host != "127.0.0.1":
+            return web.Response(status=200 if self.healthy else 503)
         body = json.loads(await request.content.read() or b"{}")
         self.seen.append((request, body))
         try:

@@ -21,8 +21,8 @@ ENDLESS = 2000
 
 
 class Engine:
-    def __init__(self, port, process, faults_file):
-        self.url, self.process, self._faults_file = f"http://127.0.0.1:{port}", process, faults_file
+    def __init__(self, url, process, faults_file):
+        self.url, self.process, self._faults_file = url, process, faults_file
         self.client = httpx.Client(
             base_url=self.url, timeout=30, limits=httpx.Limits(max_keepalive_connections=0)
         )
@@ -104,12 +104,12 @@ def _chat(tokens, **options):
 
 
 @contextmanager
-def running(kind, directory, *arguments, **environment):
+def running(kind, directory, *arguments, host="127.0.0.1", port=None, **environment):
     command = [sys.executable, "-m", "shorttail.sandbox.engine"]
     if kind == "vllm":
         command = install.command(install.ensure(), directory)
-    port, log, faults_file = free_port(), directory / "log", directory / "faults.json"
-    command += ["serve", "test", "--host=127.0.0.1", f"--port={port}", "--sim-cold-start=0s"]
+    port, log, faults_file = port or free_port(), directory / "log", directory / "faults.json"
+    command += ["serve", "test", f"--host={host}", f"--port={port}", "--sim-cold-start=0s"]
     with log.open("wb") as output:
         process = subprocess.Popen(
             [*command, *arguments],
@@ -119,7 +119,7 @@ def running(kind, directory, *arguments, **environment):
             start_new_session=True,
         )
     try:
-        engine = Engine(port, process, faults_file)
+        engine = Engine(f"http://{host}:{port}", process, faults_file)
         eventually(lambda: engine.listening() or process.poll() is not None, 240, log.read_text)
         assert process.poll() is None, log.read_text()
         yield engine

@@ -23,7 +23,10 @@ class Hpa:
         sim = self._sim
         body = sim.api.objects[kinds.DEPLOYMENT, NAMESPACE, self._name]
         scrapes = {pod: pod.engine.scrape(sim.now) for pod in sim.kubernetes.endpoints[self._name]}
-        self._samples.append({pod: s.running + s.waiting for pod, s in scrapes.items()})
+        # With a front door, the HPA is shown the requests that wait there too.
+        queues = (door.dispatchers.get(self._name) for door in sim.doors.running.values())
+        at_door = sum(queue.waiting for queue in queues if queue) / max(1, len(scrapes))
+        self._samples.append({pod: s.running + s.waiting + at_door for pod, s in scrapes.items()})
         usage = [fmean(s[pod] for s in self._samples if pod in s) for pod in scrapes]
         replicas = body["spec"]["replicas"]
         self._wanted.append(self._proposal(usage, replicas))

@@ -11,7 +11,7 @@ from shorttail.sandbox.load import Request
 from shorttail.sim.clients import Loss, Tally
 from tests.benchmarks.learned_capacity import TARGET_SECONDS, swept
 from tests.support.cluster import in_region, workload
-from tests.support.specs import FALLBACK
+from tests.support.specs import FALLBACK, existing
 
 RATE, LEAST, MOST, REGIONS = 4, 2, 10, ("east", "west")
 PHASES = {"warm-up": 30, "slow region": 420, "recovery": 70, "calm": 200, "3x burst": 120}
@@ -19,11 +19,11 @@ END = sum(PHASES.values())
 COSTED = {"slow region": ("slow region", "recovery"), "3x burst": ("calm", "3x burst")}
 """The phases whose GPU-seconds are compared, for each kind of trouble."""
 IN_FLIGHT = (8, 16, 24, 32, 40)
-"""The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper.
-More fleets than these fill two slow cores, and then the host is what makes requests late."""
+"""The HPA's targets, in requests for each pod. They reach from dearer than Shorttail to cheaper."""
+LIVE_IN_FLIGHT, QUEUED_IN_FLIGHT = (16, 24, 32, 40), (12, 24)
 FLOOR, FLOOR_IN_FLIGHT = 4, (8, 12, 16, 20, 24)
 """Enough replicas for the burst, as a team that expected it would keep, and the targets to go with
-them. A plain run has room for the cheapest alone."""
+them."""
 DOWN_SECONDS = 50
 """Kubernetes's own five minutes."""
 TURN_SECONDS = 50
@@ -38,10 +38,16 @@ class Fleet:
     in_flight: int | None = None
     """The HPA's target. None for Shorttail."""
     fallback: bool = False
+    queue: bool = False
 
     def __str__(self):
         name = f"HPA at {self.in_flight} in flight" if self.in_flight else "Shorttail"
-        return name + " with a fallback" * self.fallback + " with a floor" * (self.least == FLOOR)
+        parts = {
+            "the queue": self.queue,
+            "a fallback": self.fallback,
+            "a floor": self.least == FLOOR,
+        }
+        return " with ".join(filter(None, [name, " and ".join(p for p in parts if parts[p])]))
 
 
 @dataclass
@@ -57,14 +63,22 @@ class Outcome:
         return self.tallies[phase].late(TARGET_SECONDS)
 
 
-def fleets(floor):
-    """Each with the seconds that it waits for its turn."""
-    if floor:
-        found = [Fleet(FLOOR), *(Fleet(FLOOR, target) for target in FLOOR_IN_FLIGHT)]
-    else:
-        found = [Fleet(LEAST), Fleet(LEAST, fallback=True), Fleet(FLOOR)]
-        found += [*(Fleet(LEAST, n) for n in IN_FLIGHT), Fleet(FLOOR, max(FLOOR_IN_FLIGHT))]
-    return {fleet: turn * TURN_SECONDS for turn, fleet in enumerate(found)}
+def fleets(live):
+    """Each with the seconds that it waits for its turn. Two cores can run only a few live."""
+    found = [
+        Fleet(LEAST, queue=True),
+        Fleet(LEAST, fallback=True, queue=True),
+        Fleet(FLOOR, queue=True),
+    ]
+    if live:
+        found += [Fleet(LEAST, n) for n in LIVE_IN_FLIGHT] + [Fleet(FLOOR, max(FLOOR_IN_FLIGHT))]
+        return {fleet: turn * TURN_SECONDS for turn, fleet in enumerate(found)}
+    found += [Fleet(LEAST), Fleet(LEAST, fallback=True), Fleet(FLOOR)]
+    for least, targets in ((LEAST, IN_FLIGHT), (FLOOR, FLOOR_IN_FLIGHT)):
+        found += [Fleet(least, n) for n in targets] + [
+            Fleet(least, n, queue=True) for n in QUEUED_IN_FLIGHT
+        ]
+    return dict.fromkeys(found, 0)
 
 
 def from_trace(path, seed):
@@ -94,6 +108,8 @@ def shorttail_spec(fleet, capacities, routing):
     spec = {"model": primary | {"replicas": {"min": FLOOR, "max": MOST}}, "sla": {"window": "20s"}}
     if fleet.fallback:
         spec["fallback"] = FALLBACK | small | {"maxTrafficPercent": 50, "replicas": {"max": 2}}
+    if fleet.queue:
+        spec["frontDoor"] = {"queue": {}}
     return spec | {"regions": [{"name": name} for name in REGIONS], "routing": routing}
 
 
@@ -104,6 +120,15 @@ def hpa_workload(region):
     deployment, service = in_region(region, workload(region, engine))
     deployment["spec"]["replicas"] = 2
     return deployment, service
+
+
+def doors_for_hpa():
+    """A resource that only runs the front doors, as it leaves an HPA's replicas alone."""
+    pools = [
+        {"deployment": name, "service": name, "port": 8000, "region": name} for name in REGIONS
+    ]
+    regions = [{"name": name} for name in REGIONS]
+    return {"model": existing(*pools), "regions": regions, "frontDoor": {"queue": {}}}
 
 
 def arguments(hardware):
@@ -154,7 +179,7 @@ def report(outcomes):
     print("Replicas that were ready as the burst began:")
     print(" ", {str(fleet): outcome.warm for fleet, outcome in outcomes.items()})
     for kind, phases in COSTED.items():
-        print(f"{kind}, {outcomes[Fleet(FLOOR)].tallies[kind].sent} requests:")
+        print(f"{kind}, {next(iter(outcomes.values())).tallies[kind].sent} requests:")
         late = {fleet: outcome.late(kind) for fleet, outcome in outcomes.items()}
         spent = {f: round(sum(o.gpu_seconds[p] for p in phases)) for f, o in outcomes.items()}
         for fleet, outcome in outcomes.items():
@@ -163,10 +188,12 @@ def report(outcomes):
             small = sum(n for name, n in tally.sent_to.items() if "fallback" in name) / tally.sent
             print(
                 f"  {fleet}: {late[fleet]} late (and {around} around it), "
-                f"{spent[fleet]} GPU-seconds, {tally.lost[Loss.CUT]} cut,"
+                f"{spent[fleet]} GPU-seconds, p99 {tally.first_token_percentile(99):.2f} s,"
+                f" longest {tally.first_token_percentile(100):.2f} s,"
+                f" {tally.lost[Loss.REFUSED]} refused, {tally.lost[Loss.CUT]} cut,"
                 f" {tally.lost[Loss.FAILED]} failed, {small:.1%} from the fallback"
             )
-        hpas = [fleet for fleet in outcomes if fleet.in_flight]
+        hpas = [fleet for fleet in outcomes if fleet.in_flight and not fleet.queue]
         for ours in (fleet for fleet in outcomes if not fleet.in_flight):
             alike = [fleet for fleet in hpas if fleet.least == ours.least]
             print(f"  {ours}, at the same minimum: {_compared(ours, alike, late, spent)}")

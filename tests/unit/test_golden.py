@@ -32,7 +32,9 @@ def rendered(case, annotations):
         spec = AIDeploymentSpec.model_validate(case["door"])
         way_in = Entrance("chat-door", 8000, None, None)
         site = Site(Pool("chat-east", "east"), "chat-east", 8000, (), True, entrance=way_in)
-        config = doors.configuration(OWNER, spec, spec.front_door, "chat-door", [site])
+        config = doors.configuration(
+            OWNER, spec, spec.front_door, "chat-door", [site], "cluster.local"
+        )
         made = doors.deployment(
             OWNER, "chat-door", "east", spec.front_door, config, live, "helper:2"
         )

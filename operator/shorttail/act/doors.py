@@ -9,7 +9,7 @@ from typing import Any
 
 from kubernetes.utils import parse_quantity
 
-from shorttail.act import pods, renderings
+from shorttail.act import pods, queues, renderings
 from shorttail.act.manifests import Owner
 from shorttail.act.renderings import Rules
 from shorttail.api import names
@@ -25,10 +25,16 @@ from shorttail.observe.doors import port_name
 from shorttail.observe.pools import Site
 
 _SECRETS, _MODELS = "/run/shorttail/secrets", "/run/shorttail/models"
+_OWN_ADDRESS: Body = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
 
 
 def configuration(
-    owner: Owner, spec: AIDeploymentSpec, door: FrontDoor, name: str, sites: Sequence[Site]
+    owner: Owner,
+    spec: AIDeploymentSpec,
+    door: FrontDoor,
+    name: str,
+    sites: Sequence[Site],
+    cluster_domain: str,
 ) -> DoorConfig:
     ways_in = [(site, site.entrance) for site in sites if site.entrance]
     upstreams, fallback, hosted = [], spec.any_fallback, door.hosted_fallback
@@ -52,6 +58,9 @@ def configuration(
             source=model.source if door.cache else None,
             short_completions=bool(door.max_output_tokens and short) or None,
             hedge_to=others,
+            overflow_to=queues.other_doors(spec, site, sites, fallback=False),
+            fallback_to=queues.other_doors(spec, site, sites, fallback=True),
+            pods=queues.pods_of(owner, spec, model, site, cluster_domain) if door.queue else None,
         )
         upstreams += [upstream] if way_in.door == name else []
     edges = defaultdict(list)
@@ -67,7 +76,10 @@ def configuration(
         fallback_percent=fallback.max_traffic_percent if fallback else 0,
         drain_seconds=seconds(spec.model.drain or "2m"),
         # No client can know the resource's UID, and it needs no Secret to be kept.
-        hedge_key=hashlib.sha256(owner.uid.encode()).hexdigest() if door.hedging else None,
+        hedge_key=hashlib.sha256(owner.uid.encode()).hexdigest()
+        if door.hedging or door.queue
+        else None,
+        doors_host=queues.host(owner, name, cluster_domain) if door.queue else None,
     )
 
 
@@ -154,7 +166,7 @@ def _template(config: DoorConfig, image: str, rules: Rules, limit: float = math.
         "command": ["python3", "-m", "shorttail.frontdoor"],
         # The kubelet would read $(NAME) in a question as a variable.
         "args": [text.replace("$", "$$"), _SECRETS],
-        "env": [{"name": "HF_HOME", "value": _MODELS}],
+        "env": [{"name": "HF_HOME", "value": _MODELS}] + [_OWN_ADDRESS] * bool(config.queue),
         "ports": [
             *({"name": port_name(u.port), "containerPort": u.port} for u in config.upstreams),
             {"name": "metrics", "containerPort": config.metrics_port},

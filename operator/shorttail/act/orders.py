@@ -29,19 +29,28 @@ class Orders:
 
 
 def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:
-    if not (spec.front_door and spec.front_door.hedging):
+    """The pools to which a front door may send a hedge, or a request that overflows."""
+    if not (spec.queue or (spec.front_door and spec.front_door.hedging)):
         return None
+    pinned = plan.primary.group.policy.pinned_weights
+    groups = [g for g in plan.groups if g is plan.primary or (spec.queue and not g.group.withheld)]
     return [
         p.pool.name
-        for p in plan.primary.pools
-        if p.eligible and p.pool.ready and not p.health.breached
+        for group in groups
+        for p in group.pools
+        if p.eligible and p.pool.ready and (p.weight or not pinned)
+        # A queue knows from moment to moment whether its pool has room.
+        if not p.health.breached or (spec.queue and not p.diagnosis.is_fault)
     ]
 
 
 def _easy_percent(spec: AIDeploymentSpec, plan: Plan) -> int | None:
-    """What is left of the fallback's cap for easy requests. None of it, if it is in trouble."""
-    if not (spec.front_door and spec.front_door.easy and spec.any_fallback and plan.fallback):
+    """What is left of the fallback's cap for front doors. None of it, if it is in trouble."""
+    door = spec.front_door
+    if not (door and (door.easy or door.queue) and spec.any_fallback and plan.fallback):
         return None
+    if spec.queue and plan.primary.group.policy.pinned_weights:
+        return 0
     if plan.fallback.group.withheld or any(p.health.breached for p in plan.fallback.pools):
         return 0
     return max(

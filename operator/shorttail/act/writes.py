@@ -4,12 +4,13 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shorttail.act import doors, manifests, pods, routes
+from shorttail.act import doors, manifests, pods, queues, routes
 from shorttail.act.manifests import Owner
 from shorttail.act.orders import Orders
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
+from shorttail.api.frontdoor import DoorConfig
 from shorttail.api.settings import Settings
 from shorttail.decide.state import peer_target
 from shorttail.kube import kinds
@@ -103,8 +104,9 @@ def needed(
 
     staying = (s for s in layout.all_sites if s.pool.name in kept)
     for name, region in {s.entrance.door: s.pool.region for s in staying if s.entrance}.items():
-        kept.add(name)
-        yield from _door(owner, spec, name, region, settings, layout, view)
+        for write in _door(owner, spec, name, region, settings, layout, view):
+            kept.add(write.name)
+            yield write
 
     ports = [pods.metrics_port_name(t.model) for t in (spec, fallback_spec) if t and t.model.image]
     # A front door, or an application beside the engine, has its metrics on a port of this name.
@@ -140,14 +142,26 @@ def _door(
     view: View,
 ) -> Iterator[Write]:
     if door := spec.front_door:
-        config = doors.configuration(owner, spec, door, name, layout.all_sites)
+        config = doors.configuration(
+            owner, spec, door, name, layout.all_sites, settings.cluster_domain
+        )
         live, image = view.get(kinds.DEPLOYMENT, name, Deployment), settings.helper_image
+        yield from _headless(owner, name, config, layout) if door.queue else ()
         yield Apply(kinds.SERVICE, name, doors.service(owner, name, config))
         yield Apply(
             kinds.DEPLOYMENT, name, doors.deployment(owner, name, region, door, config, live, image)
         )
         if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
             yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
+
+
+def _headless(owner: Owner, door: str, config: DoorConfig, layout: Layout) -> Iterator[Write]:
+    """The Services by which a front door finds its siblings, and the pods of its pools."""
+    theirs = {site.pool.name: site.own_pods.selector for site in layout.all_sites if site.own_pods}
+    ports = {each.pool: each.pods.port for each in config.upstreams if each.pods}
+    for name, port in (ports | {door: config.metrics_port}).items():
+        body = queues.headless_service(owner, name, theirs.get(name, owner.pool_labels(name)), port)
+        yield Apply(kinds.SERVICE, body["metadata"]["name"], body)
 
 
 def _ports_in_use(

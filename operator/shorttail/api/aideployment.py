@@ -21,7 +21,7 @@ from shorttail.api.fields import (
     later_rules,
     rule,
 )
-from shorttail.api.frontdoor import FrontDoor
+from shorttail.api.frontdoor import FrontDoor, Queue
 from shorttail.api.model import Capacity, Engine, FallbackSpec, ModelSpec, ReplicaRange
 from shorttail.api.routing import BackendRef, Peer, Routing
 from shorttail.api.sla import Sla
@@ -186,6 +186,12 @@ def _tier_rules(tier: str) -> tuple[dict[str, str], ...]:
             "a front door reaches pools by their Services, and not by a backendRef",
             f"{tier}.existing",
         ),
+        rule(
+            f"!has(self.{tier}) || !has(self.{tier}.capacity)"
+            f" || !has(self.{tier}.capacity.concurrency) || {_door_has('queue')}",
+            "has no effect without frontDoor.queue",
+            f"{tier}.capacity.concurrency",
+        ),
         *later_rules(
             f"!has(self.routing) || !has(self.{tier}) || !has({existing})"
             f" || {existing}.all(a, {existing}.exists_one(b, has(a.backendRef)"
@@ -202,6 +208,7 @@ def _door_has(feature: str) -> str:
 
 
 _ANY_FALLBACK = f"(has(self.fallback) || {_door_has('hostedFallback')})"
+_CAN_OVERFLOW = f"(has(self.routing) || {_door_has('queue')})"
 _DOOR_RULES = (
     rule(
         "!has(self.frontDoor) || !(has(self.routing) && has(self.routing.existing))"
@@ -210,8 +217,8 @@ _DOOR_RULES = (
         "frontDoor",
     ),
     rule(
-        f"!{_door_has('hostedFallback')} || has(self.routing) && !has(self.fallback)",
-        "needs spec.routing, and takes the place of spec.fallback",
+        f"!{_door_has('hostedFallback')} || {_CAN_OVERFLOW} && !has(self.fallback)",
+        "needs spec.routing or frontDoor.queue, and takes the place of spec.fallback",
         "frontDoor.hostedFallback",
     ),
     rule(f"!{_door_has('easy')} || {_ANY_FALLBACK}", "needs a fallback", "frontDoor.easy"),
@@ -261,7 +268,11 @@ class AIDeploymentSpec(Model):
             "regions",
         ),
         *_DOOR_RULES,
-        rule("!has(self.fallback) || has(self.routing)", "needs spec.routing", "fallback"),
+        rule(
+            f"!has(self.fallback) || {_CAN_OVERFLOW}",
+            "needs spec.routing or frontDoor.queue",
+            "fallback",
+        ),
         rule(
             "!has(self.fallback) || has(self.model.name) || has(self.model.source)",
             "is required with a fallback, which must serve the same name",
@@ -327,6 +338,10 @@ class AIDeploymentSpec(Model):
     @property
     def public_name(self) -> str | None:
         return self.model.name or self.model.source
+
+    @property
+    def queue(self) -> Queue | None:
+        return self.front_door.queue if self.front_door else None
 
     @property
     def any_fallback(self) -> FallbackSpec | None:

@@ -5,7 +5,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from shorttail.api.fields import Duration, Model, Schemaless, Text, checked, rule
+from shorttail.api.fields import (
+    Duration,
+    Model,
+    Name,
+    Schemaless,
+    Text,
+    checked,
+    keyed_by,
+    rule,
+    rules,
+)
 from shorttail.api.model import SecretKey
 from shorttail.api.routing import Percent
 
@@ -31,6 +41,8 @@ class Ending(StrEnum):
     """The client left after it."""
     INVALID = "invalid"
     """The pool found a mistake of the client's."""
+    OVERFLOWED = "overflowed"
+    """It was handed to another pool, and is counted there."""
 
 
 class Semantic(Model):
@@ -129,6 +141,42 @@ class Hold(Model):
     """How many wait in each pod."""
 
 
+class RequestClass(Model):
+    """Requests that are known by their headers, which the gateway should set."""
+
+    name: Name
+    """The class's name in metrics."""
+    headers: dict[str, Annotated[str, Field(max_length=1024)]] = Field(
+        min_length=1,
+        max_length=8,
+        json_schema_extra=rules(
+            rule("self.all(k, k.matches('^[-A-Za-z0-9_.]+$'))", "keys must be names of headers")
+        ),
+    )
+    """A request must have all of these, with exactly these values."""
+    priority: int = Field(0, ge=0, le=100)
+    """Lower numbers are served first. Above 0, the class only fills idle slots: it is outside the
+    SLA's verdict, and orders no replicas."""
+    max_wait: Duration | None = None
+    """How long its requests wait for a slot. The queue's own maxWait when left out."""
+    max_slots_percent: Annotated[int, Field(ge=1, le=100)] | None = None
+    """The most of a pod's slots that it holds. When left out, it is 50 for a priority above 0, and
+    otherwise 100."""
+
+
+class Queue(Model):
+    """Sends a pod only what it can run at once, and serves first whoever can still be on time."""
+
+    max_wait: Duration = "30s"
+    """How long a request waits for a slot. It is then refused with 429."""
+    classes: list[RequestClass] = Field([], max_length=8, json_schema_extra=keyed_by("name"))
+    """A request is of the first class that it matches. Any other has priority 0."""
+
+    @property
+    def has_low_priority(self) -> bool:
+        return any(each.priority for each in self.classes)
+
+
 class Behaviour(Model):
     max_output_tokens: Annotated[int, Field(ge=1)] | None = None
     """Caps the length of every answer."""
@@ -148,6 +196,7 @@ class Behaviour(Model):
     hedging: Hedging | None = None
     hosted_fallback: Hosted | None = None
     hold: Hold | None = None
+    queue: Queue | None = None
 
     @property
     def buffered_mebibytes(self) -> int:
@@ -166,6 +215,27 @@ class FrontDoor(Behaviour):
     """Merged over the generated pod template, whose container is named door."""
 
 
+class EngineGauge(Model):
+    """A gauge in a pod's own metrics."""
+
+    names: list[str]
+    labels: dict[str, str] = {}
+    repeated: bool = False
+    """Each of its series reports the same requests, so they are not added up."""
+
+
+class Pods(Model):
+    """How the queue reaches a pool's pods one by one."""
+
+    host: str
+    """A headless Service."""
+    port: int
+    concurrency: int | None = None
+    metrics_port: int | None = None
+    running: EngineGauge | None = None
+    waiting: EngineGauge | None = None
+
+
 class Upstream(Model):
     pool: str
     port: int
@@ -181,6 +251,11 @@ class Upstream(Model):
     """It ends a plain completion after 16 tokens when no length is given, as OpenAI does."""
     hedge_to: dict[str, str] = {}
     """Other pools by name, each at its own front door."""
+    overflow_to: dict[str, str] | None = None
+    """The same, for the queue, in the order in which they are tried."""
+    fallback_to: dict[str, str] | None = None
+    """The fallback's pools in other regions."""
+    pods: Pods | None = None
 
 
 class DoorConfig(Behaviour):
@@ -196,4 +271,6 @@ class DoorConfig(Behaviour):
     fallback_percent: float = 0
     drain_seconds: float = 120
     hedge_key: str | None = None
-    """By which the resource's front doors tell one another's hedges from clients' requests."""
+    """By which the resource's front doors tell one another's requests from clients'."""
+    doors_host: str | None = None
+    """A headless Service of this region's front door pods, which share the slots."""

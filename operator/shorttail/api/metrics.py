@@ -34,6 +34,10 @@ RECOMMENDED = _gauge("recommended_replicas", "Replicas decided on, written or no
 READY = _gauge("ready_replicas", "Replicas that can take traffic", "pool")
 WEIGHT = _gauge("traffic_percent", "The share of a pool or peer", "pool")
 FALLBACK_SECONDS = _gauge("fallback_seconds", "How long traffic has overflowed to the fallback")
+QUEUE_REQUESTS = _gauge(
+    "queue_requests", "Waiting now; or demoted, overflowed or refused in the SLA window", "state"
+)
+QUEUE_LONGEST_WAIT = _gauge("queue_longest_wait_seconds", "The longest wait in the last minute")
 DECIDED_AT = _gauge(
     "decided_timestamp_seconds", "When the region was last looked at", "pool_region"
 )

@@ -50,10 +50,20 @@ class ReplicaRange(Model):
 
 
 class Capacity(Model):
-    """What one replica can serve within the SLA. It is learned when left out."""
+    """What one replica can serve within the SLA. What is left out is learned."""
 
-    requests_per_second: float = Field(gt=0)
+    model_config = checked(
+        rule(
+            "has(self.requestsPerSecond) || has(self.concurrency)",
+            "give this, or concurrency",
+            "requestsPerSecond",
+        )
+    )
+
+    requests_per_second: Annotated[float, Field(gt=0)] | None = None
     """Requests a second, per replica."""
+    concurrency: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """The requests that a pod runs at once. frontDoor.queue sends it no more."""
 
 
 class ExistingPool(Model):

@@ -22,6 +22,7 @@ NODE_ZONE_LABEL = "topology.kubernetes.io/zone"
 REGION_HEADER = "x-shorttail-region"
 HEDGE_HEADER = "x-shorttail-hedge"
 HEDGE_POOLS_HEADER = "x-shorttail-hedge-pools"
+OVERFLOW_HEADER = "x-shorttail-overflow"
 EASY_HEADER = "x-shorttail-easy-percent"
 LOCAL_ONLY_HEADER = "x-shorttail-local-only"
 
@@ -56,6 +57,11 @@ def fallback_owner(owner: str) -> str:
 
 def door_name(owner: str, region: str | None) -> str:
     return pool_name(f"{owner}-door", region)
+
+
+def headless_service(workload: str) -> str:
+    """Its name has a digest, so that it takes none that a team or another resource might want."""
+    return f"{pool_name(workload, None)}-pods-{digest(workload)[:4]}"
 
 
 def replica_name(index: str, region: str) -> str:

@@ -117,11 +117,30 @@ class RequestsStatus(Model):
     """Those whose client left first. It is a miss only if the client had waited for the target."""
 
 
+class QueueStatus(Model):
+    """The front door's queue, for the primary model. Classes of a low priority are left out."""
+
+    waiting: int
+    """Requests that wait for a slot now."""
+    demoted: int
+    """Requests in the SLA window that waited until they could no longer be on time."""
+    overflowed: int
+    """Those that were handed to another region, or to the fallback."""
+    refused: int
+    """Those that waited for maxWait, or found the queue full."""
+    longest_wait: str
+    """The longest wait in the last minute, rounded up."""
+    concurrency: int | None = None
+    """The requests that a pod is sent at once. It is not known until a pod has been full."""
+    note: str | None = None
+    """What keeps the queue from doing its job."""
+
+
 class Signals(Model):
     """Early signs of trouble."""
 
     waiting: int | None = None
-    """Requests in the engines' queues."""
+    """Requests in the engines' queues, and in the front door's."""
     queue_growth_per_minute: int | None = None
     """How fast the queues grow."""
     tail_ratio: float | None = None
@@ -363,6 +382,7 @@ class AIDeploymentStatus(Model):
     requests_per_second: Amount | None = None
     """Requests arriving at all pools."""
     requests: RequestsStatus | None = None
+    queue: QueueStatus | None = None
     capacity: CapacityStatus | None = None
     forecast: ForecastStatus | None = None
     cold_start: ColdStartStatus | None = None

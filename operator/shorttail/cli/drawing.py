@@ -17,6 +17,7 @@ from shorttail.api.status import (
     AIDeploymentStatus,
     BudgetStatus,
     LatencyChange,
+    QueueStatus,
     RequestsStatus,
     SlaStatus,
 )
@@ -206,6 +207,7 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
     notes = {
         "Requests": status.requests and _requests(status.requests),
         "Not seen": status.requests and status.requests.cannot_see,
+        "Queue": status.queue and _queue(status.queue),
         "Replicas": status.replicas and status.replicas.arithmetic,
         "Fallback": status.fallback
         and status.fallback.since
@@ -220,6 +222,15 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
         "Next": status.next,
     }
     yield from ((label, str(text)) for label, text in notes.items() if text)
+
+
+def _queue(queue: QueueStatus) -> str:
+    limit = f"{queue.concurrency} at once for a pod" if queue.concurrency else "no limit known yet"
+    return (
+        f"{queue.waiting} waiting, {queue.demoted} demoted, {queue.overflowed} overflowed,"
+        f" {queue.refused} refused; longest wait up to {queue.longest_wait}; {limit}."
+        f" {queue.note or ''}"
+    ).rstrip()
 
 
 def _requests(requests: RequestsStatus) -> str:

@@ -44,6 +44,10 @@ class Load:
     unserved: float = 0.0
     """Requests that ended with no work done: refused, failed, or abandoned in the queue."""
     refusing: float = 0.0
+    demoted: float = 0.0
+    """Requests that a front door's queue put behind those that could still be on time."""
+    overflowed: float = 0.0
+    """Requests that it handed to another pool. They count as refused, and not as arriving."""
     leaving: float = 0.0
     """Clients that left, at any point."""
     queue_limit: float | None = None
@@ -209,6 +213,18 @@ class Snapshot:
 
 
 @dataclass(frozen=True, slots=True)
+class QueueFigures:
+    """Of one pool's queue. Counts are over the SLA window."""
+
+    waiting: float
+    demoted: float
+    overflowed: float
+    longest_wait_seconds: float
+    concurrency: float
+    addressed_pods: float | None
+
+
+@dataclass(frozen=True, slots=True)
 class Background:
     """Figures that status reports and no decision uses."""
 
@@ -222,6 +238,8 @@ class Background:
     past_end_to_end: Samples = Samples()
     past_seconds: float | None = None
     """How much of the compliance period Prometheus has data for."""
+    queues: tuple[QueueFigures, ...] = ()
+    """One for each of the primary's pools, if there is a queue."""
     source: RequestSource | None = None
     """The least complete source of any pool's account."""
     usual_prompt_tokens: float | None = None

@@ -78,6 +78,8 @@ class Policy:
     """Requests can ask for the fallback by a header, or a front door can find them easy."""
     holds: bool = False
     """A front door keeps requests waiting for a pool with no ready replica."""
+    queues: bool = False
+    """A front door keeps what pods have no room for, and serves the timely first."""
     acting: bool = True
     """False in Observe mode and during a pause, when a plan is only shown."""
     pinned_weights: Mapping[str, int] = field(default_factory=dict)
@@ -101,6 +103,7 @@ def resolve(
     model, prewarm, routing, door = spec.model, spec.prewarm, spec.routing, spec.front_door
     objectives = tuple(map(Objective.of, spec.sla.objectives))
     separate = spec.retrieval is not None and spec.retrieval.application == "Separate"
+    given_rps = model.capacity and model.capacity.requests_per_second
     forecasts = prewarm.forecast.mode == "Enabled"
     return Policy(
         objectives=objectives,
@@ -109,7 +112,7 @@ def resolve(
         window_seconds=max(seconds(spec.sla.window), tuning.scrapes_per_window * scrape_seconds),
         load_window_seconds=tuning.load_window_seconds(scrape_seconds),
         scrape_seconds=scrape_seconds,
-        capacity_rps=_bounded(model.capacity.requests_per_second) if model.capacity else None,
+        capacity_rps=_bounded(given_rps) if given_rps else None,
         schedule=Schedule(zone or _zone(prewarm.time_zone), tuple(map(Span.of, prewarm.windows))),
         shortfall=prewarm.forecast.shortfall_percent / 100 if forecasts else None,
         scale_down_seconds=seconds(prewarm.scale_down_delay or "0s"),
@@ -121,6 +124,7 @@ def resolve(
         max_fallback_share=cap.max_traffic_percent / 100 if (cap := spec.any_fallback) else 0,
         chosen_fallback=bool((routing and routing.fallback_headers) or (door and door.easy)),
         holds=bool(door and door.hold),
+        queues=spec.queue is not None,
         acting=spec.mode == "Enforce",
         tuning=tuning,
     )

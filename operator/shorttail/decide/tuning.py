@@ -47,6 +47,8 @@ class Tuning:
     """Any request waits for the engine's next step. A longer mean wait is a wait for a slot."""
     full_refusing_share: float = 0.05
     """A pool that refuses this share of a steady load is full."""
+    full_demoted_share: float = 0.015
+    """So is one that demotes this share. First come, first served would have 5% late by then."""
     steady_load_share: float = 0.5
     """Load is steady while its latest rate is within this share of its mean."""
     near_capacity_share: float = 0.8

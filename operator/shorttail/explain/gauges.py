@@ -9,7 +9,7 @@ from shorttail.api.metrics import Gauge
 from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide.state import peer_target
-from shorttail.explain import wording
+from shorttail.explain import queue, wording
 from shorttail.explain.situation import Situation
 
 Sample = tuple[Gauge, tuple[str, ...], float]
@@ -48,6 +48,10 @@ def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[
             (f"peer {peer.region}",),
             state.overflow_weights[peer_target(peer.region)],
         )
+    if situation.background.queues and not situation.blind:
+        for what, count in queue.counts(situation).items():
+            yield metrics.QUEUE_REQUESTS, (what,), count
+        yield metrics.QUEUE_LONGEST_WAIT, (), queue.longest_wait(situation)
     if plan.fallback:
         since = None if situation.observing else state.fallback_since
         yield metrics.FALLBACK_SECONDS, (), situation.now - (since or situation.now)

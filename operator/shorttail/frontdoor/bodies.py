@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from shorttail import streams
-from shorttail.frontdoor import sizes
+from shorttail.dispatch.tickets import Prompt
+from shorttail.frontdoor import prompts, sizes
 from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.call import Refusal
 from shorttail.streams import Json
@@ -41,6 +42,7 @@ class Body:
         """The top-level fields that the front door acts on, if `outline` found a JSON object."""
         self.question: str | None = None
         """The last message, if it is the user's, plain text and short."""
+        self.prompt = Prompt(len(raw))
 
     def hold(self) -> None:
         self._holders += 1
@@ -52,7 +54,7 @@ class Body:
             self._claim.release()
 
     def outline(self) -> int:
-        """Sets `fields` and `question`, and says how much memory they take."""
+        """Sets `fields`, `question` and `prompt`, and says how much memory they take."""
         try:
             self._claim.resize(sizes.COPIES_TO_TELL * len(self.raw))
             self._decoding_bytes = sizes.of_json(self.raw)
@@ -62,6 +64,7 @@ class Body:
         finally:
             self._claim.resize(len(self.raw))
         self.fields = {name: _shortened(whole[name]) for name in _FIELDS if name in whole}
+        self.prompt = prompts.of(whole) or self.prompt
         if "messages" in whole:
             self.fields["messages"] = []
         match whole.get("messages"):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from shorttail import completions, streams
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import ResponseCache
+from shorttail.api.names import EASY_HEADER
 from shorttail.api.sla import Metric
 from shorttail.frontdoor import keys
 from shorttail.frontdoor.budget import Budget
@@ -189,7 +190,7 @@ class Cache:
         def landed(answer: Answer | None, content: bytearray) -> None:
             if self._flights.get(name) is flight:
                 del self._flights[name]
-            if not answer or answer.status != 200:
+            if not answer or answer.status != 200 or answer.stand_in:
                 return
             read = completions.assembled if answer.is_stream else completions.replayable
             if whole := read(content):
@@ -251,9 +252,10 @@ class Cache:
 
 
 def _flight_key(key: Keys, call: Call) -> tuple[str, str]:
-    """Those who share an answer as it is made get the same bytes."""
-    form = json.dumps([call.streaming, call.fields.get("stream_options")])
-    return key.exact, hashlib.sha256(form.encode()).hexdigest()
+    """Those who share an answer as it is made get the same bytes, from the same place in line."""
+    primary_only = call.headers.get(EASY_HEADER) == "0"
+    form = [call.streaming, call.fields.get("stream_options"), primary_only, call.terms.name]
+    return key.exact, hashlib.sha256(json.dumps(form).encode()).hexdigest()
 
 
 def _fit(entry: Entry | None, call: Call) -> Entry | None:

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 from multidict import CIMultiDict
 
+from shorttail.dispatch.tickets import Terms
 from shorttail.streams import Json
 
 if TYPE_CHECKING:
     from shorttail.frontdoor.bodies import Body
 
 COMPLETIONS = ("/v1/chat/completions", "/v1/completions")
+_LARGEST_COMPLAINT = 1 << 16
 _HOUSEKEEPING = re.compile(
     r"(.*/((de)?tokenize|count_tokens|(de)?render|cancel|ping|apply-template|lora-adapters)"
     r"|/api/(show|pull|push|create|copy)|/v1/(files|batches)|/slots/.*|/v2/repository/.*"
@@ -75,6 +77,11 @@ class Refusal(Exception):
         return response
 
 
+class Unreachable(Refusal):
+    def __init__(self, pool: str) -> None:
+        super().__init__(503, "pool_unreachable", f"No replica of {pool} answers.")
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     method: str
@@ -83,6 +90,11 @@ class Call:
     headers: CIMultiDict[str]
     body: "Body"
     kind: Kind = Kind.COMPLETION
+    terms: Terms = Terms()
+    began: float | None = None
+    """When it reached the first front door. None for a call that no client waits for."""
+    elsewhere: "Callable[[Call], Awaitable[Answer | None]] | None" = None
+    """Offers it to other pools, if it would be late in its own."""
 
     @property
     def fields(self) -> Json:
@@ -115,6 +127,10 @@ class Answer:
     """What has been read already ends in an error, or is cut."""
     uncounted: list[str] = field(default_factory=list)
     """The pool that made the answer, until one of its readers has counted the tokens."""
+    stand_in: bool = False
+    """The fallback made it in the primary's place."""
+    overflowed: bool = False
+    """Its own pool had no room in time, so it is counted at the pool that made it."""
 
     @property
     def is_stream(self) -> bool:
@@ -123,6 +139,16 @@ class Answer:
 
     async def next(self) -> bytes:
         return self.ahead.pop(0) if self.ahead else await self.read()
+
+    async def read_ahead(self) -> bytes:
+        """The start of an error, which stays there for the next reader."""
+        try:
+            while sum(map(len, self.ahead)) < _LARGEST_COMPLAINT and (chunk := await self.read()):
+                self.ahead.append(chunk)
+        except BaseException:
+            self.close()
+            raise
+        return b"".join(self.ahead)
 
     @classmethod
     def of(cls, content_type: str, content: bytes, close: Callable[[], None]) -> "Answer":

@@ -19,7 +19,7 @@ from shorttail.frontdoor.wire import PIECE_BYTES
 UPLOAD_SECONDS, WRITE_SECONDS = 20, 300
 SLOWEST_UPLOAD = 32 << 10
 """Bytes a second. Every byte that comes extends the deadline, so a large body has longer."""
-_REQUEST_BYTES = 48 << 10
+REQUEST_BYTES = 48 << 10
 """A request's objects, and a piece that its client has not taken yet."""
 _HEADER_COPIES, _HEADER_OBJECT_BYTES = 4, 128
 
@@ -50,7 +50,7 @@ class Visit:
         self.request, self._clients = request, clients
         self._body: Body | None = None
         headers = (len(name) + len(v) + _HEADER_OBJECT_BYTES for name, v in request.raw_headers)
-        self._least = _REQUEST_BYTES + _HEADER_COPIES * (sum(headers) + len(request.raw_path))
+        self._least = REQUEST_BYTES + _HEADER_COPIES * (sum(headers) + len(request.raw_path))
         self._claim = clients.budget.claim(self._least)
 
     def keep(self, size: int) -> None:

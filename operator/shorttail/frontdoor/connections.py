@@ -88,7 +88,10 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class Connections:
-    def __init__(self, renew_seconds: float = RENEW_SECONDS) -> None:
+    def __init__(
+        self, renew_seconds: float = RENEW_SECONDS, connect_seconds: float = _CONNECT_SECONDS
+    ) -> None:
+        self._connect_seconds = connect_seconds
         self._renew_seconds, self._renew_at = renew_seconds, -math.inf
         self._current: aiohttp.ClientSession | None = None
         self._users: Counter[aiohttp.ClientSession] = Counter()
@@ -123,7 +126,7 @@ class Connections:
             connector=connector,
             middlewares=[connector.send],
             read_bufsize=PIECE_BYTES // 4,
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+            timeout=aiohttp.ClientTimeout(sock_connect=self._connect_seconds),
             # One client's cookies must not become another's.
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,

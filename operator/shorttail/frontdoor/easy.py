@@ -1,38 +1,24 @@
-"""Which requests the small model is good enough for, and whether its cap has room."""
+"""Which requests the small model is good enough for."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shorttail.api.frontdoor import Easy
-from shorttail.api.names import EASY_HEADER
 from shorttail.frontdoor.call import Call
 from shorttail.streams import Json
 
 if TYPE_CHECKING:
     from shorttail.frontdoor.embedding import Embedder
 
-SAVED_REQUESTS = 5
-
 
 class Triage:
-    def __init__(self, settings: Easy, cap_percent: float, embedder: "Embedder | None") -> None:
-        self._settings, self._cap, self._embedder = settings, cap_percent, embedder
+    def __init__(self, settings: Easy, embedder: "Embedder | None") -> None:
+        self._settings, self._embedder = settings, embedder
         vectors = (embedder.embed(text) for text in settings.examples or () if embedder)
         self._examples = np.array([vector for vector in vectors if vector is not None])
-        self._credit = 0.0
 
-    async def takes(self, call: Call) -> bool:
-        """The route says how much of the cap is left, after what overflows to the fallback."""
-        left = call.headers.get(EASY_HEADER, "")
-        percent = min(self._cap, int(left)) if left.isdecimal() and len(left) <= 3 else self._cap
-        self._credit = min(SAVED_REQUESTS, self._credit + percent / 100)
-        if not percent or self._credit < 1 or not await self._easy(call) or self._credit < 1:
-            return False
-        self._credit -= 1
-        return True
-
-    async def _easy(self, call: Call) -> bool:
+    async def is_easy(self, call: Call) -> bool:
         most, length = self._settings.max_prompt_characters, call.body.examined(_plain_length)
         if length is None:
             return False

@@ -60,8 +60,11 @@ class Flight:
         if reader:
             headers.popall("Set-Cookie", None)
         read, leave = partial(self._read, source, reader), partial(self._leave, reader)
-        pool = None if reader else source.pool
-        return Answer(source.status, headers, read, leave, pool=pool, uncounted=source.uncounted)
+        joined = Answer(source.status, headers, read, leave, uncounted=source.uncounted)
+        if not reader:
+            joined.pool, joined.stand_in = source.pool, source.stand_in
+            joined.overflowed = source.overflowed
+        return joined
 
     async def _read(self, source: Answer, reader: int) -> bytes:
         while (start := self._positions[reader] - self._forgotten) == len(self._kept):

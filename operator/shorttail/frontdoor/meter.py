@@ -10,7 +10,7 @@ from shorttail.frontdoor.metrics import Metrics
 
 _LARGEST_READ_BODY = 1 << 20
 _NO_ROOM = (429, 503)
-_SHEDDING = ("queue_full", "pool_not_ready")
+_SHEDDING = ("queue_full", "queue_timeout", "pool_not_ready")
 
 
 def ending_of_status(status: int, *, hosted: bool = False) -> Ending:

@@ -1,11 +1,13 @@
 """What clients feel, under OpenTelemetry's GenAI names, and what the front door did about it."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from shorttail.api.frontdoor import DoorConfig, Ending
 from shorttail.api.sla import Metric
+from shorttail.dispatch.dispatcher import Dispatcher
 
 _FIRST = (
     0.001,
@@ -30,6 +32,14 @@ _FIRST = (
 _TOKEN = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5)
 _WHOLE = tuple(0.01 * 2**power for power in range(16))
 _TIERS = ("auto", "default", "flex", "priority", "scale", "on_demand", "none")
+_QUEUE_GAUGES = {
+    "waiting_requests": "Awaiting a slot",
+    "low_priority_waiting_requests": "Awaiting an idle slot",
+    "longest_wait_seconds": "The longest wait for a slot in the last minute",
+    "concurrency": "The requests that a pod runs at once, or 0 while that is not known",
+    "pods": "Pods that can be addressed. With none, the Service is used",
+    "rested_pods": "Pods that are not used, for being slow, silent or failing",
+}
 
 
 class Metrics:
@@ -89,6 +99,11 @@ class Metrics:
         self.buffered = Gauge(
             "shorttail_door_buffered_bytes", "Claimed of the pod's bound", registry=registry
         )
+        self.demoted = counted("demotions", "Requests that waited until they were late", "pool")
+        self._queues = {
+            name: Gauge(f"shorttail_door_{name}", meaning, ["pool"], registry=registry)
+            for name, meaning in (_QUEUE_GAUGES if config.queue else {}).items()
+        }
         # A series that first appears at 1 has lost its first increase.
         for pool in (upstream.pool for upstream in config.upstreams):
             for metric in (
@@ -99,7 +114,6 @@ class Metrics:
                 self.sent,
                 self.cancelled,
                 self.open,
-                self.held,
             ):
                 metric.labels(pool)
             for error in ("", "upstream", "cut", "refused"):
@@ -108,6 +122,20 @@ class Metrics:
                 self.endings.labels(pool, ending)
             for awaited in ("first_token", "end"):
                 self.left_after.labels(pool, awaited)
+
+    def follow(self, pool: str, dispatcher: Dispatcher) -> None:
+        slots = dispatcher.slots
+        self.held.labels(pool).set_function(lambda: dispatcher.waiting * slots.down)
+        figures: dict[str, Callable[[], float]] = {
+            "waiting_requests": lambda: dispatcher.waiting * (not slots.down),
+            "low_priority_waiting_requests": lambda: len(dispatcher.line) - dispatcher.waiting,
+            "longest_wait_seconds": lambda: dispatcher.longest_wait(time.monotonic()),
+            "concurrency": lambda: slots.limit.total if slots.limit.known else 0,
+            "pods": lambda: len(slots.reachable),
+            "rested_pods": lambda: sum(pod.rested_at is not None for pod in slots.reachable),
+        }
+        for name, gauge in self._queues.items():
+            gauge.labels(pool).set_function(figures[name])
 
     def tier(self, asked: object, returned: object) -> None:
         """Clients choose one of these, so only known ones become labels."""

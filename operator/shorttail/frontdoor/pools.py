@@ -1,41 +1,29 @@
-"""Sending a request to one pool: under its model name and, while it wakes, after a wait."""
+"""Sending a request to one pool: through its queue, and under its model name."""
 
-import asyncio
 import math
-import time
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import DoorConfig, Upstream
 from shorttail.frontdoor import rewriting
 from shorttail.frontdoor.budget import Budget
-from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, end_to_end
+from shorttail.frontdoor.call import Answer, Call, Kind, Refusal, Unreachable, end_to_end
 from shorttail.frontdoor.connections import RENEW_SECONDS, Connections, payload
+from shorttail.frontdoor.discovery import CONNECT_SECONDS
 from shorttail.frontdoor.metrics import Metrics
+from shorttail.frontdoor.queueing import Queue
 from shorttail.frontdoor.tracing import Tracing
 from shorttail.streams import Json
 
-HOLD_POLL_SECONDS = 0.5
 _FOR_A_HOSTED_API = ("accept", "content-type", "traceparent", "tracestate")
-_LARGEST_COMPLAINT = 1 << 16
 CONNECTION_BYTES, _TLS_BYTES = 56 << 10, 128 << 10
 """A connection's objects, and the pieces that it has yet to send or to pass on."""
-
-T = TypeVar("T")
-
-
-class Unreachable(Refusal):
-    def __init__(self, pool: str) -> None:
-        super().__init__(503, "pool_unreachable", f"No replica of {pool} answers.")
 
 
 class Pool:
@@ -56,7 +44,8 @@ class Pool:
             tracing,
             secrets,
         )
-        self._held = 0
+        self.to_pods = Connections(math.inf, CONNECT_SECONDS)
+        self.queue = Queue(upstream, config, metrics, tracing)
         self._length_field: str | None = None
         """The name under which a hosted API has been found to take a chat's length."""
         hosted = config.hosted_fallback if upstream.hosted else None
@@ -73,76 +62,49 @@ class Pool:
 
     async def ask(self, call: Call) -> Answer:
         if call.kind is Kind.OTHER:
-            return await self._attempt(call)
-        answer = await self.when_awake(partial(self._attempt, call))
+            return await self._attempt(call, "")
+        answer = await self.queue.send(call, partial(self._attempt, call))
         if self.upstream.hosted and answer.status in (401, 403):
             answer.close()
             raise Refusal(502, "key_refused", f"{self.name} refused the front door's API key.")
         return answer
 
-    async def when_awake(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """With `hold`, tries again for as long as the pool has no replica to reach."""
-        hold = None if self.upstream.fallback else self._config.hold
-        try:
-            return await attempt()
-        except Unreachable:
-            if hold is None:
-                raise
-        if self._held >= hold.max_requests:
-            raise Refusal(
-                429, "queue_full", f"Too many requests are waiting for {self.name} to start."
-            )
-        self._held += 1
-        deadline = time.monotonic() + seconds(hold.timeout)
-        try:
-            with (
-                self._metrics.held.labels(self.name).track_inprogress(),
-                self._tracing.span("queue"),
-            ):
-                while time.monotonic() < deadline:
-                    await asyncio.sleep(HOLD_POLL_SECONDS)
-                    try:
-                        return await attempt()
-                    except Unreachable:
-                        continue
-        finally:
-            self._held -= 1
-        raise Refusal(503, "pool_not_ready", f"{self.name} did not start within {hold.timeout}.")
+    async def _attempt(self, call: Call, address: str) -> Answer:
+        """To one pod or, with no address, to the Service."""
+        send = self._send if call.body.fields is None else self._send_rewritten
+        return await send(call, address)
 
-    async def _attempt(self, call: Call) -> Answer:
-        return await (self._send(call) if call.body.fields is None else self._send_rewritten(call))
-
-    async def _send_rewritten(self, call: Call) -> Answer:
+    async def _send_rewritten(self, call: Call, address: str) -> Answer:
         """A 400 that the front door's own choices may have caused is tried once more."""
         body = rewriting.rewritten(call, self._config, self.upstream)
         hosted_chat = self.upstream.hosted and "messages" in body
         if hosted_chat and self._length_field:
             body = rewriting.with_length_as(self._length_field, body)
-        answer = await self._send_with(body, call)
+        answer = await self._send_with(body, call, address)
         capped = rewriting.cap_was_added(call.fields, body)
         if answer.status not in (400, 422) or not (capped or hosted_chat):
             return answer
 
-        complaint, field = await _read_ahead(answer), None
+        complaint, field = await answer.read_ahead(), None
         mended = rewriting.without_the_cap(body, complaint) if capped else None
         if not mended and hosted_chat and (field := rewriting.length_field_wanted(body, complaint)):
             mended = rewriting.with_length_as(field, body)
         if not mended:
             return answer
         answer.close()
-        answer = await self._send_with(mended, call)
+        answer = await self._send_with(mended, call, address)
         if field and answer.status == 200:
             self._length_field = field
         return answer
 
-    async def _send_with(self, fields: Json, call: Call) -> Answer:
+    async def _send_with(self, fields: Json, call: Call, address: str) -> Answer:
         body = call.body.with_fields(fields)
         try:
-            return await self._send(replace(call, body=body))
+            return await self._send(replace(call, body=body), address)
         finally:
             body.release()
 
-    async def _send(self, call: Call) -> Answer:
+    async def _send(self, call: Call, address: str) -> Answer:
         headers, target = call.headers.copy(), call.target
         if self.upstream.hosted:
             headers = CIMultiDict(
@@ -157,9 +119,11 @@ class Pool:
         span.callback(self._tracing.start("model", headers, pool=self.name))
         opened.inc(inference)
         span.callback(opened.dec, inference)
+        connections, origin = self.connections, self.upstream.url
+        if address:
+            connections, origin = self.to_pods, str(self.queue.url_of(address))
         try:
-            url = self.upstream.url + target
-            answer = await send(self.connections, self.budget, url, call, headers, self.name)
+            answer = await send(connections, self.budget, origin + target, call, headers, self.name)
         except BaseException:
             span.close()
             raise
@@ -167,17 +131,6 @@ class Pool:
         span.callback(answer.close)
         answer.close = span.close
         return answer
-
-
-async def _read_ahead(answer: Answer) -> bytes:
-    """The start of an answer, which stays there for its next reader."""
-    try:
-        while sum(map(len, answer.ahead)) < _LARGEST_COMPLAINT and (chunk := await answer.read()):
-            answer.ahead.append(chunk)
-    except BaseException:
-        answer.close()
-        raise
-    return b"".join(answer.ahead)
 
 
 async def send(

@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import json
+import logging
+import os
+import signal
 import sys
 from collections.abc import AsyncIterator
 from functools import partial
@@ -13,7 +16,7 @@ from multidict import CIMultiDict
 from prometheus_client import generate_latest
 
 from shorttail.api.frontdoor import DoorConfig, Warm
-from shorttail.frontdoor import tracing, wire
+from shorttail.frontdoor import discovery, tracing, wire
 from shorttail.frontdoor.bodies import Body
 from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.cache import Cache
@@ -21,9 +24,13 @@ from shorttail.frontdoor.call import COMPLETIONS, Call
 from shorttail.frontdoor.clients import Clients
 from shorttail.frontdoor.door import Door
 from shorttail.frontdoor.easy import Triage
+from shorttail.frontdoor.hedging import Hedger
 from shorttail.frontdoor.listening import Server
 from shorttail.frontdoor.metrics import Metrics
+from shorttail.frontdoor.overflow import Overflow
 from shorttail.frontdoor.pools import Pool, secret
+
+log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
@@ -51,10 +58,17 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
         if config.cache:
             cache = Cache(config.cache, metrics, spans, embedder, shared, budget, config.edges)
         pools = [Pool(each, config, metrics, spans, secrets, budget) for each in config.upstreams]
-        triage = Triage(config.easy, config.fallback_percent, embedder) if config.easy else None
+        triage = Triage(config.easy, embedder) if config.easy else None
         door = Door(config, pools, metrics, spans, cache, triage, clients)
-        for each in [p.connections for p in pools] + [h.connections for h in door.hedgers.values()]:
+        senders: list[Pool | Hedger | Overflow] = [
+            *pools,
+            *door.hedgers.values(),
+            door.overflow,
+        ]
+        for each in [sender.connections for sender in senders] + [pool.to_pods for pool in pools]:
             stack.push_async_callback(each.close)
+        if config.queue or config.hold:
+            await _run_queues(stack, config, pools)
 
         if cache and config.cache:
             if shared and config.cache.semantic:
@@ -85,6 +99,33 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
             yield metrics
         finally:
             await asyncio.gather(*(runner.cleanup() for runner in runners))
+
+
+async def _run_queues(
+    stack: contextlib.AsyncExitStack, config: DoorConfig, pools: list[Pool]
+) -> None:
+    loops = [pool.queue.keep_time() for pool in pools]
+    for dispatcher, upstream in ((pool.queue.dispatcher, pool.upstream) for pool in pools):
+        await discovery.look_for_pods(dispatcher, upstream)
+        loops.append(discovery.follow_pods(dispatcher, upstream))
+        loops += [discovery.follow_gauges(dispatcher, upstream.pods)] if upstream.pods else []
+    if config.doors_host:
+        own, dispatchers = config.host or os.environ["POD_IP"], [p.queue.dispatcher for p in pools]
+        loops.append(
+            discovery.follow_doors(dispatchers, config.doors_host, config.metrics_port, own)
+        )
+    tasks = [asyncio.create_task(loop) for loop in loops]
+    stack.push_async_callback(asyncio.wait, tasks)
+    for task in tasks:
+        task.add_done_callback(_stop_if_failed)
+        stack.callback(task.cancel)
+
+
+def _stop_if_failed(task: asyncio.Task[None]) -> None:
+    """A queue that has stopped would keep its requests for ever, so the pod is restarted."""
+    if not task.cancelled():
+        log.error("The queue has failed", exc_info=task.exception())
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _warming(warm: Warm, model: str | None, secrets: Path) -> list[Call]:

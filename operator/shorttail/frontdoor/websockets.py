@@ -11,10 +11,10 @@ from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 from yarl import URL
 
 from shorttail.frontdoor.budget import Budget, no_room
-from shorttail.frontdoor.call import Refusal, end_to_end
+from shorttail.frontdoor.call import Refusal, Unreachable, end_to_end
 from shorttail.frontdoor.clients import Visit
 from shorttail.frontdoor.listening import Connection
-from shorttail.frontdoor.pools import CONNECTION_BYTES, Pool, Unreachable
+from shorttail.frontdoor.pools import CONNECTION_BYTES, Pool
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 

@@ -9,7 +9,7 @@ from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
 from shorttail.observe import services
 from shorttail.observe.cache.cluster import View
-from shorttail.observe.cache.records import Deployment, Pod
+from shorttail.observe.cache.records import Deployment, Pod, Service
 
 _FIRST_PORT, _FIRST_FALLBACK_PORT = 8000, 8100
 
@@ -21,6 +21,14 @@ class Entrance:
     open_since: float | None
     """None while no ready pod has this port."""
     problem: Problem | None
+
+
+@dataclass(frozen=True, slots=True)
+class Pods:
+    """The pods behind a team's own Service."""
+
+    selector: dict[str, str]
+    port: int
 
 
 def port_name(port: int) -> str:
@@ -43,3 +51,19 @@ def entrance(owner: str, pool: Pool, group: Sequence[Pool], view: View) -> Entra
     )
     problem = Problem(Reason.FRONT_DOOR_DOWN, f"{door} has no ready pod. {obstacle}")
     return Entrance(door, port, None, problem if obstacle else None)
+
+
+def pods_behind(pool: str, service: str, port: int, view: View) -> Pods | None:
+    """None for a Service with no selector, or a named port that no pod has been seen to have.
+
+    The pool's headless Service remembers both, so that an empty pool restarts no front door.
+    """
+    theirs = view.get(kinds.SERVICE, service, Service)
+    if theirs and not theirs.selector:
+        return None
+    target = theirs.ports.get(port) if theirs else None
+    number = target if isinstance(target, int) else services.pod_port(view, service, port)
+    if theirs and number:
+        return Pods(theirs.selector, number)
+    ours = view.get(kinds.SERVICE, names.headless_service(pool), Service)
+    return Pods(ours.selector, min(ours.ports)) if ours and ours.ports else None

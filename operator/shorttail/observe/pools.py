@@ -36,6 +36,8 @@ class Site:
     conflict: Problem | None = None
     """Something else scales it."""
     entrance: doors.Entrance | None = None
+    own_pods: doors.Pods | None = None
+    """How a queue reaches the pods of an existing pool."""
 
     @property
     def behind_door(self) -> bool:
@@ -90,6 +92,9 @@ def survey(
     def placed(site: Site) -> Site:
         if conflict := conflicts.find(resource, site.pool, view):
             site = replace(site, conflict=conflict)
+        if spec.queue and not site.pool.managed and site.service and site.port:
+            behind = doors.pods_behind(site.pool.name, site.service, site.port, view)
+            site = replace(site, own_pods=behind)
         if index is None or not site.pool.in_spec:
             return site
         return replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
@@ -267,6 +272,8 @@ def _blocker(
     ]
     entrances = {site.entrance.door for site in sites if site.entrance}
     claimed += [(kind, door) for door in entrances for kind in (kinds.DEPLOYMENT, kinds.SERVICE)]
+    listed = (*pools, *entrances) if spec.queue else ()
+    claimed += [(kinds.SERVICE, names.headless_service(name)) for name in listed]
     if spec.routing and kinds.HTTP_ROUTE not in view.cluster.served:
         return Problem(
             Reason.GATEWAY_API_MISSING,

@@ -1,4 +1,4 @@
-"""What is wrong with a spec that was stored before a rule against it, and is still carried out."""
+"""What is wrong with a spec that is still carried out."""
 
 import json
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.model import Engine
+from shorttail.observe.metrics.presets import preset_for
 from shorttail.observe.pools import Site
 
 
@@ -21,7 +22,26 @@ def find(
             f"{' and '.join(pools)} have one backend, so the route cannot split traffic between"
             " them, and their weights mean nothing. Give each its own, or remove spec.routing."
         )
+    yield from _of_queue(spec, sites) if spec.queue else ()
     for model in (group_spec.model for group_spec in (spec, fallback_spec) if group_spec):
         name = model.name or model.source or ""
         if model.engine is Engine.SGLANG and model.image and ":" in name:
             yield f"SGLang does not start with a colon in the name {name}. Choose another name."
+
+
+def _of_queue(spec: AIDeploymentSpec, sites: Sequence[Site]) -> Iterator[str]:
+    for site in sites:
+        if site.service and not (site.pool.managed or site.own_pods or site.missing):
+            yield (
+                f"The queue cannot address the pods of {site.pool.name}, as Service {site.service}"
+                " has no selector, or no pod has its named port yet. It uses the Service, with no"
+                " limit on concurrency."
+            )
+    for field, model in (("model", spec.model), ("fallback", spec.fallback)):
+        if model and not (model.capacity and model.capacity.concurrency):
+            preset = preset_for(model)
+            if not (preset.running and preset.waiting):
+                yield (
+                    f"{model.engine} has no gauges from which the queue can learn how many"
+                    f" requests a pod runs at once. Set spec.{field}.capacity.concurrency."
+                )

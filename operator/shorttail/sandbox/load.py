@@ -33,6 +33,9 @@ class Result:
     served_by: str = ""
     """The pod, as the sandbox's engines name it."""
 
+    def is_late(self, target_seconds: float) -> bool:
+        return self.first_token is None or self.first_token > target_seconds
+
 
 class LoadGenerator:
     path = "/v1/chat/completions"

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -29,6 +29,8 @@ class Tally:
 
     first_token_seconds: "array[float]" = field(default_factory=lambda: array("d"))
     """Of each request whose answer has begun, and has not been cut."""
+    token_seconds: "array[float]" = field(default_factory=lambda: array("d"))
+    """The mean time between tokens, of each whole answer."""
     lost: Counter[Loss] = field(default_factory=Counter)
     sent_to: Counter[str] = field(default_factory=Counter)
     """By Deployment."""
@@ -42,6 +44,10 @@ class Tally:
         on_time = np.count_nonzero(np.asarray(self.first_token_seconds) <= target_seconds)
         return self.sent - int(on_time)
 
+    def first_token_percentile(self, percentile: float) -> float:
+        """Of the requests that were answered."""
+        return float(np.percentile(self.first_token_seconds or [math.nan], percentile))
+
     def late_share(self, target_seconds: float) -> float:
         return self.late(target_seconds) / max(1, self.sent)
 
@@ -54,6 +60,21 @@ class Call(Job):
     gives_up_at: float
     region: str | None = None
     """The region that the client asks for by a header."""
+    headers: Mapping[str, str] | None = None
+
+    def on_first_token(self, now: float) -> None:
+        self.first_token_at = now
+        self.tally.first_token_seconds.append(now - self.arrived_at)
+
+    def on_end(self, now: float) -> None:
+        self.tally.token_seconds.append(
+            (now - self.first_token_at) / max(1, self.output_tokens - 1)
+        )
+
+    def on_lost(self, loss: Loss) -> None:
+        self.tally.lost[loss] += 1
+        if self.first_token_at:
+            self.tally.first_token_seconds.remove(self.first_token_at - self.arrived_at)
 
 
 class Clients:
@@ -66,6 +87,7 @@ class Clients:
         """A client leaves if it has had no token by then."""
         self.regions: dict[str, float] = {}
         """The share of requests that name each region."""
+        self.headers: Mapping[str, str] | None = None
         self.tally = Tally()
         """Requests are counted in the one that is here when they are sent."""
         self._draws = _draws(seed)
@@ -83,6 +105,7 @@ class Clients:
                 now,
                 tally=self.tally,
                 gives_up_at=now + self.patience_seconds,
+                headers=self.headers,
             )
             if self.regions:
                 call.region = self._region(choice)

@@ -83,6 +83,8 @@ class Engine(ABC):
         heappush(self._incoming, (due, next(self._order), call))
 
     def run(self, start: float, end: float) -> None:
+        if not self.connections and self._gauges == (0, 0):
+            return
         answers, ended = self._first_tokens, self._finished
         if self.faults.stall:
             while self._incoming and self._incoming[0][0] <= end:
@@ -104,9 +106,11 @@ class Engine(ABC):
 
     def kill(self) -> None:
         for call in (*self._running(), *self._waiting, *(call for *_, call in self._incoming)):
-            call.tally.lost[Loss.CUT] += 1
-            if call.first_token_at:
-                call.tally.first_token_seconds.remove(call.first_token_at - call.arrived_at)
+            call.on_lost(Loss.CUT)
+
+    def gauges(self) -> tuple[int, int]:
+        """The requests running and waiting."""
+        return self._gauges
 
     def scrape(self, now: float) -> Scrape:
         return Scrape(
@@ -147,7 +151,7 @@ class Engine(ABC):
     def _turn_away(self, call: Call, loss: Loss) -> None:
         self._http_errors += 1
         self._http_duration[0] += 1
-        call.tally.lost[loss] += 1
+        call.on_lost(loss)
 
     def _drop_impatient(self, now: float) -> None:
         """Only the head of the queue is looked at, since it has waited longest."""
@@ -157,19 +161,19 @@ class Engine(ABC):
     def _give_up(self, call: Call) -> None:
         """The scheduler's counters never hear of a client that left. To HTTP, it is a 2xx."""
         self._close(call.gives_up_at - call.arrived_at)
-        call.tally.lost[Loss.GAVE_UP] += 1
+        call.on_lost(Loss.GAVE_UP)
 
     def _start_answer(self, call: Call, now: float) -> None:
-        call.first_token_at = now
         self._first_tokens += 1
         self._prompt_tokens += call.prompt_tokens
         self._first_token[bisect_left(FIRST_TOKEN_EDGES, now - call.arrived_at)] += 1
-        call.tally.first_token_seconds.append(now - call.arrived_at)
+        call.on_first_token(now)
 
     def _end_answer(self, call: Call, now: float) -> None:
         self._finished += 1
         self._end_to_end[bisect_left(END_TO_END_EDGES, now - call.arrived_at)] += 1
         self._close(now - call.arrived_at)
+        call.on_end(now)
 
     def _close(self, seconds: float) -> None:
         self.connections -= 1

@@ -21,12 +21,13 @@ from shorttail.sim.engines import Engine, Faults
 NAMESPACE = "sim"
 EVICTION_SECONDS = 300
 """Kubernetes' default toleration for a node that has stopped reporting."""
+_DOOR_START_SECONDS = 2
 _NO_FAULTS = Faults()
 
 
 @dataclass
 class Region:
-    """Its nodes, as one. Each pod takes one GPU."""
+    """Its nodes, as one. Each engine's pod takes one GPU."""
 
     gpus: float = math.inf
     """Lowering it preempts the newest pods."""
@@ -44,7 +45,9 @@ class Pod:
     created_at: float
     ready_at: float = math.inf
     """When it has loaded, or will have. Infinite until it is scheduled."""
+    running: bool = False
     engine: Engine | None = None
+    """None in a front door's pod, which `sim.doors` runs."""
     lost_at: float | None = None
     deleted_at: float | None = None
     region: str = field(init=False)
@@ -58,7 +61,11 @@ class Pod:
 
     @property
     def ready(self) -> bool:
-        return self.engine is not None and self.deleted_at is None
+        return self.running and self.deleted_at is None
+
+    @property
+    def is_door(self) -> bool:
+        return bool(self.spec["containers"][0].get("name") == "door")
 
 
 class Kubernetes:
@@ -114,9 +121,10 @@ class Kubernetes:
             # The node is back with nothing running, so the pod is replaced.
             self._remove(pod)
             return
-        elif pod.engine is None and pod.ready_at <= now and pod.deleted_at is None:
-            arguments = tuple(pod.spec["containers"][0].get("args", ()))
-            pod.engine = self._engine(*_engine_settings(arguments), self._chance)
+        elif not pod.running and pod.ready_at <= now and pod.deleted_at is None:
+            pod.running, arguments = True, tuple(pod.spec["containers"][0].get("args", ()))
+            if not pod.is_door:
+                pod.engine = self._engine(*_engine_settings(arguments), self._chance)
         if pod.engine:
             named = (self.faults.get(key) for key in (pod.name, pod.deployment, pod.region))
             pod.engine.faults = next(filter(None, named), _NO_FAULTS)
@@ -151,19 +159,20 @@ class Kubernetes:
             self.regions.setdefault(pod.region, Region())
 
     def _schedule(self, region: Region, pods: list[Pod], now: float) -> None:
-        placed = [pod for pod in pods if pod.scheduled]
+        placed = [pod for pod in pods if pod.scheduled and not pod.is_door]
         while len(placed) > region.gpus:
             self._remove(placed.pop())
         for pod in (pod for pod in pods if not pod.scheduled and pod.deleted_at is None):
-            if len(placed) < region.gpus and not region.lost:
-                placed.append(pod)
-                pod.ready_at = now + (not self.warm) * self.cold_start_seconds
+            if (pod.is_door or len(placed) < region.gpus) and not region.lost:
+                placed += [pod] * (not pod.is_door)
+                start = _DOOR_START_SECONDS if pod.is_door else self.cold_start_seconds
+                pod.ready_at = now + (not self.warm) * start
                 self._run(pod, now)
 
     def _stop(self, pod: Pod) -> None:
         if pod.engine:
             pod.engine.kill()
-        pod.engine = None
+        pod.running, pod.engine = False, None
 
     def _remove(self, pod: Pod) -> None:
         self._stop(pod)
@@ -173,7 +182,7 @@ class Kubernetes:
 
     def _publish_pod(self, pod: Pod) -> None:
         lost = self.regions[pod.region].lost
-        phase = pod.ready_at, pod.engine is None, pod.lost_at, pod.deleted_at, lost
+        phase = pod.ready_at, pod.running, pod.lost_at, pod.deleted_at, lost
         if self._published.get(pod.name) == phase:
             return
         self._published[pod.name] = phase
@@ -196,11 +205,11 @@ class Kubernetes:
             refused = {"reason": "Unschedulable", "message": f"0/1 nodes are available: 1 {why}."}
             return [{"type": "PodScheduled", "status": "False"} | refused]
         changed_at = (
-            pod.ready_at if pod.engine else pod.lost_at or pod.ready_at - self.cold_start_seconds
+            pod.ready_at if pod.running else pod.lost_at or pod.ready_at - self.cold_start_seconds
         )
-        ready = {"status": str(pod.engine is not None), "lastTransitionTime": stamp(changed_at)}
+        ready = {"status": str(pod.running), "lastTransitionTime": stamp(changed_at)}
         # A node that has stopped reporting leaves the containers' own condition as it was.
-        containers = {"status": str(pod.engine is not None or pod.lost_at is not None)}
+        containers = {"status": str(pod.running or pod.lost_at is not None)}
         return [{"type": "Ready"} | ready, {"type": "ContainersReady"} | containers]
 
     def _publish_rollout(self, name: str) -> None:
@@ -231,4 +240,4 @@ class Kubernetes:
 @lru_cache
 def _engine_settings(arguments: tuple[str, ...]) -> tuple[Hardware, float]:
     given = options.parse(arguments)
-    return Hardware(given.max_num_seqs, given.sim_step), given.max_num_queued_reqs
+    return options.hardware(given), given.max_num_queued_reqs

@@ -9,16 +9,22 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, islice
 from operator import sub
+from typing import TypeVar
 
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.frontdoor import Ending
 from shorttail.decide.histogram import Histogram
 from shorttail.observe.cache.cluster import Key
+from shorttail.observe.metrics import promql
 from shorttail.observe.metrics.queries import LOST_REQUESTS, Buckets, Count, PodMetric, Queries
 from shorttail.observe.metrics.results import Readings, Result, Table
 from shorttail.reconcile.intent import Intent
 from shorttail.sim import engines
+from shorttail.sim.door_counters import DoorScrape
 from shorttail.sim.engines import Scrape
 from shorttail.sim.kubernetes import NAMESPACE, Pod
+
+S = TypeVar("S", Scrape, DoorScrape)
 
 _DOWN = Problem(Reason.PROMETHEUS_UNREACHABLE, "Prometheus is down.")
 
@@ -47,9 +53,16 @@ class Prometheus:
         self._scraped_at = 0.0
         self._series: dict[str, tuple[str, deque[Scrape]]] = {}
         """For each pod, its Deployment and its scrapes, the newest first."""
+        self._doors: dict[str, deque[DoorScrape]] = {}
+        """The same for each pool's front doors."""
 
-    def scrape(self, pods: Iterable[Pod], now: float, keep_seconds: float) -> None:
-        self._scraped_at = now
+    def scrape(
+        self, pods: Iterable[Pod], doors: Mapping[str, DoorScrape], now: float, keep_seconds: float
+    ) -> None:
+        self._scraped_at, kept = now, math.ceil(keep_seconds / self._interval) + 1
+        self._doors = {
+            pool: deque([each, *self._doors.get(pool, ())][:kept]) for pool, each in doors.items()
+        }
         for pod in pods:
             if pod.engine:
                 scrapes = self._series.setdefault(pod.name, (pod.deployment, deque()))[1]
@@ -80,7 +93,13 @@ class Prometheus:
             if deployment in deployments
         )
         rates = [self._arrivals(window, seconds, now) for window in windows if len(window) > 1]
-        return max(0.0, sum(rates)) if rates else None
+        doors = (
+            self._window(self._doors[d], seconds, now) for d in deployments if d in self._doors
+        )
+        at_doors = [
+            self._door_arrivals(window, seconds, now) for window in doors if len(window) > 1
+        ]
+        return max(0.0, sum(at_doors or rates)) if at_doors or rates else None
 
     def _tables(self, intent: Intent, now: float) -> dict[str, Table]:
         queries, policy = intent.queries, intent.policy
@@ -98,9 +117,47 @@ class Prometheus:
             if window := self._window(scrapes, policy.window_seconds, now):
                 self._count(counts, pod, window, 1)
                 _file_histograms(queries, tables, pod, window[0], window[-1])
+        for pool, scrapes_of_door in self._doors.items() if queries.door else ():
+            self._file_door(intent, tables, promql.as_pod(pool), scrapes_of_door, now)
         for count in self.dropped:
             tables |= {q[count]: Table() for q in (queries.rates, queries.counts) if count in q}
         return tables
+
+    def _file_door(
+        self,
+        intent: Intent,
+        tables: Mapping[str, Table],
+        door: str,
+        scrapes: Sequence[DoorScrape],
+        now: float,
+    ) -> None:
+        queries, span = intent.queries, intent.policy.load_window_seconds
+        recent, half = (self._window(scrapes, seconds, now) for seconds in (span, span / 2))
+        last, waiting = scrapes[0], [each.waiting for each in recent or scrapes]
+        found = {
+            PodMetric.HELD: last.held,
+            PodMetric.DOOR_WAITING: last.waiting,
+            PodMetric.DOOR_LEAST_WAITING: min(waiting),
+            PodMetric.DOOR_MEAN_WAITING: sum(waiting) / len(waiting),
+            PodMetric.LONGEST_WAIT: last.longest_wait,
+            PodMetric.CONCURRENCY: last.concurrency,
+            PodMetric.ADDRESSED_PODS: last.pods,
+        }
+        if len(recent) > 1:
+            per_second = self._per_second(recent, span, now)
+            found[PodMetric.DOOR_ARRIVALS] = self._door_arrivals(recent, span, now)
+            found[PodMetric.DOOR_WAITING_GROWTH] = (waiting[0] - waiting[-1]) * per_second * span
+            _count_at_door(queries.rates, tables, door, last, recent[-1], per_second)
+        if len(half) > 1:
+            found[PodMetric.LATEST_ARRIVALS] = self._door_arrivals(half, span / 2, now)
+        for metric in found.keys() & queries.figures.keys():
+            tables[queries.figures[metric]].numbers[door] = found[metric]
+        if window := self._window(scrapes, intent.policy.window_seconds, now):
+            _count_at_door(queries.counts, tables, door, last, window[-1], 1)
+            _file_door_histograms(queries, tables, door, last, window[-1])
+
+    def _door_arrivals(self, window: Sequence[DoorScrape], seconds: float, now: float) -> float:
+        return (window[0].demand - window[-1].demand) * self._per_second(window, seconds, now)
 
     def _figures(
         self, window: Sequence[Scrape], scrapes: Sequence[Scrape], span: float, now: float
@@ -159,11 +216,11 @@ class Prometheus:
         )
         return (last - first) * self._per_second(window, seconds, now)
 
-    def _window(self, scrapes: Sequence[Scrape], seconds: float, now: float) -> list[Scrape]:
+    def _window(self, scrapes: Sequence[S], seconds: float, now: float) -> list[S]:
         within = math.ceil((seconds - (now - scrapes[0].at)) / self._interval)
         return list(islice(scrapes, max(0, within)))
 
-    def _per_second(self, window: Sequence[Scrape], seconds: float, now: float) -> float:
+    def _per_second(self, window: Sequence[S], seconds: float, now: float) -> float:
         """As `rate` does, this extrapolates to an end of the window only if a sample is near it."""
         last, first = window[0].at, window[-1].at
         gaps = (now - last, first - (now - seconds))
@@ -178,7 +235,9 @@ def _file_histograms(
         counts = map(sub, getattr(last, field), getattr(first, field))
         return Histogram(edges, tuple(accumulate(counts)))
 
-    for query in (*queries.objectives, queries.first_token, queries.retrieval):
+    for asked in (*queries.objectives, queries.first_token, queries.retrieval):
+        at_door = queries.door and asked is not queries.retrieval
+        query = asked.at_engine if at_door and isinstance(asked, Buckets) else asked
         if not isinstance(query, Buckets):
             continue
         if query is queries.retrieval:
@@ -195,3 +254,31 @@ def _file_histograms(
         )
         tables[http].histograms[pod] = increase(engines.HTTP_DURATION_EDGES, "http_duration")
         tables[finished].histograms[pod] = increase(engines.END_TO_END_EDGES, "end_to_end")
+
+
+def _count_at_door(
+    queries: Mapping[Count, str],
+    tables: Mapping[str, Table],
+    door: str,
+    last: DoorScrape,
+    first: DoorScrape,
+    scale: float,
+) -> None:
+    ended = {f"outcome={e}": (last.endings[e] - first.endings[e]) * scale for e in Ending}
+    tables[queries[Count.ENDINGS]].parts[door] = ended
+    if Count.DEMOTED in queries:
+        tables[queries[Count.DEMOTED]].numbers[door] = (last.demoted - first.demoted) * scale
+
+
+def _file_door_histograms(
+    queries: Queries, tables: Mapping[str, Table], door: str, last: DoorScrape, first: DoorScrape
+) -> None:
+    names = {queries.counts[count]: "left" for count in (Count.LEFT, Count.LEFT_WITH_NO_TOKEN)}
+    for query in (*queries.objectives, queries.first_token):
+        if isinstance(query, Buckets):
+            names[query.recent] = "first_token" if "first_token" in query.metric else "end_to_end"
+    for text, name in names.items():
+        (edges, counts), (_, before) = last.histograms[name], first.histograms[name]
+        tables[text].histograms[door] = Histogram(
+            edges, tuple(accumulate(map(sub, counts, before)))
+        )

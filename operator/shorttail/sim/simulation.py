@@ -32,6 +32,7 @@ from shorttail.reconcile.intent import Intent, interpret
 from shorttail.reconcile.shared import Shared, pass_seconds
 from shorttail.sim.apiserver import ApiServer
 from shorttail.sim.clients import Clients
+from shorttail.sim.doors import Doors
 from shorttail.sim.engines import CoarseEngine, SteppedEngine
 from shorttail.sim.forecasts import Forecasts
 from shorttail.sim.gateway import Gateway
@@ -40,6 +41,8 @@ from shorttail.sim.prometheus import Prometheus, Results
 
 MONDAY = datetime(2025, 6, 2, tzinfo=UTC).timestamp()
 """Midnight, when every simulation starts."""
+_DOOR_STEP, _COARSE_DOOR_STEP = 0.01, 0.05
+"""The seconds after which a front door hears of a token, or of a slot that has come free."""
 
 
 class Simulation:
@@ -63,7 +66,8 @@ class Simulation:
         self.api = ApiServer(stamp(MONDAY))
         engine = CoarseEngine if coarse else SteppedEngine
         self.kubernetes = Kubernetes(self.api, engine, cold_start_seconds, seed)
-        self.gateway = Gateway(self.api, self.kubernetes.endpoints)
+        self.doors = Doors(self.kubernetes, seed)
+        self.gateway = Gateway(self.api, self.kubernetes.endpoints, self.doors)
         self.prometheus = Prometheus(scrape_seconds)
         self.forecasts = Forecasts(self.prometheus, tuning.load_window_seconds(scrape_seconds))
         self.clients: dict[str, Clients] = {}
@@ -74,6 +78,7 @@ class Simulation:
         """The resources whose operator's own metrics do not reach their peers."""
         prometheus = PrometheusSettings(url="http://sim", scrape_interval=f"{scrape_seconds:g}s")
         self._settings, self._tuning = Settings(prometheus=prometheus), tuning
+        self._door_step = _COARSE_DOOR_STEP if coarse else _DOOR_STEP
         self._scrape_seconds, self._next_scrape = scrape_seconds, MONDAY + scrape_seconds / 2
         self._exported: defaultdict[metrics.Gauge, dict[str, float]] = defaultdict(dict)
         self._loop = asyncio.new_event_loop()
@@ -141,19 +146,25 @@ class Simulation:
                 await self._reconcile_changed()
 
     def _advance(self, until: float) -> None:
-        for name, clients in self.clients.items():
-            self.gateway.send(name, clients.send(self.now, until))
         for pod in self.kubernetes.pods:
-            if pod.deleted_at is None:
+            if pod.deleted_at is None and not pod.is_door:
                 self.replica_seconds[pod.deployment] += until - self.now
-            if pod.engine:
-                pod.engine.run(self.now, until)
-        self.now = until
+        engines = [pod.engine for pod in self.kubernetes.pods if pod.engine]
+        while self.now < until:
+            end = min(until, self.now + self._door_step) if self.doors.running else until
+            for name, clients in self.clients.items():
+                self.gateway.send(name, clients.send(self.now, end))
+            for engine in engines:
+                engine.run(self.now, end)
+            self.doors.run(end)
+            self.now = end
         if until == self._next_scrape:
             self._next_scrape += self._scrape_seconds
             windows = (intent.policy.window_seconds for intent in self._intents())
             keep_seconds = max([60, *windows]) + self._scrape_seconds
-            self.prometheus.scrape(self.kubernetes.pods, until, keep_seconds)
+            self.prometheus.scrape(
+                self.kubernetes.pods, self.doors.scrape(until), until, keep_seconds
+            )
             self._scrape_operator()
         self._sync()
 
@@ -161,6 +172,7 @@ class Simulation:
         """Kubernetes, the gateway and the operator's watches catch up with the API server."""
         self._deliver()
         self.kubernetes.sync(self.now)
+        self.doors.sync(self.now)
         self._deliver()
 
     def _deliver(self) -> None:
@@ -226,5 +238,8 @@ def _not_simulated(spec: AIDeploymentSpec) -> Iterator[str]:
         yield from [f"the engine {model.engine}"] * (model.engine is not Engine.VLLM)
         yield from ["bucketEdges"] * bool(model.bucket_edges)
         yield from ["model.metrics"] * bool(model.metrics)
-    yield from ["frontDoor"] * bool(spec.front_door)
+    for feature in ("cache", "easy", "hedging", "hostedFallback", "maxOutputTokens"):
+        yield from [f"frontDoor.{feature}"] * bool(
+            spec.front_door and feature in spec.front_door.to_json()
+        )
     yield from ["routing.existing"] * bool(spec.routing and spec.routing.existing)

@@ -151,7 +151,8 @@ def _from_health(
     if limit is None:
         trusted = max(learned.trusted_tokens_per_second, served * _stretch(tuning, pool))
         return replace(learned, trusted_tokens_per_second=trusted)
-    if met and served > limit:
+    # A queue that demotes can hold a percentile by starving the rest.
+    if met and served > limit and not (policy.queues and has_queued(tuning, pool.load)):
         pull = min(1, seconds / (tuning.capacity_rise_windows * policy.window_seconds))
         return replace(learned, sla_tokens_per_second=limit + pull * (served - limit))
     return learned

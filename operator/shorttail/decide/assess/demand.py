@@ -26,14 +26,14 @@ def measure_demand(snapshot: Snapshot, state: State, now: float) -> Demand:
 
     to_peers, to_fallback = mean_overflow(history, span, now)
     fallback_rps = fallback.arriving if fallback else 0
-    mean = _with_overflow(policy, primary.arriving, fallback_rps, to_peers, to_fallback)
+    mean = _with_overflow(primary, primary.arriving, fallback_rps, to_peers, to_fallback)
     unsure = primary.undercounts or none_ready or 1 - to_peers < tuning.least_counted_share
     unsure |= bool(to_fallback and fallback and fallback.undercounts)
     unsure |= any(_has_new_pods(group, now) for group in snapshot.groups)
 
     spans = (part * span for part in tuning.recent_overflow_load_windows)
     recent = min(mean_overflow(history, seconds, now) for seconds in spans)
-    latest = _with_overflow(policy, primary.latest, fallback.latest if fallback else 0, *recent)
+    latest = _with_overflow(primary, primary.latest, fallback.latest if fallback else 0, *recent)
 
     # The mean takes a whole load window to catch up, and replicas and weights cannot wait for it.
     burst_at = state.burst_at if now - (state.burst_at or -math.inf) < span else None
@@ -74,11 +74,12 @@ def _has_new_pods(group: Group, now: float) -> bool:
 
 
 def _with_overflow(
-    policy: Policy, primary_rps: float, fallback_rps: float, to_peers: float, to_fallback: float
+    primary: Group, primary_rps: float, fallback_rps: float, to_peers: float, to_fallback: float
 ) -> float:
     """Requests at the fallback are counted. Those at peers are inferred from the weights."""
+    policy, moved_rps = primary.policy, sum(pool.load.overflowed for pool in primary.pools)
     stayed, least = 1 - to_peers - to_fallback, policy.tuning.least_counted_share
     if policy.chosen_fallback and stayed >= least:
         # The fallback also has requests that asked for it, which were never the primary's.
-        fallback_rps = min(fallback_rps, primary_rps * to_fallback / stayed)
+        fallback_rps = min(fallback_rps, primary_rps * to_fallback / stayed + moved_rps)
     return (primary_rps + fallback_rps) / max(least, 1 - to_peers)

@@ -45,13 +45,15 @@ def is_full(tuning: Tuning, load: Load) -> bool:
     """More work was on offer than some engine took, all through the load window."""
     arriving = load.arriving or 0
     steady = abs(load.latest - arriving) <= tuning.steady_load_share * arriving
-    return load.standing_queue or (steady and load.refusing > tuning.full_refusing_share * arriving)
+    refuses = load.refusing > tuning.full_refusing_share * arriving
+    demotes = load.demoted > tuning.full_demoted_share * arriving
+    return load.standing_queue or (steady and (refuses or demotes))
 
 
 def has_queued(tuning: Tuning, load: Load) -> bool:
     """Requests waited for a batch slot, or were refused one."""
     waiting = max(load.mean_waiting, load.waiting)
-    return load.refusing > 0 or waiting > tuning.real_wait_seconds * load.finishing
+    return load.refusing + load.demoted > 0 or waiting > tuning.real_wait_seconds * load.finishing
 
 
 def is_busy(tuning: Tuning, pool: Pool) -> bool:
@@ -110,7 +112,7 @@ def _wait_explains(load: Load, health: Health) -> bool:
     verdicts = (v for v in health.enforced if v.objective.metric is Metric.TIME_TO_FIRST_TOKEN)
     waits = (v.over / v.samples.count * v.objective.threshold for v in verdicts if v.over)
     least_waiting = max(waits, default=0) * load.finishing
-    return load.refusing > 0 or max(load.mean_waiting, load.waiting) >= least_waiting
+    return load.refusing + load.demoted > 0 or max(load.mean_waiting, load.waiting) >= least_waiting
 
 
 def _overload_explains(policy: Policy, health: Health, overload: Overload, now: float) -> bool:

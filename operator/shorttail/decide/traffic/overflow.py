@@ -48,7 +48,11 @@ def fallback_demand_rps(
     # Fallback replicas are no help if the primary's own would be ready as soon.
     if primary.excess_share and (sooner or not loading):
         share = max(share, min(policy.max_fallback_share, primary.excess_share + share))
-    return share * demand_rps + _chosen_rps(policy, fallback, demand_rps, state, now)
+    rps = share * demand_rps + _chosen_rps(policy, fallback, demand_rps, state, now)
+    # A queue sends it more than its weight.
+    return (
+        max(rps, fallback.observed.arriving) if policy.queues and (sooner or not loading) else rps
+    )
 
 
 def offer_rps(

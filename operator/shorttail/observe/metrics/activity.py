@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from shorttail.api.sla import Metric
 from shorttail.decide.account import Account
-from shorttail.decide.inputs import Load
+from shorttail.decide.inputs import Load, Pool, QueueFigures
 from shorttail.decide.policy import Policy
 from shorttail.observe.cache.records import Pod
+from shorttail.observe.metrics import promql
 from shorttail.observe.metrics.coverage import Figures
 from shorttail.observe.metrics.ledger import Ledger
-from shorttail.observe.metrics.load import DoorLoad, PodLoad, Sight, of_pool
+from shorttail.observe.metrics.load import DoorLoad, PodLoad, QueueLoad, Sight, of_pool, with_queue
 from shorttail.observe.metrics.queries import LOST_REQUESTS, PodMetric, Queries
 
 _LONGEST_WAIT_SECONDS = 0.5
@@ -42,9 +43,22 @@ class Activity:
             arriving=self._number(PodMetric.DOOR_ARRIVALS, door),
             latest=self.figures[PodMetric.LATEST_ARRIVALS].get(door),
             held=self._number(PodMetric.HELD, door),
+            alone=self.queries.door_only and door in self.figures[PodMetric.HELD],
         )
         # Where the engine has no gauges or token counts, the front door's are filed as a pod's.
-        return of_pool([*loads, self._pod(door, alive=True, is_door=True)], at_door, sight)
+        load = of_pool([*loads, self._pod(door, alive=True, is_door=True)], at_door, sight)
+        return with_queue(load, self._queue_load(door)) if self.policy.queues else load
+
+    def queue(self, pool: Pool) -> QueueFigures:
+        door = promql.as_pod(pool.name)
+        return QueueFigures(
+            waiting=self._number(PodMetric.DOOR_WAITING, door),
+            demoted=self.counts.demoted(door),
+            overflowed=self.counts.overflowed(door),
+            longest_wait_seconds=self._number(PodMetric.LONGEST_WAIT, door),
+            concurrency=self._number(PodMetric.CONCURRENCY, door),
+            addressed_pods=self.figures[PodMetric.ADDRESSED_PODS].get(door),
+        )
 
     def stalled(self, pod: str) -> bool:
         if self.figures[PodMetric.PROGRESS].get(pod) != 0:
@@ -91,6 +105,18 @@ class Activity:
             mean_waiting=gauge(PodMetric.MEAN_WAITING),
             most_waiting=gauge(PodMetric.MOST_WAITING),
             lag_factor=span / (span - unseen),
+        )
+
+    def _queue_load(self, door: str) -> QueueLoad:
+        growth = self.figures[PodMetric.DOOR_WAITING_GROWTH].get(door, 0.0)
+        return QueueLoad(
+            waiting=self._number(PodMetric.DOOR_WAITING, door),
+            least_waiting=self._number(PodMetric.DOOR_LEAST_WAITING, door),
+            mean_waiting=self._number(PodMetric.DOOR_MEAN_WAITING, door),
+            growth=growth / self.policy.load_window_seconds,
+            demoted=self.rates.demoted(door),
+            overflowed=self.rates.overflowed(door),
+            concurrency=self._number(PodMetric.CONCURRENCY, door),
         )
 
     def _number(self, figure: PodMetric, pod: str) -> float:

@@ -15,7 +15,14 @@ def _door(name: str, *where: Matcher, split: str | None = None) -> Signal:
 
 
 HELD = _door("shorttail_door_held_requests")
-INVALID = _door("shorttail_door_requests_total", Matcher("outcome", Ending.INVALID))
+WAITING = _door("shorttail_door_waiting_requests")
+DEMOTED = _door("shorttail_door_demotions_total")
+LONGEST_WAIT = _door("shorttail_door_longest_wait_seconds")
+CONCURRENCY = _door("shorttail_door_concurrency")
+ADDRESSED_PODS = _door("shorttail_door_pods")
+_NO_DEMAND = Matcher("outcome", f"{Ending.INVALID}|{Ending.OVERFLOWED}", "=~")
+NO_DEMAND = _door("shorttail_door_requests_total", _NO_DEMAND)
+"""Arrivals that were a client's mistake, or that are counted again at another pool."""
 LEFT = _door("shorttail_door_left_after_seconds")
 LEFT_WITH_NO_TOKEN = _door("shorttail_door_left_after_seconds", Matcher("awaiting", "first_token"))
 

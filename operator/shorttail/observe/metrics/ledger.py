@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from shorttail.api.conditions import Problem
+from shorttail.api.frontdoor import Ending
 from shorttail.api.sla import Metric
 from shorttail.api.status import RequestSource
 from shorttail.decide.account import Account
@@ -22,7 +23,14 @@ _THROUGH_THE_DOOR = 0.5
 class Ledger:
     """Where a method takes pods, a pool's front door is among them as `promql.as_pod` names it."""
 
-    def __init__(self, queries: Mapping[Count, str], readings: Readings, namespace: str) -> None:
+    def __init__(
+        self,
+        queries: Mapping[Count, str],
+        readings: Readings,
+        namespace: str,
+        door_only: bool = False,
+    ) -> None:
+        self._least_at_door = 0 if door_only else _THROUGH_THE_DOOR
         self.failure: Problem | None = None
         self._tables: defaultdict[Count, Table] = defaultdict(Table)
         self._counters: dict[str, Counters] = {}
@@ -82,9 +90,18 @@ class Ledger:
             return None
         endings: defaultdict[str, float] = defaultdict(float)
         for part, count in (item for parts in found for item in parts.items()):
-            endings[ENDING_OF_PART.get(part, "invalid")] += count
-        endings.pop("invalid", None)
+            endings[ENDING_OF_PART.get(part, Ending.INVALID)] += count
+        endings.pop(Ending.INVALID, None)
+        endings.pop(Ending.OVERFLOWED, None)
         return Account(**endings)
+
+    def demoted(self, door: str) -> float:
+        return max(0.0, self._tables[Count.DEMOTED].numbers.get(door, 0.0))
+
+    def overflowed(self, door: str) -> float:
+        return (
+            self._tables[Count.ENDINGS].parts.get(door, {}).get(f"outcome={Ending.OVERFLOWED}", 0)
+        )
 
     def source(self, pods: list[str]) -> RequestSource | None:
         """None while nothing has been counted."""
@@ -138,7 +155,7 @@ class Ledger:
 
     def _at_trusted_door(self, pods: list[str]) -> Account | None:
         door = self.at_door(pods)
-        saw_enough = door and door.ended >= _THROUGH_THE_DOOR * self.at_engines(pods).ended
+        saw_enough = door and door.ended >= self._least_at_door * self.at_engines(pods).ended
         return door if saw_enough else None
 
 

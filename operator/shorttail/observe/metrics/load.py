@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shorttail.decide.account import Account
 from shorttail.decide.inputs import Load
@@ -35,6 +35,21 @@ class DoorLoad:
     arriving: float
     latest: float | None
     held: float
+    alone: bool = False
+    """The engines also see requests of a low priority, which are no demand."""
+
+
+@dataclass(frozen=True, slots=True)
+class QueueLoad:
+    """The queue at a pool's front doors. Rates are for each second."""
+
+    waiting: float
+    least_waiting: float
+    mean_waiting: float
+    growth: float
+    demoted: float
+    overflowed: float
+    concurrency: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +77,7 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
     latest = sum(a if p.latest is None else p.latest for p, a in zip(pods, arrivals, strict=True))
     finishing, unserved, refusing = account.served, account.unserved, account.refused
     if door:
+        arriving, latest, unserved = (0, 0, 0) if door.alone else (arriving, latest, unserved)
         latest = max(latest, door.arriving if door.latest is None else door.latest)
         unserved = max(unserved, door.account.unserved)
         refusing = refusing if sight.refusals else door.account.refused
@@ -97,6 +113,23 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
         leaving=max(account.left, door.account.left if door else 0),
         queue_limit=max((pod.most_waiting / k for pod, k in limited), default=None),
         hides_leavers=not (door or sight.leavers or any(pod.counters.responses for pod in pods)),
+    )
+
+
+def with_queue(load: Load, queue: QueueLoad) -> Load:
+    """What waits at the front door would otherwise have waited in an engine, or been refused."""
+    slots = min(queue.concurrency, load.most_running)
+    was_full = slots and (queue.mean_waiting or queue.demoted or queue.overflowed)
+    return replace(
+        load,
+        waiting=load.waiting + queue.waiting,
+        queue_growth=load.queue_growth + queue.growth,
+        standing_queue=load.standing_queue or queue.least_waiting > 0,
+        mean_waiting=load.mean_waiting + queue.mean_waiting,
+        busy_replicas=load.running / slots if was_full else load.busy_replicas,
+        refusing=load.refusing + queue.overflowed,
+        demoted=queue.demoted,
+        overflowed=queue.overflowed,
     )
 
 

@@ -85,7 +85,7 @@ class _Join:
         self._metrics, self._queries, self._now = metrics, metrics.queries, now
         self._span, self._objectives = metrics.policy.load_window_seconds, metrics.policy.objectives
         namespace, queries = metrics.namespace, metrics.queries
-        self._ledger = Ledger(queries.counts, metrics.recent, namespace)
+        self._ledger = Ledger(queries.counts, metrics.recent, namespace, queries.door_only)
         self._reader = ObjectiveReader(queries, metrics.recent, namespace, self._ledger)
         rates = Ledger(queries.rates, metrics.recent, namespace)
         self._failure = self._ledger.failure or rates.failure
@@ -156,7 +156,7 @@ class _Join:
         )
         if isinstance(first_token, Samples) and not objective.threshold:
             first_token = Samples(first_token.layouts)  # With no target, no wait is a miss.
-        ledger = Ledger(queries.past_counts, metrics.past, metrics.namespace)
+        ledger = Ledger(queries.past_counts, metrics.past, metrics.namespace, queries.door_only)
         period = ObjectiveReader(queries, metrics.past, metrics.namespace, ledger, past=True)
         past_requests = sum(self._past_figure(PodMetric.PAST_REQUESTS))
         kept = (
@@ -173,6 +173,7 @@ class _Join:
             ),
             past_end_to_end=self._past(queries.end_to_end, period),
             past_seconds=max([*self._past_figure(PodMetric.OLDEST_SAMPLE), *kept], default=None),
+            queues=tuple(map(self._activity.queue, pools)) if metrics.policy.queues else (),
             source=max(self._sources, key=self._sources.__getitem__, default=None),
             usual_prompt_tokens=load.mean(
                 sum(self._past_figure(PodMetric.PAST_PROMPT)), past_requests

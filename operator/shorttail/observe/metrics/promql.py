@@ -102,6 +102,10 @@ def highest(names: Names) -> str:
     return _either([_most(str(name)) for name in names])
 
 
+def highest_by_pool(name: Selector) -> str:
+    return _highest_of(name, str(name))
+
+
 def zero_unless(gauge: Selector, excuse: Selector) -> str:
     """The pods at which the gauge is zero, and the excuse is not."""
     return f"{_most(str(gauge))} == 0 unless {_most(str(excuse))} == 0"

@@ -48,6 +48,13 @@ class PodMetric(StrEnum):
     PILING_UP = "connections that pile up"
     LATEST_ARRIVALS = "arrivals a second, lately"
     DOOR_ARRIVALS = "arrivals a second at the front door"
+    DOOR_WAITING = "requests waiting at the front door"
+    DOOR_LEAST_WAITING = "fewest requests waiting at the front door"
+    DOOR_MEAN_WAITING = "mean requests waiting at the front door"
+    DOOR_WAITING_GROWTH = "growth of requests waiting at the front door"
+    LONGEST_WAIT = "longest wait at the front door"
+    CONCURRENCY = "concurrency that the front door allows a pod"
+    ADDRESSED_PODS = "pods that the front door can address"
     PROMPT_RATE = "prompt tokens a second"
     OUTPUT_RATE = "output tokens a second"
     PAST_REQUESTS = "requests in the last hour"
@@ -71,6 +78,7 @@ class Count(StrEnum):
     HTTP_DURATIONS = "durations of HTTP requests, where clients left"
     FINISHED_DURATIONS = "durations of finished requests, where clients left"
     ENDINGS = "endings at the front door"
+    DEMOTED = "demotions at the front door"
     LEFT = "waits of clients that left the front door"
     LEFT_WITH_NO_TOKEN = "waits of clients that left the front door with no token"
 
@@ -104,6 +112,8 @@ ObjectiveQuery = Buckets | Outcomes | Problem
 class Queries:
     preset: Preset
     door: bool
+    door_only: bool
+    """The engines also count requests of a low priority, so only the front door's counts hold."""
     heartbeat: str
     """The metric whose presence shows that a pod is scraped."""
     figures: dict[PodMetric, str]
@@ -151,6 +161,7 @@ def build_queries(
 ) -> Queries:
     """`searches` is the search latency of the resource's index."""
     engine, door = preset_for(spec.model), spec.front_door is not None
+    queue, door_only = spec.queue is not None, bool(spec.queue and spec.queue.has_low_priority)
     preset = door_metrics.in_front_of(engine) if door else engine
     span, window = policy.load_window_seconds, policy.window_seconds
     period = seconds(spec.sla.compliance_period)
@@ -181,27 +192,35 @@ def build_queries(
                 return Outcomes(signal.names[0].shown if preset.errors else signal.names[0].name)
         elif signal:
             own: Signal = getattr(engine, field)
-            return replace(buckets(signal), at_engine=buckets(own) if door and own else None)
+            return replace(
+                buckets(signal), at_engine=buckets(own) if door and own and not door_only else None
+            )
         return _not_measurable(spec.model.engine, metric, "requests" if signal else field)
 
-    heartbeat, arrivals = _heartbeat(preset), _arrivals(engine, door, max(60, span))
+    heartbeat = _heartbeat(preset)
+    arrivals = _arrivals(Preset() if door_only else engine, door, max(60, span))
     budget, edges = spec.sla.budget, spec.model.bucket_edges
     stages = {stage.name: own_histogram(stage) for stage in (budget.stages if budget else ())}
     running = preset.running.names
-    growth = {Count.RUNNING_GROWTH: promql.over("delta", running, window)} if running else {}
+    others = {Count.RUNNING_GROWTH: promql.over("delta", running, window)} if running else {}
     rates = _counters(engine, door, lambda names: promql.over("rate", names, span))
     if running:
         rates[Count.RUNNING_GROWTH] = f"{promql.over('delta', running, span)} / {round(span)}"
+    demoted = door_metrics.DEMOTED.names
+    if queue:
+        rates[Count.DEMOTED] = promql.over("rate", demoted, span)
+        others[Count.DEMOTED] = promql.counted(demoted, window)
     return Queries(
         preset=preset,
         door=door,
+        door_only=door_only,
         heartbeat=heartbeat[0].name,
-        figures=_figures(preset, door, heartbeat, policy),
+        figures=_figures(preset, door, heartbeat, policy) | (_queue_figures(span) if queue else {}),
         past_figures=_past_figures(preset, door, heartbeat[0], period),
         rates=rates,
         counts=_counters(engine, door, lambda names: promql.counted(names, window))
         | _waits(engine, door, promql.bucketed, window)
-        | growth,
+        | others,
         past_counts=_counters(engine, door, lambda names: promql.over("increase", names, period))
         | _waits(engine, door, promql.bucketed_history, period),
         pooling_by_http=bool(engine.http.durations) and not (edges and edges.end_to_end),
@@ -261,7 +280,7 @@ def _arrivals(engine: Preset, door: bool, span: float) -> str | None:
         batched = next(iter(engine.http.pooling.names), None)
         terms.append(promql.engine_arrivals(demand, finished, in_flight, batched, span))
     if door:
-        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.INVALID.names
+        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.NO_DEMAND.names
         terms.append(promql.door_arrivals(arrived, invalid, span))
     return " or ".join(terms) or None
 
@@ -299,7 +318,7 @@ def _figures(
     if preset.waiting:
         figures[PodMetric.WAITING] = promql.current(preset.waiting.names)
     if door:
-        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.INVALID.names
+        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.NO_DEMAND.names
         figures[PodMetric.DOOR_ARRIVALS] = promql.door_arrivals(arrived, invalid, span)
         figures[PodMetric.HELD] = promql.current(door_metrics.HELD.names)
     if latest := _arrivals(preset, door, span / 2):
@@ -313,6 +332,19 @@ def _figures(
         quiet_seconds = max(span, preset.stale_gauge_seconds + span / 2)
         figures[PodMetric.PROGRESS] = promql.changes(preset.progress.names, quiet_seconds)
     return figures
+
+
+def _queue_figures(span: float) -> dict[PodMetric, str]:
+    waiting = door_metrics.WAITING.names
+    return {
+        PodMetric.DOOR_WAITING: promql.current(waiting),
+        PodMetric.DOOR_LEAST_WAITING: promql.over("min_over_time", waiting, span),
+        PodMetric.DOOR_MEAN_WAITING: promql.over("avg_over_time", waiting, span),
+        PodMetric.DOOR_WAITING_GROWTH: promql.over("delta", waiting, span),
+        PodMetric.LONGEST_WAIT: promql.highest_by_pool(door_metrics.LONGEST_WAIT.names[0]),
+        PodMetric.CONCURRENCY: promql.highest_by_pool(door_metrics.CONCURRENCY.names[0]),
+        PodMetric.ADDRESSED_PODS: promql.highest_by_pool(door_metrics.ADDRESSED_PODS.names[0]),
+    }
 
 
 def _past_figures(

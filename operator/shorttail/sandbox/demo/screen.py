@@ -49,7 +49,7 @@ class Screen:
             table.add_column(heading, justify="right")
         for phase, results in phases.items():
             waits = (first_token_percentile(results, percentile) for percentile in (50, 95))
-            over = sum(r.first_token is None or r.first_token > target for r in results)
+            over = sum(r.is_late(target) for r in results)
             table.add_row(
                 phase,
                 str(len(results)),

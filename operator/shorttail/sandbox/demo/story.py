@@ -21,7 +21,7 @@ from shorttail.kube.client import Client, connect
 from shorttail.kube.kinds import Body
 from shorttail.sandbox import SandboxError
 from shorttail.sandbox.demo.screen import Screen
-from shorttail.sandbox.demo.traffic import Traffic
+from shorttail.sandbox.demo.traffic import Traffic, burst
 from shorttail.sandbox.engine.faults import PREFIX
 from shorttail.sandbox.load import LoadGenerator, first_token_percentile
 
@@ -30,6 +30,7 @@ TARGET_SECONDS = 0.75
 WINDOW_REPLICAS = 3
 _REAL_START_SECONDS = 120
 """The most that real vLLM is given to start, on a machine that is busy."""
+_BURSTS = {"First come, first served": "burst-plain", "frontDoor.queue": "burst-queue"}
 _EAST = ("node", "-l", f"{NODE_REGION_LABEL}=east")
 
 
@@ -74,9 +75,10 @@ class Story:
         over.set()
         await sending
         self._report()
+        await self._meet_a_burst()
 
     async def _start_beside_the_index(self) -> None:
-        self._screen.heading("1/5  Inference may run in east and west. The index is only in east.")
+        self._screen.heading("1/6  Inference may run in east and west. The index is only in east.")
         await _kubectl("create", "namespace", NAMESPACE)
         await _kubectl("apply", "-f", "-", stdin=_database("east"))
         await _kubectl("apply", "-f", str(Path(__file__).with_name("cluster.yaml")))
@@ -90,7 +92,7 @@ class Story:
         opens = round(time.time() + max(24, seconds(cold.lead_time) + 3 if cold else 0))
         start, end = (f"{datetime.fromtimestamp(at, UTC):%H:%M:%S}" for at in (opens, opens + 900))
         self._screen.heading(
-            f"2/5  A window wants {WINDOW_REPLICAS} replicas ready by {start} UTC."
+            f"2/6  A window wants {WINDOW_REPLICAS} replicas ready by {start} UTC."
         )
         window = {"name": "office", "start": start, "end": end, "replicas": WINDOW_REPLICAS}
         patch = json.dumps({"spec": {"prewarm": {"windows": [window]}}})
@@ -99,14 +101,14 @@ class Story:
         self._check(f"warm {opens - time.time():.0f}s before the window opens", time.time() < opens)
 
     async def _add_a_region(self) -> None:
-        self._screen.heading("3/5  Traffic starts. A copy of the index comes up in west.")
+        self._screen.heading("3/6  Traffic starts. A copy of the index comes up in west.")
         self._phases["All is well"] = time.time()
         await _kubectl("apply", "-f", "-", stdin=_database("west"))
         await self._until("west has a standby pool", lambda: self._pool("west").ready > 0, 60)
         await self._until("the SLA is met, in east", self._at_home, 60)
 
     async def _slow_a_region(self) -> None:
-        self._screen.heading("4/5  East slows down: every first token takes 1.5s longer.")
+        self._screen.heading("4/6  East slows down: every first token takes 1.5s longer.")
         await _kubectl("annotate", *_EAST, f"{PREFIX}delay=1500ms")
         self._phases["East is slow"] = time.time()
         await self._until("p95 breaches", lambda: self._state() is SlaState.BREACHED, 60)
@@ -115,11 +117,27 @@ class Story:
         await self._until("p95 recovers at the client", lambda: self._recovered(moved), 90)
 
     async def _mend_the_region(self) -> None:
-        self._screen.heading("5/5  East recovers.")
+        self._screen.heading("5/6  East recovers.")
         await _kubectl("annotate", *_EAST, f"{PREFIX}delay-")
+        await _kubectl("apply", "-f", str(Path(__file__).with_name("burst.yaml")))
         self._phases["Traffic returns"] = time.time()
         await self._until("the SLA is met again", lambda: self._state() is SlaState.MET, 60)
         await self._until("all traffic is back in east", self._at_home, 150)
+
+    async def _meet_a_burst(self) -> None:
+        self._screen.heading("6/6  Two small models get half as much again as they can serve.")
+        wait = ("wait", f"--timeout={60 + _REAL_START_SECONDS}s", "--for=condition=Ready")
+        await _kubectl(*wait, "aid", *_BURSTS.values())
+        through_door = "--for=jsonpath={.spec.rules[0].backendRefs[0].name}=burst-queue-door"
+        await _kubectl(*wait[:2], through_door, "httproute", "burst-queue")
+        loads = {
+            name: LoadGenerator(os.environ["GATEWAY_URL"], "burst", {"Host": f"{aid}.example.com"})
+            for name, aid in _BURSTS.items()
+        }
+        await asyncio.gather(*(load.send(burst()) for load in loads.values()))
+        self._screen.measurements({name: x.results for name, x in loads.items()}, TARGET_SECONDS)
+        plain, queued = (sum(r.is_late(TARGET_SECONDS) for r in x.results) for x in loads.values())
+        self._check("with the queue, fewer requests are late", queued < plain)
 
     def _report(self) -> None:
         self._screen.heading("Time to first token, as the client measured it")

@@ -37,6 +37,11 @@ def generated() -> Traffic:
     return Traffic(f"generated, {REQUESTS_PER_SECOND} requests a second", requests)
 
 
+def burst() -> list[Request]:
+    """A replica with a batch of eight finishes about nine of these a second."""
+    return [Request(number / 14, 200, 40 + number * 7 % 41) for number in range(14 * 12)]
+
+
 def from_trace(path: Path) -> Traffic:
     """The trace's order, sizes and rhythm, at the mean rate that the demo's pools are sized for."""
     table = tables.read(path, lambda cells: len(_find(cells)) == 3, ", ".join(_COLUMNS))

@@ -11,10 +11,10 @@ from aiohttp import web
 from prometheus_client import disable_created_metrics
 
 from shorttail.sandbox.engine import faults
-from shorttail.sandbox.engine.batching import Batcher, Hardware
+from shorttail.sandbox.engine.batching import Batcher
 from shorttail.sandbox.engine.core import Core
 from shorttail.sandbox.engine.metrics import Metrics
-from shorttail.sandbox.engine.options import parse
+from shorttail.sandbox.engine.options import hardware, parse
 from shorttail.sandbox.engine.server import Model, Server
 
 
@@ -26,7 +26,7 @@ async def _serve(options: argparse.Namespace) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     pooling = options.runner == "pooling"
     metrics = Metrics(name, pooling, options.custom_histogram_buckets)
-    batcher = Batcher(Hardware(options.max_num_seqs, options.sim_step))
+    batcher = Batcher(hardware(options))
     core = Core(batcher, metrics, options.stream_interval)
     model = Model(name, pooling, options.max_model_len, options.max_num_queued_reqs)
     server = Server(model, core, metrics)

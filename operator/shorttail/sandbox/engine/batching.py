@@ -1,5 +1,6 @@
 """Continuous batching, with no clock: latency follows from load and token counts alone."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ class Hardware:
     """One forward pass, which gives every running request a token."""
     seconds_per_sequence: float = 0.0003
     seconds_per_prompt_token: float = 0.00002
+    memory_tokens: float = math.inf
+    """A request is admitted only if there is room for its prompt and its whole answer."""
 
     def step(self, sequences: int, prompt_tokens: int) -> float:
         """The seconds that one forward pass takes."""
@@ -46,7 +49,7 @@ class Batcher:
     def begin_step(self) -> float:
         """Admits what fits, and returns how long the step takes."""
         hardware, prompt_tokens = self.hardware, 0
-        while self.waiting and len(self.running) < hardware.batch_limit:
+        while self.waiting and self._has_room_for(self.waiting[0]):
             self.running.append(self.waiting.popleft())
             prompt_tokens += self.running[-1].prompt_tokens
         return hardware.step(len(self.running), prompt_tokens)
@@ -58,6 +61,12 @@ class Batcher:
             job.produced += 1
         self.running = [job for job in advanced if not job.done]
         return advanced
+
+    def _has_room_for(self, job: Job) -> bool:
+        if len(self.running) >= self.hardware.batch_limit:
+            return False
+        needed = sum(each.prompt_tokens + each.output_tokens for each in (job, *self.running))
+        return needed <= self.hardware.memory_tokens or not self.running
 
     def drop(self, job: Job) -> None:
         if job in self.running:

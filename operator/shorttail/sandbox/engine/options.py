@@ -26,4 +26,15 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--shutdown-timeout", type=float, default=0)
     parser.add_argument("--sim-cold-start", type=seconds, default=3.0)
     parser.add_argument("--sim-step", type=seconds, default=Hardware.step_seconds)
+    parser.add_argument("--sim-prefill", type=seconds, default=Hardware.seconds_per_prompt_token)
+    parser.add_argument("--sim-memory-tokens", type=int, default=Hardware.memory_tokens)
     return parser.parse_known_args(arguments)[0]
+
+
+def hardware(given: argparse.Namespace) -> Hardware:
+    return Hardware(
+        given.max_num_seqs,
+        given.sim_step,
+        seconds_per_prompt_token=given.sim_prefill,
+        memory_tokens=given.sim_memory_tokens,
+    )

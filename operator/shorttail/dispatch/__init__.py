@@ -1,0 +1,1 @@
+"""Which request goes to which pod, and when. The front door and the simulator both run this."""

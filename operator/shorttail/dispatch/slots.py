@@ -1,0 +1,143 @@
+"""A pool's slots as one front door sees them: which pod has room, and how its requests fare."""
+
+import math
+from collections.abc import Collection
+
+from shorttail.dispatch import pods
+from shorttail.dispatch.limit import Limit, Reading, share
+from shorttail.dispatch.pods import Pod
+from shorttail.dispatch.settings import PoolSettings
+from shorttail.dispatch.tickets import Declined, Ticket
+
+READ_SECONDS, _CALM_READ_SECONDS = 0.2, 1
+"""Between readings of an engine's gauges, which cost its API server some milliseconds."""
+_REACH_SECONDS = 0.1
+"""A request that was sent so long ago is in the engine's gauges."""
+_LEAST_SILENCE_SECONDS = 2
+"""With no first-token target, a shorter wait is not held against a pod."""
+_FIRST_TOKEN, _GAP = "first token", "gap"
+
+
+class Slots:
+    def __init__(self, settings: PoolSettings) -> None:
+        self.limit = Limit(settings.concurrency, settings.learns)
+        self.pods: dict[str, Pod] = {}
+        self.service = Pod("")
+        """Where requests go while no pod can be addressed. It has no limit."""
+        self._settings = settings
+        self._placed: dict[Ticket, Pod] = {}
+        self._doors, self._rank = 1, 0
+        self._read_at = -math.inf
+
+    def set_pods(self, addresses: Collection[str]) -> None:
+        self.pods = {
+            address: self.pods.get(address) or Pod(address) for address in sorted(addresses)
+        }
+
+    def set_doors(self, addresses: Collection[str], own: str) -> None:
+        doors = sorted({*addresses, own})
+        self._doors, self._rank = len(doors), doors.index(own)
+
+    @property
+    def reachable(self) -> list[Pod]:
+        return [pod for pod in self.pods.values() if pod.reachable]
+
+    @property
+    def down(self) -> bool:
+        return not (self.service.reachable or self.reachable)
+
+    def find(self, ticket: Ticket, now: float) -> Pod | None:
+        usable = [pod for pod in self.reachable if ticket.takes_slot and pod.is_usable(now)]
+        if not usable:
+            return self.service if self.service.reachable else None
+        with_room = [pod for pod in usable if self._has_room(pod, ticket)]
+        return pods.choose(with_room, ticket.prompt) if with_room else None
+
+    def move(self, ticket: Ticket, why: Declined, now: float) -> None:
+        self.ended(ticket, True, None, now)
+        declining, fit = self._placed[ticket], (p for p in self.reachable if p.rested_at is None)
+        self.release(ticket)
+        others = [pod for pod in fit if pod is not declining]
+        if why is Declined.DRAINING:
+            # The list of pods is stale, so others may be draining too. The Service's is not.
+            declining.rest(now)
+            others = []
+        least = min(others, key=lambda pod: (sum(pod.strikes), pod.load), default=self.service)
+        self.take(ticket, least, now)
+
+    def take(self, ticket: Ticket, pod: Pod, now: float) -> None:
+        ticket.address, ticket.sent_at = pod.address, now
+        ticket.answering = ticket.judged = False
+        self._placed[ticket] = pod
+        pod.take(ticket, now)
+
+    def release(self, ticket: Ticket) -> bool:
+        """False if it had no slot."""
+        if pod := self._placed.pop(ticket, None):
+            pod.release(ticket)
+        return pod is not None
+
+    def answering(self, ticket: Ticket, now: float) -> None:
+        ticket.answering, pod = True, self._placed[ticket]
+        if now - ticket.sent_at > self._patience(pod):
+            pods.judge(pod, ticket, True, self.pods.values(), now)
+        pod.time(_FIRST_TOKEN, now - ticket.sent_at)
+
+    def ended(self, ticket: Ticket, failed: bool, gap_seconds: float | None, now: float) -> None:
+        pod, siblings = self._placed[ticket], self.pods.values()
+        slow = gap_seconds is not None and gap_seconds > pods.slow_from(_GAP, pod, siblings)
+        pods.judge(pod, ticket, failed or slow, siblings, now)
+        if gap_seconds is not None:
+            pod.time(_GAP, gap_seconds)
+
+    def find_silent(self, now: float) -> None:
+        for pod in self.pods.values():
+            waiting = [t for t in pod.tickets if t.streams and not t.answering]
+            since = now - self._patience(pod) if waiting else 0
+            overdue = [ticket for ticket in waiting if ticket.sent_at < since]
+            pod.silent = bool(overdue)
+            for ticket in overdue:
+                pods.judge(pod, ticket, True, self.pods.values(), now)
+
+    def to_read(self, crowded: bool, now: float) -> str | None:
+        """The pod whose gauges should be read now. A pool that keeps up is left alone."""
+        limit, in_use = self.limit, [p for p in self.reachable if p.rested_at is None]
+        hurry = limit.in_doubt or (crowded and not limit.known)
+        pause = READ_SECONDS if hurry else _CALM_READ_SECONDS
+        if not (self._settings.learns and in_use) or now - self._read_at < pause:
+            return None
+        same = [
+            p for p in in_use if limit.in_doubt and limit.last and p.address == limit.last.address
+        ]
+        pod = max(same or in_use, key=lambda pod: (_unanswered(pod, now), pod.load))
+        outgrowing = not limit.known and 2 * pod.load * self._doors > limit.total
+        if not (same or crowded or outgrowing or _unanswered(pod, now)):
+            return None
+        self._read_at = now
+        return pod.address
+
+    def read(
+        self, address: str, gauges: tuple[float, float] | None, crowded: bool, now: float
+    ) -> None:
+        """`gauges` are the requests running and waiting, or None if they could not be read."""
+        if gauges is None or (pod := self.pods.get(address)) is None:
+            self.limit.unreadable()
+            return
+        own = sum(t.answering or now - t.sent_at >= _REACH_SECONDS for t in pod.tickets)
+        self.limit.read(Reading(address, *gauges, own), self._doors, crowded, now)
+
+    def _has_room(self, pod: Pod, ticket: Ticket) -> bool:
+        limit, terms, turn = self.limit, ticket.terms, self._rank + pod.lot()
+        on_trial = limit.trial if limit.last and limit.last.address == pod.address else 0
+        if pod.load >= share(limit.total, self._doors, turn) + on_trial:
+            return False
+        for_class = limit.for_class(terms.slots_share, self._doors)
+        return terms.slots_share == 1 or pod.by_class[terms] < share(for_class, self._doors, turn)
+
+    def _patience(self, pod: Pod) -> float:
+        least = self._settings.first_token_seconds or _LEAST_SILENCE_SECONDS
+        return max(least, pods.slow_from(_FIRST_TOKEN, pod, self.pods.values()))
+
+
+def _unanswered(pod: Pod, now: float) -> int:
+    return sum(not t.answering and now - t.sent_at >= READ_SECONDS for t in pod.tickets)
