@@ -30,6 +30,9 @@ def test_in_a_burst_those_that_there_is_room_for_are_on_time_and_nobody_waits_fo
     assert min(queue.waiting, queue.demoted, queue.refused) > 50
     assert world.status.requests_per_second == pytest.approx(15, rel=0.15)
     assert 4 <= world.ordered("only") <= 6
+    world.run_until(lambda: world.ready("only") >= 4, 5)
+    demands = [(world.step(), world.status.requests_per_second)[1] for _ in range(6)]
+    assert max(demands) < 17.5, "The queue that is being worked off is no new demand"
 
 
 def test_a_limit_that_memory_sets_is_learned_and_follows_the_size_of_requests():

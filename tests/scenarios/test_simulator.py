@@ -97,8 +97,8 @@ def test_one_long_answer_is_no_stall():
 
 
 def test_what_is_not_modelled_is_refused():
-    with pytest.raises(ValueError, match="no model of the engine SGLang, frontDoor"):
-        Simulation().apply("chat", raw_spec(model={"engine": "SGLang"}, frontDoor={}))
+    with pytest.raises(ValueError, match=r"no model of the engine SGLang, frontDoor\.cache"):
+        Simulation().apply("chat", raw_spec(model={"engine": "SGLang"}, frontDoor={"cache": {}}))
 
 
 def test_the_example_in_the_manual_moves_traffic(capsys):

@@ -28,6 +28,11 @@ def test_waiting_for_the_next_step_is_not_a_sign_of_load():
     assert learned_from(replace(QUEUEING, finishing=2.4, mean_waiting=0.1)) == BEFORE
 
 
+def test_what_draining_pods_finish_is_not_credited_to_those_that_stay():
+    load = Load(6, finishing=6, draining=3, running=8, output_tokens=100)
+    assert decided(load, late=0, learned=BEFORE).state.learned.peak_tokens_per_second == 300
+
+
 def test_a_gauge_beyond_all_reason_is_taken_for_a_large_batch():
     huge, large = (learned_from(replace(SATURATED, running=n, queue_limit=n)) for n in (1e15, 1e4))
     assert huge.tokens_per_second == large.tokens_per_second

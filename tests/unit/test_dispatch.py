@@ -1,5 +1,6 @@
 """The queue's decisions, with no network and no clock."""
 
+import itertools
 import math
 import random
 
@@ -26,6 +27,10 @@ class Pool:
 
     def ask(self, terms=USUAL, **fields):
         self.queue.submit(ticket := Ticket(self.now, lambda: None, terms, **fields), self.now)
+        return ticket
+
+    def start(self, **fields):
+        self.queue.first_token(ticket := self.ask(**fields), self.now)
         return ticket
 
     def wait(self, seconds):
@@ -184,10 +189,18 @@ def test_slots_are_shared_out_again_as_doors_come_and_go():
         assert [ticket.fate for ticket in tickets].count(Fate.SENT) == sent
 
 
-def read(limit, *gauges, now=0):
+CLOCK = itertools.count(0, 0.2)
+
+
+def read(limit, *gauges, prefill=0):
     for running, waiting in gauges:
-        limit.read(Reading("a", running, waiting, running + waiting), 1, True, now)
+        limit.read(Reading("a", running, waiting, running + waiting, prefill), 1, True, next(CLOCK))
     return limit.total
+
+
+def test_requests_that_wait_while_a_long_prompt_is_read_show_no_limit():
+    limit = Limit(None, learns=True)
+    assert (read(limit, *[(3, 1)] * 8, (4, 0), prefill=0.5), limit.known) == (FIRST_GUESS, False)
 
 
 def test_a_queue_in_the_engine_shows_the_limit_only_once_the_number_running_stops_rising():
@@ -200,7 +213,8 @@ def test_a_queue_in_the_engine_shows_the_limit_only_once_the_number_running_stop
 def test_a_limit_falls_in_steps_and_rises_by_trials_that_double():
     limit = Limit(None, learns=True)
     read(limit, *[(40, 1)] * 3)
-    assert [read(limit, (20, 9)) for _ in range(3)] == [30, 22.5, 20]
+    assert [read(limit, (20, 9), (20, 9)) for _ in range(3)] == [30, 22.5, 20]
+    read(limit, *[(20, 9)] * 6)
     trials = []
     for _ in range(4):
         read(limit, (round(limit.total) + limit.trial, 0))
@@ -250,6 +264,15 @@ def test_a_silent_pod_gets_nothing_more_while_another_has_room():
     assert stuck.address not in {pool.ask().address for _ in range(8)}
 
 
+def test_a_new_pod_gets_the_requests_but_not_many_prompts_at_once():
+    pool = Pool("ab", concurrency=50)
+    for _ in range(40):
+        pool.start()
+    pool.queue.slots.set_pods(["a", "b", "new"])
+    assert {pool.start().address for _ in range(5)} == {"new"}
+    assert sorted(pool.ask().address for _ in range(3)) == ["a", "b", "new"]
+
+
 def test_every_door_keeps_a_conversation_on_the_same_pod_until_that_is_far_busier():
     turns = [Prompt(100, number, continues=True) for number in range(30)]
     homes = [
@@ -258,7 +281,7 @@ def test_every_door_keeps_a_conversation_on_the_same_pod_until_that_is_far_busie
     assert homes[0] == homes[1]
     assert set(homes[0]) == set("abc")
     pool = Pool("abc", concurrency=20)
-    used = [pool.ask(prompt=turns[0]).address for _ in range(6)]
+    used = [pool.start(prompt=turns[0]).address for _ in range(6)]
     assert used[:5] == [homes[0][0]] * 5
     assert used[5] != used[0]
 

@@ -27,6 +27,8 @@ class Load:
     """The same over the last two scrapes: noisy, but quick to show a burst."""
     finishing: float = 0.0
     """Requests that ended after the engine had worked on them."""
+    draining: float = 0.0
+    """Those of them that pods finished which are leaving, or have left."""
     running: float = 0.0
     most_running: float = 0.0
     """At one pod."""

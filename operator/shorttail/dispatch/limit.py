@@ -13,12 +13,13 @@ _UNPROVEN_MULTIPLE = 2
 """Until a pod has been full, it is sent this multiple of the most that any has run."""
 _UNPROVEN_LOW_PRIORITY_MULTIPLE = 1.25
 """Work of a low priority must fill a pod to find its limit, and should not pass that by much."""
-_FULL_READINGS = 3
-"""Requests also wait while other prompts are read, and the number running then goes on rising."""
+_LEAST_FULL_SECONDS, _FULL_PREFILLS = 0.35, 4
+"""A queue in the engine must last for these seconds, and for so many usual prefills. Requests
+also wait while other prompts are read, and the gauges stand still meanwhile."""
 _LARGEST_FALL = 0.75
-"""One reading takes the limit no lower than this share, as a few long requests can fill memory."""
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 8
-"""Between trials that fail. Each makes a request or two wait in the engine."""
+"""The limit falls no lower than this share at a time, as a few long requests can fill memory."""
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
+"""Between trials that fail. Each can make a request late."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,8 @@ class Reading:
     waiting: float
     own: int
     """How many of those requests came through this front door."""
+    prefill_seconds: float = 0.0
+    """How long a first token takes when there is room."""
 
 
 class Limit:
@@ -40,7 +43,7 @@ class Limit:
         """The further slots that the pod of the last reading has, until the next one."""
         self.last: Reading | None = None
         self._most_running = 0.0
-        self._full_readings = 0
+        self._full_since = math.inf
         self._pause, self._next_trial_at = _FIRST_PAUSE_SECONDS, 0.0
 
     @property
@@ -63,14 +66,15 @@ class Limit:
         """`crowded` says that requests are waiting at this front door."""
         last, self.last = self.last, reading
         level = last and last.address == reading.address and reading.running <= last.running
-        self._full_readings = 0 if not reading.waiting else 1 + self._full_readings * bool(level)
+        if not (level and last and last.waiting and reading.waiting):
+            self._full_since = now
         # Slots that other front doors leave unused may be taken, until the engine has a queue.
         own_running = min(reading.own - reading.waiting, reading.running)
         fits = max(reading.running, own_running * doors, 1)
         self._most_running = max(self._most_running, reading.running)
-        if self._full_readings >= _FULL_READINGS:
-            self.total = min(self.total, max(fits, _LARGEST_FALL * self.total * self.known))
-            self.known = True
+        proof_seconds = max(_LEAST_FULL_SECONDS, _FULL_PREFILLS * reading.prefill_seconds)
+        if now - self._full_since >= proof_seconds:
+            self._fall_to(fits, now)
         elif not self.known:
             self.total = max(FIRST_GUESS, _UNPROVEN_MULTIPLE * max(fits, self._most_running))
         else:
@@ -79,6 +83,12 @@ class Limit:
             self._try_more(reading, self.total > before, crowded, now)
             return
         self.trial = 0
+
+    def _fall_to(self, fits: float, now: float) -> None:
+        if fits < self.total:
+            self._pause, self._next_trial_at = _FIRST_PAUSE_SECONDS, now + _FIRST_PAUSE_SECONDS
+            self.total = max(fits, _LARGEST_FALL * self.total) if self.known else fits
+        self.known, self._full_since = True, now
 
     def _try_more(self, reading: Reading, rose: bool, crowded: bool, now: float) -> None:
         if self.trial and rose and not reading.waiting:

@@ -26,6 +26,8 @@ class Pod:
     address: str
     reachable: bool = True
     tickets: set[Ticket] = field(default_factory=set)
+    starting: set[Ticket] = field(default_factory=set)
+    """The streams among them that have had no token yet."""
     by_class: Counter[Terms] = field(default_factory=Counter)
     strikes: deque[bool] = field(default_factory=lambda: deque(maxlen=_RESULTS))
     silent: bool = False
@@ -47,6 +49,7 @@ class Pod:
 
     def take(self, ticket: Ticket, now: float) -> None:
         self.tickets.add(ticket)
+        self.starting.update([ticket] * ticket.streams)
         self.by_class[ticket.terms] += 1
         if self.rested_at is not None:
             self.tried_at = now
@@ -54,6 +57,7 @@ class Pod:
 
     def release(self, ticket: Ticket) -> None:
         self.tickets.remove(ticket)
+        self.starting.discard(ticket)
         self.by_class[ticket.terms] -= 1
 
     def rest(self, now: float) -> None:
@@ -94,10 +98,11 @@ def judge(pod: Pod, ticket: Ticket, bad: bool, pods: Iterable[Pod], now: float) 
 def choose(with_room: Sequence[Pod], prompt: Prompt) -> Pod:
     """The least loaded pod, unless the conversation's own is not far behind it.
 
+    Prompts that have yet to be read count first, or a new pod would get them all at once.
     A conversation's pod comes from a hash, so that front doors agree on it with no shared state.
     """
     candidates = [pod for pod in with_room if not pod.silent] or with_room
-    least = min(candidates, key=lambda pod: pod.load)
+    least = min(candidates, key=lambda pod: (len(pod.starting), pod.load))
     if (conversation := prompt.conversation) is None:
         return least
     home = max(candidates, key=lambda pod: pod.lot(conversation))
@@ -106,7 +111,8 @@ def choose(with_room: Sequence[Pod], prompt: Prompt) -> Pod:
         allowed = _CONVERSATION_MULTIPLE * least.load + _CONVERSATION_SLACK
     elif prompt.characters >= _LONG_PROMPT_CHARACTERS:
         allowed += _LONG_PROMPT_SLACK
-    return home if home.load <= allowed else least
+    prompts_ahead = len(home.starting) - len(least.starting)
+    return home if home.load <= allowed and prompts_ahead <= prompt.continues else least
 
 
 def _others_can_cover(pod: Pod, pods: Iterable[Pod]) -> bool:

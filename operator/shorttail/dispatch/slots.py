@@ -15,6 +15,8 @@ _REACH_SECONDS = 0.1
 """A request that was sent so long ago is in the engine's gauges."""
 _LEAST_SILENCE_SECONDS = 2
 """With no first-token target, a shorter wait is not held against a pod."""
+_PREFILL_FALL, _PREFILL_RISE = 0.2, 0.02
+"""The usual prefill follows a quick first token sooner than a slow one, which may have waited."""
 _FIRST_TOKEN, _GAP = "first token", "gap"
 
 
@@ -28,6 +30,7 @@ class Slots:
         self._placed: dict[Ticket, Pod] = {}
         self._doors, self._rank = 1, 0
         self._read_at = -math.inf
+        self._prefill_seconds: float | None = None
 
     def set_pods(self, addresses: Collection[str]) -> None:
         self.pods = {
@@ -79,9 +82,14 @@ class Slots:
 
     def answering(self, ticket: Ticket, now: float) -> None:
         ticket.answering, pod = True, self._placed[ticket]
-        if now - ticket.sent_at > self._patience(pod):
+        seconds = now - ticket.sent_at
+        pod.starting.discard(ticket)
+        if seconds > self._patience(pod):
             pods.judge(pod, ticket, True, self.pods.values(), now)
-        pod.time(_FIRST_TOKEN, now - ticket.sent_at)
+        pod.time(_FIRST_TOKEN, seconds)
+        usual = self._prefill_seconds or seconds
+        pull = _PREFILL_RISE if seconds > usual else _PREFILL_FALL
+        self._prefill_seconds = usual + pull * (min(seconds, 2 * usual) - usual)
 
     def ended(self, ticket: Ticket, failed: bool, gap_seconds: float | None, now: float) -> None:
         pod, siblings = self._placed[ticket], self.pods.values()
@@ -92,9 +100,8 @@ class Slots:
 
     def find_silent(self, now: float) -> None:
         for pod in self.pods.values():
-            waiting = [t for t in pod.tickets if t.streams and not t.answering]
-            since = now - self._patience(pod) if waiting else 0
-            overdue = [ticket for ticket in waiting if ticket.sent_at < since]
+            since = now - self._patience(pod) if pod.starting else 0
+            overdue = [ticket for ticket in pod.starting if ticket.sent_at < since]
             pod.silent = bool(overdue)
             for ticket in overdue:
                 pods.judge(pod, ticket, True, self.pods.values(), now)
@@ -124,7 +131,9 @@ class Slots:
             self.limit.unreadable()
             return
         own = sum(t.answering or now - t.sent_at >= _REACH_SECONDS for t in pod.tickets)
-        self.limit.read(Reading(address, *gauges, own), self._doors, crowded, now)
+        self.limit.read(
+            Reading(address, *gauges, own, self._prefill_seconds or 0), self._doors, crowded, now
+        )
 
     def _has_room(self, pod: Pod, ticket: Ticket) -> bool:
         limit, terms, turn = self.limit, ticket.terms, self._rank + pod.lot()

@@ -5,7 +5,8 @@ import logging
 import math
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import compress
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
@@ -63,23 +64,26 @@ async def look_for_pods(dispatcher: Dispatcher, upstream: Upstream) -> None:
         log.warning("No pod of %s can be addressed, so its Service is used", upstream.pool)
 
 
-async def follow_pods(dispatcher: Dispatcher, upstream: Upstream) -> None:
-    while True:
-        await asyncio.sleep(LOOK_SECONDS)
-        await look_for_pods(dispatcher, upstream)
+class Siblings:
+    """The front doors that share the slots."""
+
+    def __init__(self, dispatchers: Sequence[Dispatcher], host: str, port: int, own: str) -> None:
+        self._dispatchers, self._host, self._port, self._own = dispatchers, host, port, own
+        self._listed: list[str] = []
+
+    async def look(self) -> None:
+        """DNS goes on listing one that has died, so each must also accept a connection."""
+        if (found := await resolve(self._host)) is not None:
+            self._listed = sorted(found - {self._own})
+        answers = await asyncio.gather(*(accepts(each, self._port) for each in self._listed))
+        for dispatcher in self._dispatchers:
+            dispatcher.slots.set_doors(list(compress(self._listed, answers)), self._own)
 
 
-async def follow_doors(dispatchers: Sequence[Dispatcher], host: str, port: int, own: str) -> None:
-    """DNS goes on listing a front door that has died, so each must also accept a connection."""
-    listed: list[str] = []
+async def repeat(look: Callable[[], Awaitable[None]]) -> None:
     while True:
-        if (found := await resolve(host)) is not None:
-            listed = sorted(found - {own})
-        answers = await asyncio.gather(*(accepts(address, port) for address in listed))
-        alive = [address for address, answered in zip(listed, answers, strict=True) if answered]
-        for dispatcher in dispatchers:
-            dispatcher.slots.set_doors(alive, own)
         await asyncio.sleep(LOOK_SECONDS)
+        await look()
 
 
 async def follow_gauges(dispatcher: Dispatcher, pods: Pods) -> None:

@@ -1,43 +1,36 @@
-"""A request's way through: checked, perhaps answered from the cache, sent to a pool, and timed."""
+"""A request's way through: checked, read, answered, and timed."""
 
 import asyncio
 import contextlib
-import hashlib
 import hmac
 import re
 import time
-from collections import ChainMap
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import cast
 
 from aiohttp import web
 
 from shorttail.api.frontdoor import DoorConfig, Ending
-from shorttail.api.names import EASY_HEADER, HEDGE_HEADER, OVERFLOW_HEADER
-from shorttail.dispatch.allowance import Allowance
+from shorttail.api.names import HEDGE_HEADER, OVERFLOW_HEADER
 from shorttail.dispatch.settings import Classes
 from shorttail.dispatch.tickets import Terms
 from shorttail.frontdoor import websockets
+from shorttail.frontdoor.asking import Asker
 from shorttail.frontdoor.budget import no_room
-from shorttail.frontdoor.cache import Cache
 from shorttail.frontdoor.call import (
     Answer,
     Call,
     Kind,
     Refusal,
-    Unreachable,
     end_to_end,
     is_websocket,
 )
 from shorttail.frontdoor.clients import Clients, Visit
-from shorttail.frontdoor.easy import Triage
-from shorttail.frontdoor.hedging import Hedger
 from shorttail.frontdoor.listening import Connection
 from shorttail.frontdoor.meter import Meter, ending_of_status
 from shorttail.frontdoor.metrics import Metrics
-from shorttail.frontdoor.overflow import Overflow, waited_elsewhere
+from shorttail.frontdoor.overflow import waited_elsewhere
 from shorttail.frontdoor.pools import Pool
 from shorttail.frontdoor.tracing import Tracing
 
@@ -51,26 +44,16 @@ class Door:
         pools: list[Pool],
         metrics: Metrics,
         tracing: Tracing,
-        cache: Cache | None,
-        triage: Triage | None,
+        asker: Asker,
         clients: Clients,
     ) -> None:
         self._config, self._metrics, self._tracing = config, metrics, tracing
-        self._cache, self._triage, self._clients = cache, triage, clients
+        self._asker, self._clients, self._classes = asker, clients, Classes(config.queue)
         self.primary = next((pool for pool in pools if not pool.upstream.fallback), None)
-        self._small = next((pool for pool in pools if pool.upstream.fallback), None)
-        hedged = (pool for pool in pools if not pool.upstream.fallback)
-        self._hedge_key = key = config.hedge_key or hashlib.sha256(config.name.encode()).hexdigest()
-        self.hedgers = {
-            p: Hedger(p, config.hedging, key, metrics) for p in hedged if config.hedging
-        }
-        named = (each for u in config.upstreams for each in (u.overflow_to, u.fallback_to) if each)
-        self.overflow = Overflow(dict(ChainMap(*named)), key, clients.budget)
-        self._classes, self._allowance = Classes(config.queue), Allowance(config.fallback_percent)
 
     async def handle(self, pool: Pool, request: web.BaseRequest) -> web.StreamResponse:
         began, kind, hedge = time.monotonic(), Kind.of(request), self._is_hedge(request)
-        waited = waited_elsewhere(request.headers, self._hedge_key) if self._config.queue else None
+        waited = waited_elsewhere(request.headers, self._asker.key) if self._config.queue else None
         terms, from_a_door = self._classes.of(request.headers), hedge or waited is not None
         # A hedge is counted by the front door that the client reached.
         counted, metered = kind is not Kind.OTHER and not hedge, False
@@ -91,9 +74,9 @@ class Door:
                     raise Refusal(503, "pool_slow", f"{pool.name} has no room either.")
                 with self._tracing.request(call.headers):
                     if metered := counted:
-                        return await self._infer(pool, call, visit, may_move=not from_a_door)
-                    hedger = self._hedger(pool, call)
-                    answer = await (hedger.ask(call, second_try=True) if hedger else pool.ask(call))
+                        ask = self._asker.for_overflow if from_a_door else self._asker.for_a_client
+                        return await self._infer(pool, call, visit, ask)
+                    answer = await self._asker.uncounted(pool, call)
                     return (await self._relay(answer, visit, None))[0]
         except Refusal as refusal:
             if counted and not (metered or from_a_door) and refusal.status == 429:
@@ -107,7 +90,7 @@ class Door:
     def _is_hedge(self, request: web.BaseRequest) -> bool:
         """A team's own route lets any client send the header, so only its value is proof."""
         given = request.headers.get(HEDGE_HEADER, "").encode(errors="replace")
-        return bool(self.hedgers) and hmac.compare_digest(given, self._hedge_key.encode())
+        return bool(self._asker.hedgers) and hmac.compare_digest(given, self._asker.key.encode())
 
     async def _read(self, visit: Visit, kind: Kind, terms: Terms, began: float) -> Call:
         request, body = visit.request, await visit.body(self._config.max_body_mebibytes)
@@ -132,9 +115,8 @@ class Door:
         return Call(request.method, request.rel_url.raw_path_qs, headers, body, kind, terms, began)
 
     async def _infer(
-        self, pool: Pool, call: Call, visit: Visit, *, may_move: bool
+        self, pool: Pool, call: Call, visit: Visit, ask: Callable[[Pool, Call], Awaitable[Answer]]
     ) -> web.StreamResponse:
-        """A request that has come from another front door may not move again."""
         meter: Meter | None = self._meter(pool, call)
         answer = None
 
@@ -145,9 +127,7 @@ class Door:
                 meter.ended(answer, call.kind, cut=cut, hosted=bool(hosted), tier=tier)
 
         try:
-            small = self._fallback_for(pool, call) if may_move else None
-            answer = await self._if_easy(small, call) if small else None
-            answer = answer or await self._ask_or_overflow(pool, small, call, may_move)
+            answer, small = await ask(pool, call), self._asker.fallback
             if small and answer.stand_in and answer.pool in (None, small.name):
                 pool, meter = small, self._meter(small, call)
             elif answer.overflowed:
@@ -191,86 +171,6 @@ class Door:
     def _meter(self, pool: Pool, call: Call) -> Meter:
         label, began = call.terms.label(pool.name), call.began or time.monotonic()
         return Meter(self._metrics, label, began, call.streaming)
-
-    def _fallback_for(self, pool: Pool, call: Call) -> Pool | None:
-        """The fallback, if this request may use it. An adapter's name is the primary's alone."""
-        if self._small in (None, pool) or call.kind is not Kind.COMPLETION or call.terms.priority:
-            return None
-        public = self._config.model in (None, call.fields.get("model", self._config.model))
-        return (
-            self._small if public and self._allowance.earn(call.headers.get(EASY_HEADER)) else None
-        )
-
-    async def _if_easy(self, small: Pool, call: Call) -> Answer | None:
-        allowance, triage = self._allowance, self._triage
-        # Another request may spend the allowance while this one is embedded.
-        if not (
-            triage and allowance.has_room and await triage.is_easy(call) and allowance.has_room
-        ):
-            return None
-        if answer := await self._from_fallback(small, call):
-            self._metrics.easy.inc()
-        return answer
-
-    async def _from_fallback(self, small: Pool, call: Call) -> Answer | None:
-        """Whatever the small model will not answer is left to the large one."""
-        self._allowance.spend()
-        with contextlib.suppress(Refusal):
-            if (answer := await self._ask(small, replace(call, elsewhere=None))).status == 200:
-                answer.stand_in = True
-                return answer
-            answer.close()
-        return None
-
-    async def _from_fallback_elsewhere(self, pools: Iterable[str], call: Call) -> Answer | None:
-        self._allowance.spend()
-        if answer := await self.overflow.offer(call, pools):
-            answer.stand_in = True
-        else:
-            self._allowance.refund()
-        return answer
-
-    async def _ask_or_overflow(
-        self, pool: Pool, small: Pool | None, call: Call, may_move: bool
-    ) -> Answer:
-        movable = may_move and self._config.queue and not call.terms.priority
-        if not (movable and (small or pool.upstream.overflow_to)):
-            return await self._ask(pool, call, may_hedge=may_move)
-        try:
-            return await self._ask(pool, replace(call, elsewhere=partial(self._move, pool, small)))
-        except Unreachable:
-            if answer := await self._move(pool, small, call, capped=False):
-                return answer
-            raise
-
-    async def _move(
-        self, pool: Pool, small: Pool | None, call: Call, *, capped: bool = True
-    ) -> Answer | None:
-        """To another region, or else to the fallback, whose cap holds while the pool has a pod."""
-        answer = await self.overflow.offer(call, pool.upstream.overflow_to or ())
-        if not answer and small and (self._allowance.has_room or not capped):
-            if small.queue.would_be_on_time(call) or not capped:
-                answer = await self._from_fallback(small, call)
-            others = pool.upstream.fallback_to or ()
-            answer = answer or await self._from_fallback_elsewhere(others, call)
-        if answer:
-            answer.overflowed = True
-            self._metrics.endings.labels(pool.name, Ending.OVERFLOWED).inc()
-        return answer
-
-    async def _ask(self, pool: Pool, call: Call, *, may_hedge: bool = True) -> Answer:
-        fetch = partial(self._fetch, pool, may_hedge)
-        cache = self._cache if call.kind is Kind.COMPLETION else None
-        return await (cache.ask(call, pool.maker, fetch) if cache else fetch(call))
-
-    async def _fetch(self, pool: Pool, may_hedge: bool, call: Call) -> Answer:
-        # An arrival is counted here, because what the cache answers needs no replica.
-        self._metrics.arrivals.labels(call.terms.label(pool.name)).inc()
-        hedger = self._hedger(pool, call) if may_hedge and not call.terms.priority else None
-        return await (hedger or pool).ask(call)
-
-    def _hedger(self, pool: Pool, call: Call) -> Hedger | None:
-        return self.hedgers.get(pool) if call.kind is Kind.COMPLETION and call.streaming else None
 
     async def _relay(
         self, answer: Answer, visit: Visit, meter: Meter | None

@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from prometheus_client import generate_latest
 
 from shorttail.api.frontdoor import DoorConfig, Warm
 from shorttail.frontdoor import discovery, tracing, wire
+from shorttail.frontdoor.asking import Asker
 from shorttail.frontdoor.bodies import Body
 from shorttail.frontdoor.budget import Budget
 from shorttail.frontdoor.cache import Cache
@@ -59,11 +60,12 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
             cache = Cache(config.cache, metrics, spans, embedder, shared, budget, config.edges)
         pools = [Pool(each, config, metrics, spans, secrets, budget) for each in config.upstreams]
         triage = Triage(config.easy, embedder) if config.easy else None
-        door = Door(config, pools, metrics, spans, cache, triage, clients)
+        asker = Asker(config, pools, metrics, cache, triage, budget)
+        door = Door(config, pools, metrics, spans, asker, clients)
         senders: list[Pool | Hedger | Overflow] = [
             *pools,
-            *door.hedgers.values(),
-            door.overflow,
+            *asker.hedgers.values(),
+            asker.overflow,
         ]
         for each in [sender.connections for sender in senders] + [pool.to_pods for pool in pools]:
             stack.push_async_callback(each.close)
@@ -104,16 +106,17 @@ async def serving(config: DoorConfig, secrets: Path) -> AsyncIterator[Metrics]:
 async def _run_queues(
     stack: contextlib.AsyncExitStack, config: DoorConfig, pools: list[Pool]
 ) -> None:
-    loops = [pool.queue.keep_time() for pool in pools]
-    for dispatcher, upstream in ((pool.queue.dispatcher, pool.upstream) for pool in pools):
-        await discovery.look_for_pods(dispatcher, upstream)
-        loops.append(discovery.follow_pods(dispatcher, upstream))
-        loops += [discovery.follow_gauges(dispatcher, upstream.pods)] if upstream.pods else []
+    queues = {pool.queue.dispatcher: pool.upstream for pool in pools}
+    looks: list[Callable[[], Awaitable[None]]]
+    looks = [partial(discovery.look_for_pods, *each) for each in queues.items()]
     if config.doors_host:
-        own, dispatchers = config.host or os.environ["POD_IP"], [p.queue.dispatcher for p in pools]
-        loops.append(
-            discovery.follow_doors(dispatchers, config.doors_host, config.metrics_port, own)
-        )
+        own = config.host or os.environ["POD_IP"]
+        siblings = discovery.Siblings(list(queues), config.doors_host, config.metrics_port, own)
+        looks.append(siblings.look)
+    # The first request must find its slots, so this comes before any port is opened.
+    await asyncio.gather(*(look() for look in looks))
+    loops = [*map(discovery.repeat, looks), *(pool.queue.keep_time() for pool in pools)]
+    loops += [discovery.follow_gauges(each, u.pods) for each, u in queues.items() if u.pods]
     tasks = [asyncio.create_task(loop) for loop in loops]
     stack.push_async_callback(asyncio.wait, tasks)
     for task in tasks:

@@ -227,4 +227,5 @@ def _with_limit(
 
 def _tokens_per_second(tuning: Tuning, pool: Pool) -> float:
     """What each replica is serving."""
-    return pool.load.finishing * tokens_per_request(tuning, pool.load) / pool.serving
+    load = pool.load
+    return max(0, load.finishing - load.draining) * tokens_per_request(tuning, load) / pool.serving

@@ -16,6 +16,7 @@ from shorttail.observe.metrics.queries import LOST_REQUESTS, PodMetric, Queries
 
 _LONGEST_WAIT_SECONDS = 0.5
 """A client has waited once it has spent half its target, or this."""
+_LONG_QUEUE_REQUESTS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,10 @@ class Activity:
             tokens_as_made=preset.counts_tokens_as_made,
         )
         # A deleted pod's rates still count. Its gauges, which linger in Prometheus, do not.
-        loads = [self._pod(p.name, alive=p.gone_at is None and p.name in fresh) for p in pods]
+        loads = [
+            self._pod(p.name, alive=p.gone_at is None and p.name in fresh, leaving=p.leaving)
+            for p in pods
+        ]
         if door is None:
             return of_pool(loads, None, sight)
         at_door = DoorLoad(
@@ -43,7 +47,8 @@ class Activity:
             arriving=self._number(PodMetric.DOOR_ARRIVALS, door),
             latest=self.figures[PodMetric.LATEST_ARRIVALS].get(door),
             held=self._number(PodMetric.HELD, door),
-            alone=self.queries.door_only and door in self.figures[PodMetric.HELD],
+            alone=bool(self.queries.door_only and door in self.figures[PodMetric.HELD])
+            or self._number(PodMetric.DOOR_MEAN_WAITING, door) >= _LONG_QUEUE_REQUESTS,
         )
         # Where the engine has no gauges or token counts, the front door's are filed as a pod's.
         load = of_pool([*loads, self._pod(door, alive=True, is_door=True)], at_door, sight)
@@ -83,7 +88,9 @@ class Activity:
     def resting(self, pod: str) -> bool:
         return not self._number(PodMetric.PROGRESS, pod)
 
-    def _pod(self, pod: str, *, alive: bool, is_door: bool = False) -> PodLoad:
+    def _pod(
+        self, pod: str, *, alive: bool, leaving: bool = False, is_door: bool = False
+    ) -> PodLoad:
         def gauge(figure: PodMetric) -> float:
             return self._number(figure, pod) if alive else 0.0
 
@@ -104,6 +111,7 @@ class Activity:
             least_waiting=gauge(PodMetric.LEAST_WAITING),
             mean_waiting=gauge(PodMetric.MEAN_WAITING),
             most_waiting=gauge(PodMetric.MOST_WAITING),
+            leaving=leaving,
             lag_factor=span / (span - unseen),
         )
 

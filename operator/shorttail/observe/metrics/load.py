@@ -25,6 +25,7 @@ class PodLoad:
     least_waiting: float = 0.0
     mean_waiting: float = 0.0
     most_waiting: float = 0.0
+    leaving: bool = False
     lag_factor: float = 1.0
     """Makes up for the end of the window, if samples reach Prometheus late."""
 
@@ -36,7 +37,7 @@ class DoorLoad:
     latest: float | None
     held: float
     alone: bool = False
-    """The engines also see requests of a low priority, which are no demand."""
+    """The engines' arrivals are no demand: some have a low priority, or come from a long queue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +78,7 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
     latest = sum(a if p.latest is None else p.latest for p, a in zip(pods, arrivals, strict=True))
     finishing, unserved, refusing = account.served, account.unserved, account.refused
     if door:
-        arriving, latest, unserved = (0, 0, 0) if door.alone else (arriving, latest, unserved)
+        arriving, latest = (0, 0) if door.alone and sight.requests else (arriving, latest)
         latest = max(latest, door.arriving if door.latest is None else door.latest)
         unserved = max(unserved, door.account.unserved)
         refusing = refusing if sight.refusals else door.account.refused
@@ -96,6 +97,7 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
         arriving=max(0.0, arriving) if sight.requests or door else None,
         latest=max(0.0, latest),
         finishing=finishing,
+        draining=sum(a.served for a, pod in zip(accounts, pods, strict=True) if pod.leaving),
         running=in_requests([pod.running for pod in pods]),
         most_running=max((p.most_running / k for p, k in zip(pods, each, strict=True)), default=0),
         waiting=in_requests([pod.waiting for pod in pods]),
