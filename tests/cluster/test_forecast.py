@@ -85,9 +85,8 @@ def test_every_query_of_the_dashboard_has_data(with_history):
         in_region(r, exporting("application", n))
         for n, r in (("primary", "east"), ("copy", "west"))
     )
-    ns.apply(
-        index, *(part for store in stores for part in store), resource("ahead", routing=ns.routing)
-    )
+    ahead = resource("ahead", routing=ns.routing, frontDoor={"replicas": 1, "queue": {}})
+    ns.apply(index, *(part for store in stores for part in store), ahead)
     ns.kubectl("delete", "aid", "behind", "--ignore-not-found", "--cascade=foreground")
     dashboard = json.loads((chart() / "generated/dashboard.json").read_bytes())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]

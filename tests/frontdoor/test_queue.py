@@ -42,7 +42,10 @@ def pool(dns, name, count=1, **pods):
     port = free_port()
     engines = [Engine(f"{name}{n}", f"127.0.0.{n + 2}", port) for n in range(count)]
     dns[f"{name}.test"] = [engine.host for engine in engines]
-    return engines, (Engine(name), {"pods": {"host": f"{name}.test", "port": port} | pods})
+    return engines, (
+        Engine(name),
+        {"pods": {"host": f"{name}.test", "port": port, "vllm": True} | pods},
+    )
 
 
 @asynccontextmanager
@@ -212,6 +215,14 @@ async def test_a_request_is_sent_again_once_and_only_if_no_work_was_done(
         assert sorted(len(pod.seen) for pod in pods) == [0] * (3 - tries) + [1] * tries
 
 
+async def test_another_engines_500_is_never_sent_again(dns):
+    pods, _ = big = pool(dns, "big", 2, concurrency=1, vllm=False)
+    for pod in pods:
+        pod.status = 500
+    async with queued(big) as front:
+        assert (await front.ask(stream=True), sum(len(pod.seen) for pod in pods)) == (500, 1)
+
+
 async def test_the_last_list_is_kept_while_dns_fails_and_with_no_pods_the_service_is_used(dns):
     big = pool(dns, "big", concurrency=1)
     async with queued(big) as front:
@@ -292,6 +303,44 @@ async def test_with_no_pod_of_the_primary_the_fallback_takes_everything(dns):
         await pod.stop()
         await service.stop()
         assert [await front.ask() for _ in range(3)] == ["small0 1", "small0 2", "small0 3"]
+
+
+async def test_the_cap_holds_while_another_region_may_have_a_pod(dns):
+    (pod,), (service, ours) = big = pool(dns, "big", concurrency=1)
+    _, (_, more) = small = pool(dns, "small", concurrency=9)
+    more["fallback"], ours["overflowTo"] = True, {"west": f"http://127.0.0.1:{free_port()}"}
+    async with queued(big, small, fallbackPercent=25) as front:
+        await pod.stop()
+        await service.stop()
+        assert [await front.ask() for _ in range(4)] == [503, 503, 503, "small0 1"]
+
+
+async def test_a_request_that_overflows_is_not_hedged_too_and_is_no_demand_if_it_leaves(dns):
+    (east,), (_, ours) = here = pool(dns, "east", concurrency=1)
+    (west,), (_, theirs) = there = pool(dns, "west", concurrency=4)
+    theirs["port"] = free_port()
+    ours["overflowTo"] = ours["hedgeTo"] = {"west": f"http://127.0.0.1:{theirs['port']}"}
+    async with queued(here, there, hedging={"after": "1ms", "budgetPercent": 50}) as front:
+        first = await fill(front, east)
+        west.gate.clear()
+        asking = asyncio.gather(front.ask(stream=True), front.ask())
+        await until(lambda: west.waiting == 2)
+        asking.cancel()
+        await until(lambda: front.endings("east").get("overflowed") == 2)
+        assert len(west.seen) == 2
+        east.middle.set()
+        await first
+
+
+async def test_a_door_with_no_fallback_of_its_own_uses_another_regions(dns):
+    (pod,), (_, ours) = big = pool(dns, "big", concurrency=1)
+    await (remote := Engine("remote")).start(stack := AsyncExitStack())
+    ours["fallbackTo"] = {"remote": f"http://127.0.0.1:{remote.port}"}
+    async with stack, queued(big, fallbackPercent=100) as front:
+        first = await fill(front, pod)
+        assert await front.ask(stream=True) == "remote 1"
+        pod.middle.set()
+        await first
 
 
 async def test_held_requests_enter_a_pool_that_wakes_by_its_slots(dns):

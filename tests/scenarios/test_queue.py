@@ -96,6 +96,16 @@ def test_batch_work_fills_idle_slots_orders_no_replica_and_is_outside_the_verdic
     assert world.status.requests_per_second == pytest.approx(2, rel=0.3)
 
 
+def test_long_batch_requests_do_not_lower_the_capacity_that_is_learned():
+    door = {"frontDoor": {"queue": {"classes": [BATCH]}}}
+    world = World(demand=4, model={"replicas": {"min": 2}}, **QUEUE | door).warmed()
+    size = world.status.capacity.tokens_per_request
+    world.sim.clients["chat-door"] = batch = Clients(3, seed=1)
+    batch.headers, batch.prompt_tokens, batch.output_tokens = BATCH["headers"], 3000, 600
+    assert not world.run(6)
+    assert world.status.capacity.tokens_per_request == pytest.approx(size, rel=0.25)
+
+
 def test_a_slow_region_overflows_at_once_and_is_still_seen_to_be_slow():
     model = KNOWN | {"replicas": {"min": 2}}
     regions = [TWO_REGIONS[0], TWO_REGIONS[1] | {"priority": 1}]

@@ -12,7 +12,7 @@ from shorttail.dispatch.dispatcher import Dispatcher
 from shorttail.dispatch.latency import Latency
 from shorttail.dispatch.limit import FIRST_GUESS, Limit, Reading, share
 from shorttail.dispatch.settings import PoolSettings
-from shorttail.dispatch.tickets import Fate, Prompt, Terms, Ticket
+from shorttail.dispatch.tickets import Declined, Fate, Prompt, Terms, Ticket
 
 USUAL = Terms(max_wait_seconds=30)
 BATCH = Terms("batch", 1, 600, 0.5)
@@ -31,6 +31,12 @@ class Pool:
 
     def start(self, **fields):
         self.queue.first_token(ticket := self.ask(**fields), self.now)
+        return ticket
+
+    def hold(self):
+        ticket = self.ask()
+        assert self.queue.unreachable(ticket)
+        self.queue.submit(ticket, self.now)
         return ticket
 
     def wait(self, seconds):
@@ -151,8 +157,9 @@ def test_a_request_that_would_be_late_is_offered_elsewhere_once():
 def test_a_request_waits_for_its_own_pool_while_slots_come_free_quickly_enough():
     pool = Pool()
     for _ in range(5):
-        pool.finish(pool.ask())
+        quick = pool.start()
         pool.wait(0.05)
+        pool.queue.ended(quick, False, None, pool.now)
     _, ticket = pool.ask(), pool.ask(may_overflow=True)
     pool.wait(0.5)
     assert ticket.fate is Fate.WAITING
@@ -162,14 +169,85 @@ def test_a_request_waits_for_its_own_pool_while_slots_come_free_quickly_enough()
 
 def test_a_held_request_has_its_whole_wait_again_once_the_pool_has_started():
     pool = Pool(pods="", hold_seconds=300)
-    pool.queue.unreachable("")
-    first, second = pool.ask(), pool.ask()
+    first, second = pool.hold(), pool.hold()
     pool.wait(200)
     pool.queue.slots.set_pods(["a"])
     pool.wait(29)
     assert (first.fate, second.fate) == (Fate.SENT, Fate.WAITING)
     pool.wait(1)
     assert second.fate is Fate.EXPIRED
+
+
+def test_while_requests_are_held_a_new_one_still_tries_the_service():
+    pool = Pool(pods="", hold_seconds=300, most_held=1)
+    assert (pool.hold().fate, pool.ask().fate, pool.hold().fate) == (
+        Fate.WAITING,
+        Fate.SENT,
+        Fate.NO_ROOM,
+    )
+
+
+def test_a_pod_that_leaves_the_list_and_returns_still_has_its_requests():
+    pool = Pool(concurrency=2)
+    tickets = [pool.ask() for _ in range(4)]
+    pool.queue.slots.set_pods(["b"])
+    pool.queue.slots.set_pods(["a"])
+    pool.wait(0.1)
+    assert [ticket.fate for ticket in tickets].count(Fate.SENT) == 2
+
+
+def test_a_request_that_a_pod_declines_waits_for_a_slot_on_another():
+    pool, tickets = Pool("ab", concurrency=2), []
+    for _ in range(10):
+        tickets.append(ticket := pool.ask())
+        if ticket.address == "b":
+            pool.queue.declined(ticket, Declined.FOR_NOW, pool.now)
+            pool.queue.submit(ticket, pool.now)
+        if ticket.fate is Fate.SENT:
+            pool.queue.first_token(ticket, pool.now)
+    assert pool.queue.slots.pods["a"].load == 2
+
+
+@pytest.mark.parametrize("whole", [60, None])
+def test_a_request_is_offered_elsewhere_before_it_expires(whole):
+    pool = Pool(end_to_end_seconds=whole)
+    quick = pool.ask(streams=False)
+    pool.wait(0.1)
+    pool.queue.ended(quick, False, None, pool.now)
+    _, ticket = pool.ask(), pool.ask(streams=False, may_overflow=True)
+    assert ticket.fate is Fate.WAITING
+    pool.wait(25)
+    assert ticket.fate is Fate.AT_RISK
+
+
+def test_a_request_with_no_deadline_passes_no_stream_that_came_before_it():
+    pool = Pool()
+    running, stream = pool.ask(), pool.ask()
+    pool.wait(0.4)
+    whole = pool.ask(streams=False)
+    pool.finish(running)
+    assert (stream.fate, whole.fate) == (Fate.SENT, Fate.WAITING)
+
+
+def test_classes_of_a_low_priority_have_one_cap_between_them():
+    pool = Pool(concurrency=4, low_priority_share=0.5)
+    tickets = [pool.ask(terms) for terms in (BATCH, Terms("other", 2, 600, 0.5)) * 3]
+    assert [ticket.fate for ticket in tickets].count(Fate.SENT) == 2
+
+
+def test_a_silent_pod_is_found_with_requests_that_do_not_stream():
+    pool, lost = Pool("ab", concurrency=8, end_to_end_seconds=2), 0
+    for _ in range(10):
+        tickets = [pool.ask(streams=False) for _ in range(4)]
+        pool.wait(0.5)
+        for ticket in (ticket for ticket in tickets if ticket.address == "a"):
+            pool.queue.ended(ticket, False, None, pool.now)
+        pool.wait(2)
+        for ticket in (ticket for ticket in tickets if ticket.address == "b"):
+            pool.queue.leave(ticket, pool.now)
+            lost += 1
+    assert pool.queue.slots.pods["b"].rested_at
+    assert lost <= 10
 
 
 @given(st.integers(1, 300), st.integers(1, 12), st.integers())

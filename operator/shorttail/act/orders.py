@@ -32,7 +32,7 @@ def _hedge_pools(spec: AIDeploymentSpec, plan: Plan) -> list[str] | None:
     """The pools to which a front door may send a hedge, or a request that overflows."""
     if not (spec.queue or (spec.front_door and spec.front_door.hedging)):
         return None
-    pinned = plan.primary.group.policy.pinned_weights
+    pinned = spec.queue and plan.primary.group.policy.pinned_weights
     groups = [g for g in plan.groups if g is plan.primary or (spec.queue and not g.group.withheld)]
     return [
         p.pool.name

@@ -8,7 +8,7 @@ from shorttail.act.manifests import Owner
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.frontdoor import EngineGauge, Pods
-from shorttail.api.model import ModelSpec
+from shorttail.api.model import Engine, ModelSpec
 from shorttail.kube.kinds import Body
 from shorttail.observe.metrics.presets import preset_for
 from shorttail.observe.metrics.signals import Signal
@@ -41,6 +41,8 @@ def pods_of(
         host=host(owner, site.pool.name, cluster_domain),
         port=port,
         concurrency=model.capacity.concurrency if model.capacity else None,
+        vllm=model.engine is Engine.VLLM
+        and not (spec.retrieval and spec.retrieval.application == "InPod"),
         metrics_port=LAUNCHES[model.engine].metrics_port or metrics_port,
         running=_gauge(preset.running),
         waiting=_gauge(preset.waiting),

@@ -45,6 +45,11 @@ class Ending(StrEnum):
     """It was handed to another pool, and is counted there."""
 
 
+def priority_label(priority: int) -> str:
+    """The `priority` label of `shorttail_door_slot_seconds_total`."""
+    return "low" if priority else "usual"
+
+
 class Semantic(Model):
     """Also answer a question that is worded differently. It can answer the wrong one."""
 
@@ -231,6 +236,8 @@ class Pods(Model):
     """A headless Service."""
     port: int
     concurrency: int | None = None
+    vllm: bool = False
+    """Requests go straight to vLLM, of which it is known when a 500 means that it did no work."""
     metrics_port: int | None = None
     running: EngineGauge | None = None
     waiting: EngineGauge | None = None

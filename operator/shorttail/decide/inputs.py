@@ -18,6 +18,14 @@ Evidence = Samples | Problem
 
 
 @dataclass(frozen=True, slots=True)
+class Covered:
+    """The requests that the SLA covers, in a pool that also does work of a low priority."""
+
+    finishing: float
+    work_share: float
+
+
+@dataclass(frozen=True, slots=True)
 class Load:
     """A pool's work over the load window. Rates are per second."""
 
@@ -29,6 +37,7 @@ class Load:
     """Requests that ended after the engine had worked on them."""
     draining: float = 0.0
     """Those of them that pods finished which are leaving, or have left."""
+    covered: Covered | None = None
     running: float = 0.0
     most_running: float = 0.0
     """At one pod."""

@@ -18,8 +18,6 @@ _PATIENCE_SHARE = 0.7
 """A request that has waited for this share of what it can afford looks for another pool."""
 _LEAST_MEMORY_SECONDS, _MEMORY_TARGETS = 10, 4
 """How long a sample of latency is believed: these seconds, or this many times the target."""
-_RELEASES = 20
-"""The rate at which slots come free is taken over so many of them."""
 _LONGEST_WAIT_SECONDS = 60
 """How long a wait is remembered, so that every scrape sees it."""
 
@@ -32,25 +30,21 @@ class Dispatcher:
             Latency(max(_LEAST_MEMORY_SECONDS, _MEMORY_TARGETS * (target or 0)))
             for target in (settings.first_token_seconds, settings.end_to_end_seconds)
         )
-        self._releases: deque[float] = deque(maxlen=_RELEASES)
         self._down_at = -math.inf
         self._waits: deque[tuple[float, float]] = deque()
         """When each wait ended and how long it was, of those that no later one was longer than."""
 
     def submit(self, ticket: Ticket, now: float) -> None:
-        ticket.fate, ticket.latest_start = Fate.WAITING, self._latest_start(ticket, now)
+        ticket.fate = Fate.WAITING
+        self._schedule(ticket, now)
         if ticket.may_overflow and ticket.latest_start < now:
             self._settle(ticket, Fate.AT_RISK, now)  # Even a free slot would not save it here.
-            return
-        self.line.add(ticket)
-        self._dispatch(now)
-        if ticket.fate is Fate.WAITING and ticket.may_overflow and ticket.latest_start < math.inf:
-            slack = ticket.latest_start - now
-            ticket.at_risk_from = now + _PATIENCE_SHARE * slack
-            if self._expected_wait(ticket, now) > slack:
-                self._drop(ticket, Fate.AT_RISK, now)
-        while self._is_over_full():
-            self._drop(self.line.last(), Fate.NO_ROOM, now)
+        elif self.slots.down and not ticket.held:
+            # One failed connection does not prove that the Service has no pod.
+            self.slots.take(ticket, self.slots.service, now)
+            self._settle(ticket, Fate.SENT, now)
+        else:
+            self._line_up(ticket, now)
 
     def would_be_on_time(self, ticket: Ticket, now: float) -> bool:
         """Whether the pool can take a request from another at once, ahead of none of its own."""
@@ -64,7 +58,7 @@ class Dispatcher:
 
     def ended(self, ticket: Ticket, failed: bool, gap_seconds: float | None, now: float) -> None:
         """The pod has finished with the request. `gap_seconds` is the mean between its tokens."""
-        self.slots.ended(ticket, failed, gap_seconds, now)
+        self.slots.fitness.ended(self.slots.pod_of(ticket), ticket, failed, gap_seconds, now)
         if not failed:
             self._whole.add(ticket.prompt.characters, now - ticket.sent_at, now)
         self.leave(ticket, now)
@@ -74,23 +68,30 @@ class Dispatcher:
         if ticket.fate is Fate.WAITING:
             self._drop(ticket, Fate.EXPIRED, now)
         elif self.slots.release(ticket):
-            self._releases.append(now)
             self._dispatch(now)
 
-    def retry(self, ticket: Ticket, why: Declined, now: float) -> None:
-        """Moves a request that a pod did no work for. It has had its turn, so it does not wait."""
-        ticket.retried = True
-        self.slots.move(ticket, why, now)
+    def declined(self, ticket: Ticket, why: Declined, now: float) -> None:
+        """A pod did no work for the request, which goes to the Service or is submitted again."""
+        pod, ticket.declined_by = self.slots.pod_of(ticket), ticket.address
+        self.slots.fitness.ended(pod, ticket, True, None, now)
+        self.slots.release(ticket)
+        if why is Declined.DRAINING:
+            # The list of pods is stale, so others may be draining too. The Service's is not.
+            pod.rest(now)
+            self.slots.take(ticket, self.slots.service, now)
 
-    def unreachable(self, address: str) -> None:
-        if address in self.slots.pods:
-            self.slots.pods[address].reachable = False
-        elif not address and self._settings.hold_seconds is not None:
-            self.slots.service.reachable = False
+    def unreachable(self, ticket: Ticket) -> bool:
+        """Nothing accepted a connection. Says whether the request may be submitted again."""
+        pod = self.slots.pod_of(ticket)
+        self.slots.release(ticket)
+        if not pod.address and self._settings.hold_seconds is None:
+            return False
+        pod.reachable, ticket.held = False, not pod.address
+        return True
 
     def tick(self, now: float) -> None:
         """Call this every `TICK_SECONDS`, and after changing `slots`."""
-        self.slots.find_silent(now)
+        self.slots.fitness.find_silent(now)
         self._down_at = now if self.slots.down else self._down_at
         self._dispatch(now)
         for ticket in self.line:
@@ -107,6 +108,28 @@ class Dispatcher:
         self._forget_waits(now)
         open_waits = (now - t.arrived_at for t in self.line if not t.terms.priority)
         return max([self._waits[0][1] if self._waits else 0, *open_waits])
+
+    def _schedule(self, ticket: Ticket, now: float) -> None:
+        ticket.latest_start = ticket.due = self._latest_start(ticket, now)
+        if ticket.demoted:
+            ticket.due = ticket.arrived_at
+        elif ticket.due == math.inf:
+            # With no deadline, it takes its turn among the streams that came with it.
+            usual_slack = _TARGET_SHARE * (self._settings.first_token_seconds or 0)
+            ticket.due = ticket.arrived_at + usual_slack
+
+    def _line_up(self, ticket: Ticket, now: float) -> None:
+        self.line.add(ticket)
+        self._dispatch(now)
+        if ticket.fate is Fate.WAITING and ticket.may_overflow:
+            slack = (
+                min(ticket.latest_start, ticket.arrived_at + ticket.terms.max_wait_seconds) - now
+            )
+            ticket.at_risk_from = now + _PATIENCE_SHARE * slack
+            if self._expected_wait(ticket) > slack:
+                self._drop(ticket, Fate.AT_RISK, now)
+        while self._is_over_full():
+            self._drop(self.line.last(), Fate.NO_ROOM, now)
 
     def _dispatch(self, now: float) -> None:
         late = self.line.demote(now)
@@ -130,10 +153,11 @@ class Dispatcher:
         needed = latency.expected(ticket.prompt.characters, now)
         return ticket.arrived_at + _TARGET_SHARE * target - needed
 
-    def _expected_wait(self, ticket: Ticket, now: float) -> float:
-        if not self._releases:
+    def _expected_wait(self, ticket: Ticket) -> float:
+        """Every slot comes free once in the time that a request usually takes."""
+        if not (self._whole.mean_seconds and self.slots.in_flight):
             return math.inf
-        return (self.line.ahead_of(ticket) + 1) * (now - self._releases[0]) / len(self._releases)
+        return (self.line.ahead_of(ticket) + 1) * self._whole.mean_seconds / self.slots.in_flight
 
     def _overdue(self, ticket: Ticket, now: float) -> Fate | None:
         if ticket.may_overflow and now >= ticket.at_risk_from:

@@ -18,15 +18,15 @@ class Latency:
         self._memory_seconds = memory_seconds
         self._recent: deque[tuple[float, float, float]] = deque(maxlen=_RECENT_SAMPLES)
         self._count = 0
-        self._mean_size = self._mean_seconds = self._variance = self._covariance = 0.0
+        self._mean_size = self.mean_seconds = self._variance = self._covariance = 0.0
 
     def add(self, size: float, seconds: float, now: float) -> None:
         self._recent.append((now, size, seconds))
         self._count = min(self._count + 1, _FIT_SAMPLES)
         pull = 1 / self._count
-        wider, longer = size - self._mean_size, seconds - self._mean_seconds
+        wider, longer = size - self._mean_size, seconds - self.mean_seconds
         self._mean_size += pull * wider
-        self._mean_seconds += pull * longer
+        self.mean_seconds += pull * longer
         self._variance = (1 - pull) * (self._variance + pull * wider * wider)
         self._covariance = (1 - pull) * (self._covariance + pull * wider * longer)
 

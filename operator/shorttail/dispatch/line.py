@@ -44,7 +44,7 @@ class Line:
         late = [t for lane in timely if lane[0].due < now for t in lane if t.latest_start < now]
         for ticket in late:
             self.remove(ticket)
-            ticket.demoted = True
+            ticket.demoted, ticket.due = True, ticket.arrived_at
             self.add(ticket)
         return late
 

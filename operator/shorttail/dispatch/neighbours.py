@@ -6,14 +6,17 @@ _DECLINED_SECONDS, _UNREACHABLE_SECONDS = 0.25, 5
 """A pool that said no is not asked for so long, as each request would be uploaded for nothing."""
 
 
+def allowed(pools: Iterable[str], header: str | None) -> list[str]:
+    """The route names the allowed pools in a header, so that a change needs no new pods."""
+    return [pool for pool in pools if not header or pool in header.split(",")]
+
+
 class Neighbours:
     def __init__(self) -> None:
         self._ask_from: dict[str, float] = {}
 
-    def to_try(self, pools: Iterable[str], allowed: str | None, now: float) -> list[str]:
-        """The route names the allowed pools in a header, so that a change needs no new pods."""
-        named = (pool for pool in pools if not allowed or pool in allowed.split(","))
-        return [pool for pool in named if self._ask_from.get(pool, now) <= now]
+    def to_try(self, pools: Iterable[str], header: str | None, now: float) -> list[str]:
+        return [pool for pool in allowed(pools, header) if self._ask_from.get(pool, now) <= now]
 
     def declined(self, pool: str, now: float) -> None:
         self._ask_from[pool] = now + _DECLINED_SECONDS

@@ -45,6 +45,8 @@ class PoolSettings:
     concurrency: int | None = None
     learns: bool = False
     """The pods have gauges from which to learn their concurrency."""
+    low_priority_share: float = 1.0
+    """The most of a pod's slots that all classes of a low priority hold together."""
     most_waiting: float = math.inf
     most_bytes: float = math.inf
     hold_seconds: float | None = None
@@ -57,6 +59,7 @@ class PoolSettings:
             return min(config.edges.get(metric, ()), default=None) if config.queue else None
 
         pods, hold = upstream.pods, None if upstream.fallback else config.hold
+        low = (terms for _, terms in Classes(config.queue).named if terms.priority)
         share = _WAITING_SHARE if config.queue else math.inf
         return cls(
             first_token_seconds=target(Metric.TIME_TO_FIRST_TOKEN),
@@ -64,6 +67,7 @@ class PoolSettings:
             lists_pods=pods is not None,
             concurrency=pods.concurrency if pods else None,
             learns=bool(pods and pods.running and pods.waiting and not pods.concurrency),
+            low_priority_share=max((t.slots_share for t in low), default=1),
             most_waiting=share * config.max_requests,
             most_bytes=share * (config.buffered_mebibytes << 20),
             hold_seconds=seconds(hold.timeout) if hold else None,

@@ -1,23 +1,21 @@
-"""A pool's slots as one front door sees them: which pod has room, and how its requests fare."""
+"""A pool's slots as one front door sees them: which pod has room, and how much."""
 
 import math
 from collections.abc import Collection
 
 from shorttail.dispatch import pods
+from shorttail.dispatch.fitness import Fitness
 from shorttail.dispatch.limit import Limit, Reading, share
 from shorttail.dispatch.pods import Pod
 from shorttail.dispatch.settings import PoolSettings
-from shorttail.dispatch.tickets import Declined, Ticket
+from shorttail.dispatch.tickets import Ticket
 
 READ_SECONDS, _CALM_READ_SECONDS = 0.2, 1
 """Between readings of an engine's gauges, which cost its API server some milliseconds."""
 _REACH_SECONDS = 0.1
 """A request that was sent so long ago is in the engine's gauges."""
-_LEAST_SILENCE_SECONDS = 2
-"""With no first-token target, a shorter wait is not held against a pod."""
 _PREFILL_FALL, _PREFILL_RISE = 0.2, 0.02
 """The usual prefill follows a quick first token sooner than a slow one, which may have waited."""
-_FIRST_TOKEN, _GAP = "first token", "gap"
 
 
 class Slots:
@@ -26,6 +24,7 @@ class Slots:
         self.pods: dict[str, Pod] = {}
         self.service = Pod("")
         """Where requests go while no pod can be addressed. It has no limit."""
+        self.fitness = Fitness(settings, self.pods.values())
         self._settings = settings
         self._placed: dict[Ticket, Pod] = {}
         self._doors, self._rank = 1, 0
@@ -33,9 +32,10 @@ class Slots:
         self._prefill_seconds: float | None = None
 
     def set_pods(self, addresses: Collection[str]) -> None:
-        self.pods = {
-            address: self.pods.get(address) or Pod(address) for address in sorted(addresses)
-        }
+        """A pod can leave the list and return, and then still has the requests that it was sent."""
+        known = {pod.address: pod for pod in self._placed.values()} | self.pods
+        self.pods.clear()
+        self.pods |= {address: known.get(address) or Pod(address) for address in sorted(addresses)}
 
     def set_doors(self, addresses: Collection[str], own: str) -> None:
         doors = sorted({*addresses, own})
@@ -50,23 +50,19 @@ class Slots:
         return not (self.service.reachable or self.reachable)
 
     def find(self, ticket: Ticket, now: float) -> Pod | None:
-        usable = [pod for pod in self.reachable if ticket.takes_slot and pod.is_usable(now)]
+        others = (pod for pod in self.reachable if pod.address != ticket.declined_by)
+        usable = [pod for pod in others if ticket.takes_slot and pod.is_usable(now)]
         if not usable:
             return self.service if self.service.reachable else None
         with_room = [pod for pod in usable if self._has_room(pod, ticket)]
         return pods.choose(with_room, ticket.prompt) if with_room else None
 
-    def move(self, ticket: Ticket, why: Declined, now: float) -> None:
-        self.ended(ticket, True, None, now)
-        declining, fit = self._placed[ticket], (p for p in self.reachable if p.rested_at is None)
-        self.release(ticket)
-        others = [pod for pod in fit if pod is not declining]
-        if why is Declined.DRAINING:
-            # The list of pods is stale, so others may be draining too. The Service's is not.
-            declining.rest(now)
-            others = []
-        least = min(others, key=lambda pod: (sum(pod.strikes), pod.load), default=self.service)
-        self.take(ticket, least, now)
+    @property
+    def in_flight(self) -> int:
+        return len(self._placed)
+
+    def pod_of(self, ticket: Ticket) -> Pod:
+        return self._placed[ticket]
 
     def take(self, ticket: Ticket, pod: Pod, now: float) -> None:
         ticket.address, ticket.sent_at = pod.address, now
@@ -84,27 +80,10 @@ class Slots:
         ticket.answering, pod = True, self._placed[ticket]
         seconds = now - ticket.sent_at
         pod.starting.discard(ticket)
-        if seconds > self._patience(pod):
-            pods.judge(pod, ticket, True, self.pods.values(), now)
-        pod.time(_FIRST_TOKEN, seconds)
+        self.fitness.first_token(pod, ticket, now)
         usual = self._prefill_seconds or seconds
         pull = _PREFILL_RISE if seconds > usual else _PREFILL_FALL
         self._prefill_seconds = usual + pull * (min(seconds, 2 * usual) - usual)
-
-    def ended(self, ticket: Ticket, failed: bool, gap_seconds: float | None, now: float) -> None:
-        pod, siblings = self._placed[ticket], self.pods.values()
-        slow = gap_seconds is not None and gap_seconds > pods.slow_from(_GAP, pod, siblings)
-        pods.judge(pod, ticket, failed or slow, siblings, now)
-        if gap_seconds is not None:
-            pod.time(_GAP, gap_seconds)
-
-    def find_silent(self, now: float) -> None:
-        for pod in self.pods.values():
-            since = now - self._patience(pod) if pod.starting else 0
-            overdue = [ticket for ticket in pod.starting if ticket.sent_at < since]
-            pod.silent = bool(overdue)
-            for ticket in overdue:
-                pods.judge(pod, ticket, True, self.pods.values(), now)
 
     def to_read(self, crowded: bool, now: float) -> str | None:
         """The pod whose gauges should be read now. A pool that keeps up is left alone."""
@@ -140,12 +119,15 @@ class Slots:
         on_trial = limit.trial if limit.last and limit.last.address == pod.address else 0
         if pod.load >= share(limit.total, self._doors, turn) + on_trial:
             return False
-        for_class = limit.for_class(terms.slots_share, self._doors)
-        return terms.slots_share == 1 or pod.by_class[terms] < share(for_class, self._doors, turn)
 
-    def _patience(self, pod: Pod) -> float:
-        least = self._settings.first_token_seconds or _LEAST_SILENCE_SECONDS
-        return max(least, pods.slow_from(_FIRST_TOKEN, pod, self.pods.values()))
+        def within(load: int, slots_share: float) -> bool:
+            most = limit.for_class(slots_share, self._doors)
+            return slots_share == 1 or load < share(most, self._doors, turn)
+
+        together = self._settings.low_priority_share if terms.priority else 1
+        return within(pod.by_class[terms], terms.slots_share) and within(
+            pod.low_priority_load, together
+        )
 
 
 def _unanswered(pod: Pod, now: float) -> int:

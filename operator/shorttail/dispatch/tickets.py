@@ -61,6 +61,8 @@ class Ticket:
     may_overflow: bool = False
 
     fate: Fate = Fate.WAITING
+    due: float = 0.0
+    """Its place in line, among those of its class."""
     latest_start: float = math.inf
     """If it is sent after this, it will be late."""
     at_risk_from: float = math.inf
@@ -68,13 +70,10 @@ class Ticket:
     address: str = ""
     """The pod that it was sent to. Empty for the Service."""
     sent_at: float = 0.0
-    retried: bool = False
+    declined_by: str | None = None
+    """The pod that answered it without doing any work. It is sent again only once."""
+    held: bool = False
+    """It has tried the Service, and found no pod there."""
     answering: bool = False
     judged: bool = False
     """It has counted for or against its pod."""
-
-    @property
-    def due(self) -> float:
-        """Its place among its like. Those with no deadline, or past it, go by their arrival."""
-        by_arrival = self.demoted or self.latest_start == math.inf
-        return self.arrived_at if by_arrival else self.latest_start

@@ -1,5 +1,6 @@
 """Who answers a request: the cache, its own pool, another region's, or the fallback."""
 
+import asyncio
 import contextlib
 import hashlib
 from collections import ChainMap
@@ -7,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from shorttail.api.frontdoor import DoorConfig, Ending
+from shorttail.api.frontdoor import DoorConfig, Ending, Upstream
 from shorttail.api.names import EASY_HEADER
 from shorttail.dispatch.allowance import Allowance
 from shorttail.frontdoor.budget import Budget
@@ -49,18 +50,13 @@ class Asker:
         self._allowance = Allowance(config.fallback_percent)
 
     async def for_a_client(self, pool: Pool, call: Call) -> Answer:
-        small = self._fallback_for(pool, call)
-        if small and (answer := await self._if_easy(small, call)):
+        may_fall_back = self._may_fall_back(pool, call)
+        if may_fall_back and (answer := await self._if_easy(call)):
             return answer
-        can_move = small or (pool.upstream.overflow_to and not call.terms.priority)
-        if not (self._config.queue and can_move):
-            return await self._ask(pool, call)
-        try:
-            return await self._ask(pool, replace(call, elsewhere=partial(self._move, pool, small)))
-        except Unreachable:
-            if answer := await self._move(pool, small, call, capped=False):
-                return answer
-            raise
+        has_neighbours = pool.upstream.overflow_to and not call.terms.priority
+        if self._config.queue and (may_fall_back or has_neighbours):
+            call = replace(call, elsewhere=partial(self._move, pool, may_fall_back))
+        return await self._ask(pool, call)
 
     async def for_overflow(self, pool: Pool, call: Call) -> Answer:
         """The request has come from another front door, and may not move again."""
@@ -71,26 +67,21 @@ class Asker:
         hedger = self._hedger(pool, call)
         return await (hedger.ask(call, second_try=True) if hedger else pool.ask(call))
 
-    def _fallback_for(self, pool: Pool, call: Call) -> Pool | None:
-        """The fallback, if this request may use it. An adapter's name is the primary's alone."""
-        if self.fallback in (None, pool) or call.kind is not Kind.COMPLETION or call.terms.priority:
-            return None
+    def _may_fall_back(self, pool: Pool, call: Call) -> bool:
+        """An adapter's name is the primary's alone."""
+        has_one = not pool.upstream.fallback and (self.fallback or pool.upstream.fallback_to)
+        if not has_one or call.kind is not Kind.COMPLETION or call.terms.priority:
+            return False
         public = self._config.model in (None, call.fields.get("model", self._config.model))
-        return (
-            self.fallback
-            if public and self._allowance.earn(call.headers.get(EASY_HEADER))
-            else None
-        )
+        return public and self._allowance.earn(call.headers.get(EASY_HEADER))
 
-    async def _if_easy(self, small: Pool, call: Call) -> Answer | None:
-        allowance, triage = self._allowance, self._triage
-        # Another request may spend the allowance while this one is embedded.
-        if not (
-            triage and allowance.has_room and await triage.is_easy(call) and allowance.has_room
-        ):
+    async def _if_easy(self, call: Call) -> Answer | None:
+        small, allowance, triage = self.fallback, self._allowance, self._triage
+        if not (small and triage and allowance.has_room and await triage.is_easy(call)):
             return None
-        if answer := await self._from_fallback(small, call):
-            self._metrics.easy.inc()
+        # Another request may have spent the allowance while this one was embedded.
+        answer = await self._from_fallback(small, call) if allowance.has_room else None
+        self._metrics.easy.inc(answer is not None)
         return answer
 
     async def _from_fallback(self, small: Pool, call: Call) -> Answer | None:
@@ -111,19 +102,35 @@ class Asker:
             self._allowance.refund()
         return answer
 
-    async def _move(
-        self, pool: Pool, small: Pool | None, call: Call, *, capped: bool = True
-    ) -> Answer | None:
-        """To another region, or else to the fallback, whose cap holds while the pool has a pod."""
-        answer = await self.overflow.offer(call, pool.upstream.overflow_to or ())
-        if not answer and small and (self._allowance.has_room or not capped):
-            if small.queue.would_be_on_time(call) or not capped:
-                answer = await self._from_fallback(small, call)
-            others = pool.upstream.fallback_to or ()
-            answer = answer or await self._from_fallback_elsewhere(others, call)
-        if answer:
+    async def _move(self, pool: Pool, may_fall_back: bool, call: Call, down: bool) -> Answer | None:
+        if call.away:
+            return None
+        handed_over = self._metrics.endings.labels(pool.name, Ending.OVERFLOWED)
+        call.away.add("overflow")
+        try:
+            answer = await self._first_with_room(pool.upstream, may_fall_back, call, down)
+        except asyncio.CancelledError:
+            handed_over.inc()  # The other pool has counted it as an arrival by now.
+            raise
+        if answer is None:
+            call.away.discard("overflow")
+        else:
+            handed_over.inc()
             answer.overflowed = True
-            self._metrics.endings.labels(pool.name, Ending.OVERFLOWED).inc()
+        return answer
+
+    async def _first_with_room(
+        self, pool: Upstream, may_fall_back: bool, call: Call, down: bool
+    ) -> Answer | None:
+        """Another region, or else the fallback. Its cap holds while the primary may have a pod."""
+        answer = await self.overflow.offer(call, pool.overflow_to or ())
+        last_resort, small = down and not pool.overflow_to, self.fallback
+        if answer or not (may_fall_back and (self._allowance.has_room or last_resort)):
+            return answer
+        if small and (last_resort or small.queue.would_be_on_time(call)):
+            answer = await self._from_fallback(small, call)
+        if not answer and pool.fallback_to:
+            answer = await self._from_fallback_elsewhere(pool.fallback_to, call)
         return answer
 
     async def _ask(self, pool: Pool, call: Call, *, may_hedge: bool = True) -> Answer:
@@ -135,7 +142,12 @@ class Asker:
         # An arrival is counted here, because what the cache answers needs no replica.
         self._metrics.arrivals.labels(call.terms.label(pool.name)).inc()
         hedger = self._hedger(pool, call) if may_hedge and not call.terms.priority else None
-        return await (hedger or pool).ask(call)
+        try:
+            return await (hedger or pool).ask(call)
+        except Unreachable:
+            if call.elsewhere and (answer := await call.elsewhere(call, True)):
+                return answer
+            raise
 
     def _hedger(self, pool: Pool, call: Call) -> Hedger | None:
         return self.hedgers.get(pool) if call.kind is Kind.COMPLETION and call.streaming else None

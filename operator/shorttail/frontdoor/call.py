@@ -93,8 +93,10 @@ class Call:
     terms: Terms = Terms()
     began: float | None = None
     """When it reached the first front door. None for a call that no client waits for."""
-    elsewhere: "Callable[[Call], Awaitable[Answer | None]] | None" = None
-    """Offers it to other pools, if it would be late in its own."""
+    elsewhere: "Callable[[Call, bool], Awaitable[Answer | None]] | None" = None
+    """Offers it to other pools, if it would be late in its own. It is told if that has no pod."""
+    away: set[str] = field(default_factory=set)
+    """Why another pool has it now: as a hedge, or as overflow. It is never both."""
 
     @property
     def fields(self) -> Json:

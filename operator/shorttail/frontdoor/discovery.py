@@ -19,6 +19,8 @@ LOOK_SECONDS = 0.5
 CONNECT_SECONDS = 1
 """The address of a pod that has gone may answer nothing at all."""
 _DNS_SECONDS, _METRICS_SECONDS = 2, 2
+_SERVICE_SECONDS = 30
+"""To look up a Service's name and connect to it. Slow DNS must not keep a pool asleep."""
 _LONGEST_METRICS_BYTES = 16 << 20
 _NO_ADDRESSES = (socket.EAI_NONAME, socket.EAI_NODATA)
 
@@ -37,9 +39,9 @@ async def resolve(host: str) -> set[str] | None:
     return {str(address[0]) for *_, address in found}
 
 
-async def accepts(host: str, port: int) -> bool:
+async def accepts(host: str, port: int, seconds: float = CONNECT_SECONDS) -> bool:
     try:
-        async with asyncio.timeout(CONNECT_SECONDS):
+        async with asyncio.timeout(seconds):
             _, writer = await asyncio.open_connection(host, port)
     except OSError:
         return False
@@ -51,7 +53,9 @@ async def look_for_pods(dispatcher: Dispatcher, upstream: Upstream) -> None:
     """Lists the pods, and tries again whatever could not be reached."""
     slots, pods, service = dispatcher.slots, upstream.pods, URL(upstream.url)
     # The Service is looked at first, so that a pool that wakes has its pods listed in time.
-    woke = not slots.service.reachable and await accepts(service.host or "", service.port or 0)
+    woke = not slots.service.reachable and await accepts(
+        service.host or "", service.port or 0, _SERVICE_SECONDS
+    )
     was_addressed = bool(slots.reachable)
     if pods and (addresses := await resolve(pods.host)) is not None:
         slots.set_pods(addresses)

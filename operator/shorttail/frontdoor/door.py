@@ -70,7 +70,8 @@ class Door:
                     metered = True
                     return await self._session(pool, visit, began)
                 call = await self._read(visit, kind, terms, began - (waited or 0))
-                if from_a_door and self._config.queue and not pool.queue.would_be_on_time(call):
+                limited = self._config.queue and not (hedge and pool.queue.uses_the_service)
+                if from_a_door and limited and not pool.queue.would_be_on_time(call):
                     raise Refusal(503, "pool_slow", f"{pool.name} has no room either.")
                 with self._tracing.request(call.headers):
                     if metered := counted:

@@ -11,6 +11,7 @@ from collections import deque
 from shorttail.api.durations import seconds
 from shorttail.api.frontdoor import Hedging
 from shorttail.api.names import HEDGE_HEADER, HEDGE_POOLS_HEADER
+from shorttail.dispatch.neighbours import allowed
 from shorttail.frontdoor import pools, racing
 from shorttail.frontdoor.call import Answer, Call, Refusal
 from shorttail.frontdoor.connections import Connections
@@ -47,9 +48,10 @@ class Hedger:
         with racing.Race(self._pool.ask(call)) as race:
             late = await race.is_late(self._after)
             self._waits.append((time.monotonic(), late))
-            if late and not second_try and (others := self._allowed(call)):
+            if late and not (second_try or call.away) and (others := self._allowed(call)):
                 if self._credit >= 1:
                     self._credit -= 1
+                    call.away.add("hedge")
                     race.add(self._elsewhere(call, others[next(self._turns) % len(others)]))
                 else:
                     self._results.labels("no_budget").inc()
@@ -60,9 +62,7 @@ class Hedger:
                     self._results.labels(_result(race)).inc()
 
     def _allowed(self, call: Call) -> list[str]:
-        """The route names the allowed pools, so that a change needs no new pods."""
-        named = call.headers.get(HEDGE_POOLS_HEADER)
-        return [p for p in self._pool.upstream.hedge_to if not named or p in named.split(",")]
+        return allowed(self._pool.upstream.hedge_to, call.headers.get(HEDGE_POOLS_HEADER))
 
     async def _elsewhere(self, call: Call, other: str) -> Answer:
         headers = call.headers.copy()

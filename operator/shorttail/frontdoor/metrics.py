@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from shorttail.api.frontdoor import DoorConfig, Ending
+from shorttail.api.frontdoor import DoorConfig, Ending, priority_label
 from shorttail.api.sla import Metric
 from shorttail.dispatch.dispatcher import Dispatcher
 
@@ -100,6 +100,7 @@ class Metrics:
             "shorttail_door_buffered_bytes", "Claimed of the pod's bound", registry=registry
         )
         self.demoted = counted("demotions", "Requests that waited until they were late", "pool")
+        self.slot_seconds = counted("slot_seconds", "Time spent at a pod", "pool", "priority")
         self._queues = {
             name: Gauge(f"shorttail_door_{name}", meaning, ["pool"], registry=registry)
             for name, meaning in (_QUEUE_GAUGES if config.queue else {}).items()
@@ -118,6 +119,8 @@ class Metrics:
                 metric.labels(pool)
             for error in ("", "upstream", "cut", "refused"):
                 self.duration.labels(pool, error)
+            for priority in (0, 1):
+                self.slot_seconds.labels(pool, priority_label(priority))
             for ending in Ending:
                 self.endings.labels(pool, ending)
             for awaited in ("first_token", "end"):

@@ -8,10 +8,10 @@ from typing import TypeVar
 from yarl import URL
 
 from shorttail import streams
-from shorttail.api.frontdoor import DoorConfig, Upstream
+from shorttail.api.frontdoor import DoorConfig, Upstream, priority_label
 from shorttail.dispatch.dispatcher import TICK_SECONDS, Dispatcher
 from shorttail.dispatch.settings import PoolSettings
-from shorttail.dispatch.tickets import Fate, Terms, Ticket
+from shorttail.dispatch.tickets import Declined, Fate, Terms, Ticket
 from shorttail.frontdoor import retries
 from shorttail.frontdoor.call import Answer, Call, Refusal, Unreachable
 from shorttail.frontdoor.clients import REQUEST_BYTES
@@ -31,9 +31,8 @@ class Queue:
     def __init__(
         self, upstream: Upstream, config: DoorConfig, metrics: Metrics, tracing: Tracing
     ) -> None:
-        self._pool, self._tracing = upstream.pool, tracing
-        self._port = upstream.pods.port if upstream.pods else None
-        self._hold = None if upstream.fallback else config.hold
+        self._pool, self._metrics, self._tracing = upstream.pool, metrics, tracing
+        self._pods, self._hold = upstream.pods, config.hold
         demoted = metrics.demoted.labels(upstream.pool)
         self.dispatcher = Dispatcher(PoolSettings.of(config, upstream), lambda _: demoted.inc())
         metrics.follow(upstream.pool, self.dispatcher)
@@ -43,8 +42,12 @@ class Queue:
             await asyncio.sleep(TICK_SECONDS)
             self.dispatcher.tick(time.monotonic())
 
+    @property
+    def uses_the_service(self) -> bool:
+        return not self.dispatcher.slots.reachable
+
     def url_of(self, address: str) -> URL:
-        return URL.build(scheme="http", host=address, port=self._port)
+        return URL.build(scheme="http", host=address, port=self._pods.port if self._pods else None)
 
     def would_be_on_time(self, call: Call) -> bool:
         return self.dispatcher.would_be_on_time(_ticket(call, lambda: None), time.monotonic())
@@ -56,9 +59,9 @@ class Queue:
             while True:
                 await self._wait(ticket, settled)
                 if ticket.fate is Fate.AT_RISK:
-                    if call.elsewhere and (answer := await call.elsewhere(call)):
+                    if call.elsewhere and (answer := await call.elsewhere(call, False)):
                         return answer
-                elif answer := await self._unless_held(ticket, self._try_pods(ticket, attempt)):
+                elif answer := await self._unless_held(ticket, self._try_pod(ticket, attempt)):
                     return self._watched(answer, ticket)
         except BaseException:
             self.dispatcher.leave(ticket, time.monotonic())
@@ -92,32 +95,31 @@ class Queue:
             raise Refusal(503, "pool_not_ready", message)
 
     async def _unless_held(self, ticket: Ticket, sending: Awaitable[T]) -> T | None:
-        """None if nothing was sent, and the request is to wait again."""
+        """None if no work was done, and the request is to wait again."""
         try:
             return await sending
         except Unreachable:
-            self.dispatcher.unreachable(ticket.address)
-            if not (ticket.address or self._hold):
-                raise
-        self.dispatcher.leave(ticket, time.monotonic())
-        return None
+            if self.dispatcher.unreachable(ticket):
+                return None
+            raise
 
-    async def _try_pods(
+    async def _try_pod(
         self, ticket: Ticket, attempt: Callable[[str], Awaitable[Answer]]
-    ) -> Answer:
+    ) -> Answer | None:
         answer = await self._try(ticket, attempt)
-        if answer.status < 500 or not ticket.address or ticket.retried:
+        if answer.status < 500 or not (ticket.address and self._pods) or ticket.declined_by:
             return answer
         try:
-            why = await retries.no_work_done(answer, ticket.streams, self.url_of(ticket.address))
+            pod = self.url_of(ticket.address)
+            why = await retries.no_work_done(answer, ticket.streams, pod, vllm=self._pods.vllm)
         except BaseException:
             answer.close()
             raise
         if why is None:
             return answer
         answer.close()
-        self.dispatcher.retry(ticket, why, time.monotonic())
-        return await self._try(ticket, attempt)
+        self.dispatcher.declined(ticket, why, time.monotonic())
+        return await self._try(ticket, attempt) if why is Declined.DRAINING else None
 
     async def _try(self, ticket: Ticket, attempt: Callable[[str], Awaitable[Answer]]) -> Answer:
         try:
@@ -128,7 +130,8 @@ class Queue:
             raise
 
     def _watched(self, answer: Answer, ticket: Ticket) -> Answer:
-        watch = _Watch(self.dispatcher, ticket, answer)
+        used = self._metrics.slot_seconds.labels(self._pool, priority_label(ticket.terms.priority))
+        watch = _Watch(self.dispatcher, ticket, answer, used.inc)
         answer.read, answer.close = watch.read, watch.close
         return answer
 
@@ -136,8 +139,12 @@ class Queue:
 class _Watch:
     """Times an answer as it is read, and frees its slot when it ends."""
 
-    def __init__(self, dispatcher: Dispatcher, ticket: Ticket, answer: Answer) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, ticket: Ticket, answer: Answer, used: Callable[[float], None]
+    ) -> None:
+        """`used` is told for how many seconds the request had its slot."""
         self._dispatcher, self._ticket = dispatcher, ticket
+        self._used: Callable[[float], None] | None = used
         self._read, self._close, self._status = answer.read, answer.close, answer.status
         timed = ticket.streams and answer.is_stream and answer.status == 200
         self._events = streams.Events() if timed else None
@@ -167,7 +174,9 @@ class _Watch:
         # Many clients hang up at [DONE], without waiting for the end of the body.
         if self._said_done or self._status >= 500:
             self._end(failed=bool(self._events and self._events.failed))
-        self._over, self._events = True, None
+        if used := self._used:
+            used(time.monotonic() - self._ticket.sent_at)
+        self._over, self._events, self._used = True, None, None
         self._close()
         self._dispatcher.leave(self._ticket, time.monotonic())
 

@@ -13,11 +13,11 @@ _CORE_IS_GONE = re.compile(rb"had an error while processing|EngineCore encounter
 """What vLLM says, now and in earlier versions, both while it drains and once it has crashed."""
 
 
-async def no_work_done(answer: Answer, streams: bool, pod: URL) -> Declined | None:
-    """A 503 is a full queue. A stream that an engine has begun is a 200, whatever comes of it."""
+async def no_work_done(answer: Answer, streams: bool, pod: URL, *, vllm: bool) -> Declined | None:
+    """A 503 is a full queue. A stream that vLLM has begun is a 200, whatever comes of it."""
     if answer.status == 503:
         return Declined.FOR_NOW
-    if answer.status != 500:
+    if answer.status != 500 or not vllm:
         return None
     if _CORE_IS_GONE.search(await answer.read_ahead()) and await _is_healthy(pod):
         return Declined.DRAINING

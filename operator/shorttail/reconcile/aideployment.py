@@ -85,10 +85,10 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             situation, generation=resource.revision, blocker=blocker, overrides=given
         )
         orders, acting = Orders.of(intent.spec, plan), situation.policy.acting and not blocker
-        due = self._writes(intent, layout, orders) if acting and orders != self._fulfilled else []
-        if self._awaits_metrics(situation, previous, due):
+        due = self._writes(intent, layout, orders) if acting and orders != self._fulfilled else None
+        if self._awaits_metrics(situation, previous, due or ()):
             return None
-        if acting and orders != self._fulfilled:
+        if due is not None:
             outcome = await self._writer.send(due, now)
             self._fulfilled = orders if outcome == Outcome() else None
             situation = replace(situation, outcome=outcome)

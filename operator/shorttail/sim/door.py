@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
-from shorttail.api.frontdoor import DoorConfig, Ending, Upstream
+from shorttail.api.frontdoor import DoorConfig, Ending, Upstream, priority_label
 from shorttail.api.names import EASY_HEADER, HEDGE_POOLS_HEADER
 from shorttail.dispatch.allowance import Allowance
 from shorttail.dispatch.dispatcher import Dispatcher
@@ -70,7 +70,9 @@ class Door:
         visit = _Visit(call, pool, self._ticket(call))
         if may_move and self._queues and not (pool.fallback or visit.ticket.terms.priority):
             left = (call.headers or {}).get(EASY_HEADER)
-            visit.may_fall_back = bool(self._small) and self._allowance.earn(left)
+            visit.may_fall_back = bool(self._small or pool.fallback_to) and self._allowance.earn(
+                left
+            )
             visit.ticket.may_overflow = visit.may_fall_back or bool(pool.overflow_to)
         visit.ticket.notify = lambda: self._news.append(partial(self._on_settled, visit))
         self.visits[visit.ticket] = visit
@@ -131,15 +133,12 @@ class Door:
                 _Leg(*sizes, now, tally=call.tally, gives_up_at=call.gives_up_at, report=report)
             )
         elif engine:
-            dispatcher.retry(ticket, engine, now)
+            dispatcher.declined(ticket, engine, now)
             self._send(visit, now)
-        else:
-            dispatcher.unreachable(ticket.address)
-            if ticket.address or dispatcher.slots.down:
-                dispatcher.leave(ticket, now)
-                dispatcher.submit(ticket, now)
-            elif not (self._queues and self._move(visit, now, capped=False)):
-                self._end(visit, Loss.FAILED, now)
+        elif dispatcher.unreachable(ticket):
+            dispatcher.submit(ticket, now)
+        elif not (self._queues and self._move(visit, now, down=True)):
+            self._end(visit, Loss.FAILED, now)
 
     def _on_news(self, visit: _Visit, news: float | Loss | None, now: float) -> None:
         call, ticket, dispatcher = visit.call, visit.ticket, self.dispatchers[visit.pool.pool]
@@ -149,9 +148,9 @@ class Door:
             dispatcher.first_token(ticket, news)
             self._counters(visit).first_token.observe(news - call.arrived_at)
             call.on_first_token(news)
-        elif news in (Loss.FAILED, Loss.REFUSED) and ticket.address and not ticket.retried:
-            dispatcher.retry(ticket, Declined.FOR_NOW, now)
-            self._send(visit, now)
+        elif news in (Loss.FAILED, Loss.REFUSED) and ticket.address and not ticket.declined_by:
+            dispatcher.declined(ticket, Declined.FOR_NOW, now)
+            dispatcher.submit(ticket, now)
         else:
             if news is None:
                 call.on_end(now)
@@ -160,14 +159,15 @@ class Door:
                 dispatcher.ended(ticket, news is not None, gap, now)
             self._end(visit, news, now)
 
-    def _move(self, visit: _Visit, now: float, *, capped: bool = True) -> bool:
-        """In the order of `frontdoor.door.Door._move`."""
+    def _move(self, visit: _Visit, now: float, *, down: bool = False) -> bool:
+        """In the order of `frontdoor.asking`."""
         pool, call, small = visit.pool, visit.call, self._small
         found = self._neighbour(pool.overflow_to or (), call, now)
-        if not found and small and visit.may_fall_back and (self._allowance.has_room or not capped):
-            here = not capped or self.would_be_on_time(small.pool, call, now)
-            found = (self, small) if here else self._neighbour(pool.fallback_to or (), call, now)
-            if found:
+        last_resort = down and not pool.overflow_to
+        if not found and visit.may_fall_back and (self._allowance.has_room or last_resort):
+            if small and (last_resort or self.would_be_on_time(small.pool, call, now)):
+                found = self, small
+            if found := found or self._neighbour(pool.fallback_to or (), call, now):
                 self._allowance.spend()
         if found:
             self._end(visit, None, now, Ending.OVERFLOWED)
@@ -192,7 +192,10 @@ class Door:
         self, visit: _Visit, loss: Loss | None, now: float, ending: Ending | None = None
     ) -> None:
         call, counters = visit.call, self._counters(visit)
-        del self.visits[visit.ticket]
+        if (ticket := visit.ticket).fate is Fate.SENT:
+            used = self._network.counters(visit.pool.pool).slot_seconds
+            used[priority_label(ticket.terms.priority)] += now - ticket.sent_at
+        del self.visits[ticket]
         self.dispatchers[visit.pool.pool].leave(visit.ticket, now)
         cut = loss is Loss.CUT and call.first_token_at
         ending = ending or (Ending.CUT if cut else _ENDINGS[loss])

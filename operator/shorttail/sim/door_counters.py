@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from shorttail.api.frontdoor import Ending
+from shorttail.api.frontdoor import Ending, priority_label
 from shorttail.dispatch.dispatcher import Dispatcher
 from shorttail.sim.engines import END_TO_END_EDGES, FIRST_TOKEN_EDGES
 
@@ -25,6 +25,7 @@ class DoorScrape(NamedTuple):
     arrivals: int
     endings: Counter[Ending]
     demoted: int
+    slot_seconds: dict[str, float]
     histograms: dict[str, tuple[tuple[float, ...], tuple[int, ...]]]
     """The edges and the counts of each."""
     waiting: int
@@ -42,6 +43,7 @@ class DoorCounters:
     def __init__(self, targets: Collection[float]) -> None:
         self.arrivals = self.demoted = 0
         self.endings: Counter[Ending] = Counter()
+        self.slot_seconds = {priority_label(priority): 0.0 for priority in (0, 1)}
         self.first_token = Buckets((*FIRST_TOKEN_EDGES, *targets))
         self.end_to_end = Buckets((*END_TO_END_EDGES, *targets))
         self.left = Buckets(targets)
@@ -53,6 +55,7 @@ class DoorCounters:
             self.arrivals,
             self.endings.copy(),
             self.demoted,
+            self.slot_seconds.copy(),
             {name: (each.edges, tuple(each.counts)) for name, each in named.items()},
             waiting=sum(each.waiting for each in queues if not each.slots.down),
             held=sum(each.waiting for each in queues if each.slots.down),

@@ -266,6 +266,10 @@ def _count_at_door(
 ) -> None:
     ended = {f"outcome={e}": (last.endings[e] - first.endings[e]) * scale for e in Ending}
     tables[queries[Count.ENDINGS]].parts[door] = ended
+    if Count.SLOT_SECONDS in queries:
+        used = last.slot_seconds.items()
+        parts = {f"priority={name}": (n - first.slot_seconds[name]) * scale for name, n in used}
+        tables[queries[Count.SLOT_SECONDS]].parts[door] = parts
     if Count.DEMOTED in queries:
         tables[queries[Count.DEMOTED]].numbers[door] = (last.demoted - first.demoted) * scale
 

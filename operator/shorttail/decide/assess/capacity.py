@@ -15,7 +15,7 @@ from shorttail.api.conditions import Diagnosis
 from shorttail.decide.assess.diagnosis import has_queued, is_busy, is_full, tokens_per_request
 from shorttail.decide.assess.health import Health
 from shorttail.decide.assess.queueing import safe_utilisation
-from shorttail.decide.inputs import Group, Pool, preferred
+from shorttail.decide.inputs import Covered, Group, Pool, preferred
 from shorttail.decide.policy import Policy
 from shorttail.decide.state import GroupState, Learned, PoolState
 from shorttail.decide.tuning import Tuning
@@ -85,10 +85,14 @@ def update(
 def weigh_requests(group: Group, learned: Learned, seconds: float) -> Learned:
     """Follows the size of a request, slowly enough that chance does not resize the pools."""
     tuning, loads = group.policy.tuning, [pool.load for pool in group.pools]
-    finishing = sum(load.finishing for load in loads)
+    covered = [load.covered or Covered(load.finishing, 1) for load in loads]
+    finishing = sum(each.finishing for each in covered)
     if not finishing or group.blind:
         return learned
-    size = sum(x.finishing * tokens_per_request(tuning, x) for x in loads) / finishing
+    tokens = (x.finishing * tokens_per_request(tuning, x) for x in loads)
+    size = sum(n * each.work_share for n, each in zip(tokens, covered, strict=True)) / finishing
+    if not size:
+        return learned
     weighed = learned.requests_weighed if learned.tokens_per_request else 0
     if any(x.crowded and x.leaving > tuning.impatient_share * x.finishing for x in loads):
         # Clients that have queued leave sooner into their answers, which makes those look short.

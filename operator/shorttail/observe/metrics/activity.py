@@ -125,6 +125,8 @@ class Activity:
             demoted=self.rates.demoted(door),
             overflowed=self.rates.overflowed(door),
             concurrency=self._number(PodMetric.CONCURRENCY, door),
+            served=(self.rates.at_door([door]) or Account()).served,
+            low_priority_share=self.rates.low_priority_share(door),
         )
 
     def _number(self, figure: PodMetric, pod: str) -> float:

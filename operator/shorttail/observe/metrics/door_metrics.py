@@ -17,6 +17,7 @@ def _door(name: str, *where: Matcher, split: str | None = None) -> Signal:
 HELD = _door("shorttail_door_held_requests")
 WAITING = _door("shorttail_door_waiting_requests")
 DEMOTED = _door("shorttail_door_demotions_total")
+SLOT_SECONDS = _door("shorttail_door_slot_seconds_total", split="priority")
 LONGEST_WAIT = _door("shorttail_door_longest_wait_seconds")
 CONCURRENCY = _door("shorttail_door_concurrency")
 ADDRESSED_PODS = _door("shorttail_door_pods")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from shorttail.api.conditions import Problem
-from shorttail.api.frontdoor import Ending
+from shorttail.api.frontdoor import Ending, priority_label
 from shorttail.api.sla import Metric
 from shorttail.api.status import RequestSource
 from shorttail.decide.account import Account
@@ -97,6 +97,12 @@ class Ledger:
 
     def demoted(self, door: str) -> float:
         return max(0.0, self._tables[Count.DEMOTED].numbers.get(door, 0.0))
+
+    def low_priority_share(self, door: str) -> float:
+        """Of the time that requests spent in slots."""
+        used = self._tables[Count.SLOT_SECONDS].parts.get(door, {})
+        low = used.get(f"priority={priority_label(1)}", 0)
+        return low / sum(used.values()) if low else 0
 
     def overflowed(self, door: str) -> float:
         return (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shorttail.decide.account import Account
-from shorttail.decide.inputs import Load
+from shorttail.decide.inputs import Covered, Load
 from shorttail.observe.metrics.counters import Counters
 
 
@@ -51,6 +51,9 @@ class QueueLoad:
     demoted: float
     overflowed: float
     concurrency: float
+    served: float
+    """Requests that the SLA covers."""
+    low_priority_share: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +133,9 @@ def with_queue(load: Load, queue: QueueLoad) -> Load:
         mean_waiting=load.mean_waiting + queue.mean_waiting,
         busy_replicas=load.running / slots if was_full else load.busy_replicas,
         refusing=load.refusing + queue.overflowed,
+        covered=Covered(queue.served, 1 - queue.low_priority_share)
+        if queue.low_priority_share
+        else None,
         demoted=queue.demoted,
         overflowed=queue.overflowed,
     )

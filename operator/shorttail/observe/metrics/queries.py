@@ -79,6 +79,7 @@ class Count(StrEnum):
     FINISHED_DURATIONS = "durations of finished requests, where clients left"
     ENDINGS = "endings at the front door"
     DEMOTED = "demotions at the front door"
+    SLOT_SECONDS = "seconds in slots, by priority"
     LEFT = "waits of clients that left the front door"
     LEFT_WITH_NO_TOKEN = "waits of clients that left the front door with no token"
 
@@ -210,6 +211,8 @@ def build_queries(
     if queue:
         rates[Count.DEMOTED] = promql.over("rate", demoted, span)
         others[Count.DEMOTED] = promql.counted(demoted, window)
+    if door_only:
+        rates[Count.SLOT_SECONDS] = promql.over("rate", door_metrics.SLOT_SECONDS.names, span)
     return Queries(
         preset=preset,
         door=door,
