@@ -1,5 +1,7 @@
 """The queue, with real DNS, the real gateway and real Prometheus."""
 
+import time
+
 import pytest
 
 from shorttail.api.names import headless_service
@@ -40,9 +42,11 @@ def test_in_a_burst_it_learns_the_limit_and_a_killed_pod_loses_only_what_it_held
         ns.fault(engine, crash="in a burst")
         eventually(lambda: errors(load))
         until_listed(ns, "chat", pods=1, doors=2)
+        noticed_at = time.time()
         until_listed(ns, "chat", pods=2, doors=2)
-        # Each door may be trying one request more than its share.
-        assert len(errors(load)) <= 4 + 2
+        # A request that had no headers yet does not say which pod held it.
+        assert {result.served_by for result in errors(load)} <= {engine["metadata"]["name"], ""}
+        assert max(result.sent_at for result in errors(load)) < noticed_at
 
         lost, door = len(errors(load)), ns.pods("chat-door")[0]
         ns.fault(door, crash="in a burst")
