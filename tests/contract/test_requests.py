@@ -110,7 +110,7 @@ def test_an_error_of_the_engine_is_a_finish_and_in_a_stream_still_a_2xx(engine):
     assert (json.loads(last.removeprefix("data:"))["error"]["code"], done) == (500, "data: [DONE]")
     engine.counted(finish | {"2xx": 1})
     whole = engine.ask(**BROKEN_GRAMMAR)
-    assert (whole.status_code, "had an error while processing" in whole.text) == (500, False)
+    assert (whole.status_code, "after shutdown" in whole.text) == (500, False)
     engine.counted(finish | {"5xx": 1})
 
 

@@ -12,8 +12,10 @@ def test_a_draining_engine_looks_healthy_fails_new_requests_and_finishes_old_one
         engine.process.terminate()
         eventually(lambda: engine.ask(1).status_code == 500)
         assert engine.listening()
-        assert "had an error while processing" in engine.ask(1).json()["error"]["message"]
-        assert engine.ask(1, stream=True).status_code == 500
+        plain = engine.client.post("/v1/completions", json={"model": "test", "prompt": "Hello"})
+        for answer in (engine.ask(1), engine.ask(1, stream=True), plain):
+            assert answer.status_code == 500
+            assert "cannot schedule new futures after shutdown" in answer.text
         assert engine.gauges() == (1, 0)
         engine.fault()
         text = stream.read().decode()

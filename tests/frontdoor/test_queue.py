@@ -13,7 +13,7 @@ from tests.support.door import CHAT, Engine, door, free_port, until
 
 pytestmark = pytest.mark.anyio
 
-DRAINING = {"error": {"message": "The server had an error while processing your request."}}
+DRAINING = {"error": {"message": "cannot schedule new futures after shutdown"}}
 GAUGES = {"running": {"names": ["running"]}, "waiting": {"names": ["waiting"]}}
 BATCH = {"name": "batch", "headers": {"X-Tier": "batch"}, "priority": 1}
 SOON = {"TimeToFirstToken": [60]}
@@ -193,23 +193,16 @@ async def test_a_scale_down_that_dns_has_not_heard_of_fails_no_request(dns, stre
 
 
 @pytest.mark.parametrize(
-    ("status", "body", "stream", "healthy", "tries"),
-    [
-        (503, {}, False, True, 2),
-        (500, {}, True, True, 2),
-        (500, DRAINING, True, False, 2),
-        (500, DRAINING, False, False, 1),
-        (500, {"error": "Internal server error"}, False, True, 1),
-        (502, {}, True, True, 1),
-        (400, {}, True, True, 1),
-    ],
+    ("status", "stream", "tries"),
+    [(503, False, 2), (500, True, 2), (500, False, 1), (502, True, 1), (400, True, 1)],
 )
 async def test_a_request_is_sent_again_once_and_only_if_no_work_was_done(
-    dns, status, body, stream, healthy, tries
+    dns, status, stream, tries
 ):
+    body = {"error": "The server had an error while processing your request."}
     pods, _ = big = pool(dns, "big", 3, concurrency=1)
     for pod in pods:
-        pod.instead, pod.healthy = lambda _: web.json_response(body, status=status), healthy
+        pod.instead = lambda _: web.json_response(body, status=status)
     async with queued(big) as front, front.post(stream=stream) as response:
         assert (response.status, await response.json()) == (status, body)
         assert sorted(len(pod.seen) for pod in pods) == [0] * (3 - tries) + [1] * tries

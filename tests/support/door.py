@@ -65,7 +65,7 @@ class Engine:
 
     def __init__(self, name, host="127.0.0.1", port=None):
         self.name, self.port, self.seen, self.cancelled = name, port or free_port(), [], 0
-        self.host, self.gauges, self.healthy = host, None, True
+        self.host, self.gauges = host, None
         self.gate, self.middle = asyncio.Event(), asyncio.Event()
         self.gate.set()
         self.middle.set()
@@ -84,8 +84,6 @@ class Engine:
     async def _handle(self, request):
         if request.path == "/metrics" and self.gauges:
             return web.Response(text=self.gauges())
-        if request.path == "/health" and self.host != "127.0.0.1":
-            return web.Response(status=200 if self.healthy else 503)
         body = json.loads(await request.content.read() or b"{}")
         self.seen.append((request, body))
         try:

@@ -120,8 +120,9 @@ class Pool:
         opened.inc(inference)
         span.callback(opened.dec, inference)
         connections, origin = self.connections, self.upstream.url
-        if address:
-            connections, origin = self.to_pods, str(self.queue.url_of(address))
+        if address and (pods := self.upstream.pods):
+            connections = self.to_pods
+            origin = str(URL.build(scheme="http", host=address, port=pods.port))
         try:
             answer = await send(connections, self.budget, origin + target, call, headers, self.name)
         except BaseException:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from yarl import URL
-
 from shorttail import streams
 from shorttail.api.frontdoor import DoorConfig, Upstream, priority_label
 from shorttail.dispatch.dispatcher import TICK_SECONDS, Dispatcher
@@ -45,9 +43,6 @@ class Queue:
     @property
     def uses_the_service(self) -> bool:
         return not self.dispatcher.slots.reachable
-
-    def url_of(self, address: str) -> URL:
-        return URL.build(scheme="http", host=address, port=self._pods.port if self._pods else None)
 
     def would_be_on_time(self, call: Call) -> bool:
         return self.dispatcher.would_be_on_time(_ticket(call, lambda: None), time.monotonic())
@@ -109,12 +104,7 @@ class Queue:
         answer = await self._try(ticket, attempt)
         if answer.status < 500 or not (ticket.address and self._pods) or ticket.declined_by:
             return answer
-        try:
-            pod = self.url_of(ticket.address)
-            why = await retries.no_work_done(answer, ticket.streams, pod, vllm=self._pods.vllm)
-        except BaseException:
-            answer.close()
-            raise
+        why = await retries.no_work_done(answer, ticket.streams, vllm=self._pods.vllm)
         if why is None:
             return answer
         answer.close()

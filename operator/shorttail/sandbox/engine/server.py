@@ -145,7 +145,7 @@ class Server:
         if any(max(job.prompt_tokens, job.output_tokens) > model.context_tokens for job in jobs):
             return answers.error(400, f"That is more than max_model_len={model.context_tokens}.")
         if self.draining:
-            return answers.error(500, "The server had an error while processing your request.")
+            return answers.error(500, "cannot schedule new futures after shutdown")
         if random.random() * 100 < faults.current().error_percent:
             return answers.error(500, "A simulated failure.")
         if self._core.unfinished >= model.most_unfinished:
