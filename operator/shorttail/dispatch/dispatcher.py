@@ -1,7 +1,6 @@
 """One pool's queue in one front door. It has no clock: every call says what time it is."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 
 from shorttail.dispatch.latency import Latency
@@ -10,6 +9,7 @@ from shorttail.dispatch.pods import Pod
 from shorttail.dispatch.settings import PoolSettings
 from shorttail.dispatch.slots import Slots
 from shorttail.dispatch.tickets import Declined, Fate, Ticket
+from shorttail.dispatch.waits import Waits
 
 TICK_SECONDS = 0.05
 _TARGET_SHARE = 0.9
@@ -18,8 +18,6 @@ _PATIENCE_SHARE = 0.7
 """A request that has waited for this share of what it can afford looks for another pool."""
 _LEAST_MEMORY_SECONDS, _MEMORY_TARGETS = 10, 4
 """How long a sample of latency is believed: these seconds, or this many times the target."""
-_LONGEST_WAIT_SECONDS = 60
-"""How long a wait is remembered, so that every scrape sees it."""
 
 
 class Dispatcher:
@@ -31,8 +29,7 @@ class Dispatcher:
             for target in (settings.first_token_seconds, settings.end_to_end_seconds)
         )
         self._down_at = -math.inf
-        self._waits: deque[tuple[float, float]] = deque()
-        """When each wait ended and how long it was, of those that no later one was longer than."""
+        self._waits = Waits()
 
     def submit(self, ticket: Ticket, now: float) -> None:
         ticket.fate = Fate.WAITING
@@ -59,7 +56,7 @@ class Dispatcher:
     def ended(self, ticket: Ticket, failed: bool, gap_seconds: float | None, now: float) -> None:
         """The pod has finished with the request. `gap_seconds` is the mean between its tokens."""
         self.slots.fitness.ended(self.slots.pod_of(ticket), ticket, failed, gap_seconds, now)
-        if not failed:
+        if not (failed or ticket.terms.priority):
             self._whole.add(ticket.prompt.characters, now - ticket.sent_at, now)
         self.leave(ticket, now)
 
@@ -90,7 +87,7 @@ class Dispatcher:
         return True
 
     def tick(self, now: float) -> None:
-        """Call this every `TICK_SECONDS`, and after changing `slots`."""
+        """Call this every `TICK_SECONDS`. It also acts on any change to `slots`."""
         self.slots.fitness.find_silent(now)
         self._down_at = now if self.slots.down else self._down_at
         self._dispatch(now)
@@ -105,9 +102,8 @@ class Dispatcher:
 
     def longest_wait(self, now: float) -> float:
         """In the last minute, of the requests that the SLA covers."""
-        self._forget_waits(now)
         open_waits = (now - t.arrived_at for t in self.line if not t.terms.priority)
-        return max([self._waits[0][1] if self._waits else 0, *open_waits])
+        return max([self._waits.longest(now), *open_waits])
 
     def _schedule(self, ticket: Ticket, now: float) -> None:
         ticket.latest_start = ticket.due = self._latest_start(ticket, now)
@@ -122,9 +118,8 @@ class Dispatcher:
         self.line.add(ticket)
         self._dispatch(now)
         if ticket.fate is Fate.WAITING and ticket.may_overflow:
-            slack = (
-                min(ticket.latest_start, ticket.arrived_at + ticket.terms.max_wait_seconds) - now
-            )
+            expires_at = ticket.arrived_at + ticket.terms.max_wait_seconds
+            slack = min(ticket.latest_start, expires_at) - now
             ticket.at_risk_from = now + _PATIENCE_SHARE * slack
             if self._expected_wait(ticket) > slack:
                 self._drop(ticket, Fate.AT_RISK, now)
@@ -178,14 +173,6 @@ class Dispatcher:
 
     def _settle(self, ticket: Ticket, fate: Fate, now: float) -> None:
         if not ticket.terms.priority:
-            waited = now - ticket.arrived_at
-            while self._waits and self._waits[-1][1] <= waited:
-                self._waits.pop()
-            self._waits.append((now, waited))
-            self._forget_waits(now)
+            self._waits.add(now - ticket.arrived_at, now)
         ticket.fate, ticket.may_overflow = fate, False
         ticket.notify()
-
-    def _forget_waits(self, now: float) -> None:
-        while self._waits and now - self._waits[0][0] > _LONGEST_WAIT_SECONDS:
-            self._waits.popleft()

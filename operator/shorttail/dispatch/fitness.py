@@ -33,7 +33,7 @@ class Fitness:
     def ended(
         self, pod: Pod, ticket: Ticket, failed: bool, gap_seconds: float | None, now: float
     ) -> None:
-        if not (failed or ticket.streams):
+        if not failed and _is_timed_whole(ticket):
             self._answered(pod, ticket, _WHOLE, now)
         slow = gap_seconds is not None and gap_seconds > self._slow_from(_GAP, pod)
         self._judge(pod, ticket, failed or slow, now)
@@ -43,7 +43,7 @@ class Fitness:
     def find_silent(self, now: float) -> None:
         for pod in self._pods:
             # One long answer is no silence while others end.
-            whole = [t for t in pod.tickets if not t.streams and t.sent_at >= pod.heard_at]
+            whole = [t for t in pod.tickets if _is_timed_whole(t) and t.sent_at >= pod.heard_at]
             overdue = self._overdue(pod, pod.starting, _FIRST_TOKEN, now)
             overdue += self._overdue(pod, whole, _WHOLE, now)
             pod.silent = bool(overdue)
@@ -91,3 +91,8 @@ class Fitness:
         results = [bad for each in in_use for bad in each.strikes]
         well = sum(results) <= _SIBLINGS_STRIKE_SHARE * len(results)
         return well and any(each.heard_at for each in in_use) and 2 * len(in_use) > len(others)
+
+
+def _is_timed_whole(ticket: Ticket) -> bool:
+    """Batch work may rightly take far longer than other requests."""
+    return not (ticket.streams or ticket.terms.priority)
