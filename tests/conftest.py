@@ -38,3 +38,8 @@ def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,5 +1,7 @@
 """The queue, with real DNS, the real gateway and real Prometheus."""
 
+import math
+import socket
 import time
 
 import pytest
@@ -17,8 +19,19 @@ def until_listed(ns, pool, pods, doors):
     eventually(lambda: len(query(listing)) == doors)
 
 
+def doors_that_lost_a_pod(ns, since):
+    seconds = math.ceil(time.time() - since)
+    return len(query(f'min_over_time(shorttail_door_pods{{namespace="{ns.name}"}}[{seconds}s]) < 2'))
+
+
 def errors(load):
     return [result for result in load.results if result.error and "429" not in result.error]
+
+
+def shows_the_burst(status):
+    queue = status.queue
+    counted = queue and queue.concurrency == 4 and queue.refused and queue.demoted
+    return counted and status.pools[0].diagnosis == "Overloaded"
 
 
 @pytest.mark.slow
@@ -30,18 +43,14 @@ def test_in_a_burst_it_learns_the_limit_and_a_killed_pod_loses_only_what_it_held
     eventually(lambda: ns.weights("chat") == {"chat-door": 100})
     until_listed(ns, "chat", pods=2, doors=2)
     with ns.traffic(14) as load:
-        status = ns.until_figures(
-            "chat",
-            lambda s: s.queue and s.queue.concurrency == 4 and s.queue.refused and s.queue.demoted,
-        )
-        assert status.pools[0].diagnosis == "Overloaded"
+        ns.until_figures("chat", shows_the_burst)
         assert "longest wait up to" in run("shorttail", "status", "chat", "-n", ns.name).stdout
         assert not errors(load)
 
         engine = next(pod for pod in ns.pods() if "-door-" not in pod["metadata"]["name"])
+        killed_at = time.time()
         ns.fault(engine, crash="in a burst")
-        eventually(lambda: errors(load))
-        until_listed(ns, "chat", pods=1, doors=2)
+        eventually(lambda: errors(load) and doors_that_lost_a_pod(ns, killed_at) == 2)
         noticed_at = time.time()
         until_listed(ns, "chat", pods=2, doors=2)
         # A request that had no headers yet does not say which pod held it.
@@ -54,6 +63,11 @@ def test_in_a_burst_it_learns_the_limit_and_a_killed_pod_loses_only_what_it_held
         sent = len(load.results)
         eventually(lambda: sum(result.complete for result in load.results[sent:]) >= 30)
     assert not [result for result in errors(load) if result.sent_at >= load.results[sent].sent_at]
+
+
+def accepts(address, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
 
 
 def is_back(ns, pod):
@@ -78,6 +92,7 @@ def test_with_no_route_the_doors_service_queues_for_existing_pods_and_has_the_fa
         until_listed(ns, name, pods=1, doors=1)
     eventually(lambda: len(ns.get("pods")) == 3)
     address = ns.read("services", "chat-door")["spec"]["clusterIP"]
+    eventually(lambda: accepts(address, 8000))
     with ns.traffic(8, url=f"http://{address}:8000") as load:
         status = ns.until_figures(
             "chat",

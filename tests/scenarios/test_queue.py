@@ -36,7 +36,7 @@ def test_in_a_burst_those_that_there_is_room_for_are_on_time_and_nobody_waits_fo
 
 
 def test_a_limit_that_memory_sets_is_learned_and_follows_the_size_of_requests():
-    model = fixed(2, args=["--max-num-seqs=256", "--sim-memory-tokens=12000"])
+    model = fixed(2, args=["--max-num-seqs=256", "--num-gpu-blocks-override=750"])
     world = World(sim=Simulation(), demand=2, model=model, **QUEUE).warmed()
     for prompt_tokens, fits in ((400, 21), (2000, 5.5), (400, 21)):
         world.demand, world.clients.prompt_tokens = 16, prompt_tokens
