@@ -21,7 +21,9 @@ def until_listed(ns, pool, pods, doors):
 
 def doors_that_lost_a_pod(ns, since):
     seconds = math.ceil(time.time() - since)
-    return len(query(f'min_over_time(shorttail_door_pods{{namespace="{ns.name}"}}[{seconds}s]) < 2'))
+    return len(
+        query(f'min_over_time(shorttail_door_pods{{namespace="{ns.name}"}}[{seconds}s]) < 2')
+    )
 
 
 def errors(load):
