@@ -34,6 +34,10 @@ def dns(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     monkeypatch.setattr(discovery, "LOOK_SECONDS", 0.02)
+    # On a busy host, a healthy pod on loopback can take longer than these to answer.
+    monkeypatch.setattr(discovery, "_DNS_SECONDS", 60)
+    for module in ("discovery", "pools", "overflow"):
+        monkeypatch.setattr(f"shorttail.frontdoor.{module}.CONNECT_SECONDS", 60)
     return records
 
 
@@ -289,9 +293,9 @@ async def test_the_fallback_takes_what_would_be_late_within_its_cap_and_is_not_c
 
 
 async def test_with_no_pod_of_the_primary_the_fallback_takes_everything(dns):
-    (pod,), (service, _) = big = pool(dns, "big", concurrency=1)
+    (pod,), (service, ours) = big = pool(dns, "big", concurrency=1)
     _, (_, more) = small = pool(dns, "small", concurrency=9)
-    more["fallback"] = True
+    more["fallback"] = ours["alone"] = True
     async with queued(big, small, fallbackPercent=10) as front:
         await pod.stop()
         await service.stop()

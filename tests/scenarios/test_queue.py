@@ -127,6 +127,7 @@ def test_with_no_route_the_doors_service_has_the_queue_and_the_fallback_within_i
     tally = world.clients.tally
     assert 0.15 < tally.sent_to["chat-fallback"] / tally.sent <= 0.3 + 10 / tally.sent
     assert world.status.queue.overflowed > 100
+    assert world.status.fallback.since
     assert world.ordered("only") >= 4
 
 
@@ -138,3 +139,13 @@ def test_a_held_request_wakes_a_pool_that_has_a_queue():
     world.run(3)
     assert world.clients.tally.first_token_percentile(100) > 60
     assert world.clients.tally.lost.keys().isdisjoint({Loss.FAILED, Loss.REFUSED})
+
+
+def test_the_fallback_answers_for_a_pool_at_zero_and_that_still_wakes_it():
+    door = {"queue": {}, "hold": {}}
+    world = World(model={"replicas": {"min": 0}}, fallback=FALLBACK, frontDoor=door, cold_start=60)
+    world.sim.clients = {"chat-door": world.clients}
+    world.run(3)
+    world.demand = 1
+    assert world.late_share(3) < 0.05
+    assert world.ready("only") == 1

@@ -196,6 +196,28 @@ def test_a_pod_that_leaves_the_list_and_returns_still_has_its_requests():
     assert [ticket.fate for ticket in tickets].count(Fate.SENT) == 2
 
 
+def test_a_list_that_is_empty_for_a_while_lifts_no_limit_and_never_one_on_batch_work():
+    pool = Pool("ab", concurrency=4)
+    pool.finish(pool.ask())
+    pool.queue.slots.set_pods([])
+    usual = [pool.ask(Terms()) for _ in range(20)]
+    batch = [pool.ask(BATCH) for _ in range(20)]
+    assert [ticket.fate for ticket in usual].count(Fate.SENT) == 8
+    pool.wait(61)
+    for ticket in usual:
+        pool.finish(ticket)
+    assert [ticket.fate for ticket in batch].count(Fate.SENT) == 4
+
+
+def test_a_declined_request_holds_up_none_that_could_use_that_pod():
+    pool = Pool("ab")
+    _, declined = pool.ask(), pool.ask()
+    pool.queue.declined(declined, Declined.FOR_NOW, pool.now)
+    pool.queue.submit(declined, pool.now)
+    pool.wait(0.1)
+    assert (pool.ask().address, declined.fate) == (declined.declined_by, Fate.WAITING)
+
+
 def test_a_request_that_a_pod_declines_waits_for_a_slot_on_another():
     pool, tickets = Pool("ab", concurrency=2), []
     for _ in range(10):
@@ -304,7 +326,9 @@ def test_a_limit_falls_in_steps_and_rises_by_trials_that_double():
 def test_with_no_gauges_to_read_a_guess_holds_nothing_back_and_a_learned_limit_stands():
     guessed, learned = Limit(None, learns=True), Limit(None, learns=True)
     read(learned, *[(8, 1)] * 3)
-    for limit in (guessed, learned):
+    guessed.unreadable()
+    assert guessed.total == FIRST_GUESS
+    for limit in (guessed, learned) * 5:
         limit.unreadable()
     assert (guessed.total, learned.total) == (math.inf, 8)
 

@@ -3187,14 +3187,15 @@ spec:
                 description: The fallback model. Its pools are listed with the others.
                 properties:
                   trafficPercent:
-                    description: The share of traffic that overflows to it.
+                    description: The share of traffic that the route gives it. What a queue sends it is
+                      in status.queue.
                     type: integer
                   since:
                     type: string
                     description: Since when it has had some.
                   servesName:
-                    description: Whether it is known to serve the public model name. If not, it gets no
-                      traffic.
+                    description: Whether it is known to serve the public model name. If not, the route
+                      gives it no traffic.
                     type: boolean
                   capacity:
                     description: What one replica can serve within the SLA.

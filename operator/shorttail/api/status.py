@@ -295,11 +295,11 @@ class FallbackStatus(Model):
     """The fallback model. Its pools are listed with the others."""
 
     traffic_percent: WholePercent
-    """The share of traffic that overflows to it."""
+    """The share of traffic that the route gives it. What a queue sends it is in status.queue."""
     since: Timestamp | None = None
     """Since when it has had some."""
     serves_name: bool
-    """Whether it is known to serve the public model name. If not, it gets no traffic."""
+    """Whether it is known to serve the public model name. If not, the route gives it no traffic."""
     capacity: CapacityStatus | None = None
     cold_start: ColdStartStatus | None = None
 

@@ -211,7 +211,7 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
         "Replicas": status.replicas and status.replicas.arithmetic,
         "Fallback": status.fallback
         and status.fallback.since
-        and f"{status.fallback.traffic_percent}% of traffic, since {status.fallback.since}",
+        and f"{status.fallback.traffic_percent}% by weight, since {status.fallback.since}",
         "Peers": " ".join(
             f"{p.region} has {p.weight}%. {p.note or ''}" for p in status.peers or ()
         ),

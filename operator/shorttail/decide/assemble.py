@@ -97,9 +97,18 @@ def plan_of(
             overflow_weights=sent,
             overflow_history=overflow.history_with(primary.group.policy, before, sent, now),
             peer_breakers={name: breakers[name] for name in sent if name in breakers},
-            fallback_since=(before.fallback_since or now) if sent.get(FALLBACK_TARGET) else None,
+            fallback_since=(before.fallback_since or now)
+            if _uses_fallback(snapshot, sent)
+            else None,
         ),
     )
+
+
+def _uses_fallback(snapshot: Snapshot, weights: Mapping[str, int]) -> bool:
+    """By the route's weights, or by a queue's overflow."""
+    overflows = any(pool.load.overflowed for pool in snapshot.primary.pools)
+    has_requests = snapshot.fallback is not None and snapshot.fallback.arriving > 0
+    return bool(weights.get(FALLBACK_TARGET)) or (overflows and has_requests)
 
 
 def _pool_plan(

@@ -74,6 +74,7 @@ class Dispatcher:
         self.slots.release(ticket)
         if why is Declined.DRAINING:
             # The list of pods is stale, so others may be draining too. The Service's is not.
+            pod.draining = True
             pod.rest(now)
             self.slots.take(ticket, self.slots.service, now)
 
@@ -174,5 +175,6 @@ class Dispatcher:
     def _settle(self, ticket: Ticket, fate: Fate, now: float) -> None:
         if not ticket.terms.priority:
             self._waits.add(now - ticket.arrived_at, now)
-        ticket.fate, ticket.may_overflow = fate, False
+        ticket.fate = fate
+        ticket.may_overflow &= fate is not Fate.AT_RISK
         ticket.notify()

@@ -77,7 +77,7 @@ class Fitness:
         pod.strikes.append(bad)
         if pod.rested_at is not None:
             if not bad and ticket.sent_at >= pod.rested_at:
-                pod.rested_at = None
+                pod.rested_at, pod.draining = None, False
                 pod.strikes.clear()
         elif sum(pod.strikes) >= _STRIKES and self._others_can_cover(pod):
             pod.rest(now)

@@ -16,6 +16,8 @@ _UNPROVEN_LOW_PRIORITY_MULTIPLE = 1.25
 _LEAST_FULL_SECONDS, _FULL_PREFILLS = 0.35, 4
 """A queue in the engine must last for these seconds, and for so many usual prefills. Requests
 also wait while other prompts are read, and the gauges stand still meanwhile."""
+_MOST_FAILURES = 5
+"""After so many readings in a row have failed, the pods are taken to have no gauges."""
 _LARGEST_FALL = 0.75
 """The limit falls no lower than this share at a time, as a few long requests can fill memory."""
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
@@ -42,7 +44,7 @@ class Limit:
         self.trial = 0
         """The further slots that the pod of the last reading has, until the next one."""
         self.last: Reading | None = None
-        self._most_running = 0.0
+        self._most_running, self._failures = 0.0, 0
         self._full_since = math.inf
         self._pause, self._next_trial_at = _FIRST_PAUSE_SECONDS, 0.0
 
@@ -57,14 +59,15 @@ class Limit:
         return min(self.total, _UNPROVEN_LOW_PRIORITY_MULTIPLE * self._most_running + doors)
 
     def unreadable(self) -> None:
-        """A guess must not hold requests back, and a known limit stands."""
+        """A guess must not hold requests back for long, and a known limit stands."""
         self.trial, self.last = 0, None
-        if not self.known:
+        self._failures += 1
+        if not self.known and self._failures >= _MOST_FAILURES:
             self.total = math.inf
 
     def read(self, reading: Reading, doors: int, crowded: bool, now: float) -> None:
         """`crowded` says that requests are waiting at this front door."""
-        last, self.last = self.last, reading
+        last, self.last, self._failures = self.last, reading, 0
         level = last and last.address == reading.address and reading.running <= last.running
         if not (level and last and last.waiting and reading.waiting):
             self._full_since = now

@@ -49,8 +49,17 @@ class Line:
         return late
 
     def heads(self) -> list[Ticket]:
-        """The first of each lane, in the order in which they are offered a slot."""
-        return sorted((lane[0] for lane in self._lanes.values()), key=_rank)
+        """The first of each lane, in the order in which they are offered a slot.
+
+        One that a pod has declined may be unable to use that slot, so the next is offered it too.
+        """
+        found = []
+        for lane in self._lanes.values():
+            for ticket in lane:
+                found.append(ticket)
+                if not ticket.declined_by:
+                    break
+        return sorted(found, key=_rank)
 
     def last(self) -> Ticket:
         """The one that would be served last, and so is the first to be dropped."""

@@ -19,6 +19,7 @@ _LONG_PROMPT_SLACK, _CONVERSATION_SLACK, _CONVERSATION_MULTIPLE = 2, 4, 1.25
 class Pod:
     address: str
     reachable: bool = True
+    draining: bool = False
     tickets: set[Ticket] = field(default_factory=set)
     starting: set[Ticket] = field(default_factory=set)
     """The streams among them that have had no token yet."""

@@ -12,6 +12,8 @@ from shorttail.dispatch.tickets import Ticket
 
 READ_SECONDS, _CALM_READ_SECONDS = 0.2, 1
 """Between readings of an engine's gauges, which cost its API server some milliseconds."""
+_LIST_SECONDS = 60
+"""For so long after its pods could last be used, a Service is taken to have as many as then."""
 _REACH_SECONDS = 0.1
 """A request that was sent so long ago is in the engine's gauges."""
 _PREFILL_FALL, _PREFILL_RISE = 0.2, 0.02
@@ -23,11 +25,13 @@ class Slots:
         self.limit = Limit(settings.concurrency, settings.learns)
         self.pods: dict[str, Pod] = {}
         self.service = Pod("")
-        """Where requests go while no pod can be addressed. It has no limit."""
+        """Where requests go while no pod can be addressed."""
         self.fitness = Fitness(settings, self.pods.values())
         self._settings = settings
         self._placed: dict[Ticket, Pod] = {}
         self._doors, self._rank = 1, 0
+        self._last_listed = 1, -math.inf
+        """How many pods could last be used, and when."""
         self._read_at = -math.inf
         self._prefill_seconds: float | None = None
 
@@ -50,12 +54,20 @@ class Slots:
         return not (self.service.reachable or self.reachable)
 
     def find(self, ticket: Ticket, now: float) -> Pod | None:
-        others = (pod for pod in self.reachable if pod.address != ticket.declined_by)
-        usable = [pod for pod in others if ticket.takes_slot and pod.is_usable(now)]
-        if not usable:
+        if not ticket.takes_slot:
             return self.service if self.service.reachable else None
-        with_room = [pod for pod in usable if self._has_room(pod, ticket)]
-        return pods.choose(with_room, ticket.prompt) if with_room else None
+        others = [pod for pod in self.reachable if pod.address != ticket.declined_by]
+        # A pod that is rested for being slow is better than none.
+        usable = [pod for pod in others if pod.is_usable(now)]
+        if usable := usable or [pod for pod in others if not pod.draining]:
+            self._last_listed = len(usable), now
+            with_room = [pod for pod in usable if self._has_room(pod, ticket)]
+            return pods.choose(with_room, ticket.prompt) if with_room else None
+        count, listed_at = self._last_listed
+        # Nothing says how many pods are behind the Service, so a guess may hold up only batch work.
+        unlimited = now - listed_at > _LIST_SECONDS and not ticket.terms.priority
+        has_room = unlimited or self._has_room(self.service, ticket, count)
+        return self.service if self.service.reachable and has_room else None
 
     @property
     def in_flight(self) -> int:
@@ -106,7 +118,9 @@ class Slots:
         self, address: str, gauges: tuple[float, float] | None, crowded: bool, now: float
     ) -> None:
         """`gauges` are the requests running and waiting, or None if they could not be read."""
-        if gauges is None or (pod := self.pods.get(address)) is None:
+        if (pod := self.pods.get(address)) is None:
+            return
+        if gauges is None:
             self.limit.unreadable()
             return
         own = sum(t.answering or now - t.sent_at >= _REACH_SECONDS for t in pod.tickets)
@@ -114,15 +128,16 @@ class Slots:
             Reading(address, *gauges, own, self._prefill_seconds or 0), self._doors, crowded, now
         )
 
-    def _has_room(self, pod: Pod, ticket: Ticket) -> bool:
+    def _has_room(self, pod: Pod, ticket: Ticket, count: int = 1) -> bool:
+        """`count` is the number of pods that this one stands for."""
         limit, terms, turn = self.limit, ticket.terms, self._rank + pod.lot()
         on_trial = limit.trial if limit.last and limit.last.address == pod.address else 0
-        if pod.load >= share(limit.total, self._doors, turn) + on_trial:
+        if pod.load >= count * share(limit.total, self._doors, turn) + on_trial:
             return False
 
         def within(load: int, slots_share: float) -> bool:
             most = limit.for_class(slots_share, self._doors)
-            return slots_share == 1 or load < share(most, self._doors, turn)
+            return slots_share == 1 or load < count * share(most, self._doors, turn)
 
         together = self._settings.low_priority_share if terms.priority else 1
         return within(pod.by_class[terms], terms.slots_share) and within(

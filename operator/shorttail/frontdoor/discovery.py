@@ -39,7 +39,7 @@ async def resolve(host: str) -> set[str] | None:
     return {str(address[0]) for *_, address in found}
 
 
-async def accepts(host: str, port: int, seconds: float = CONNECT_SECONDS) -> bool:
+async def accepts(host: str, port: int, seconds: float) -> bool:
     try:
         async with asyncio.timeout(seconds):
             _, writer = await asyncio.open_connection(host, port)
@@ -60,7 +60,9 @@ async def look_for_pods(dispatcher: Dispatcher, upstream: Upstream) -> None:
     if pods and (addresses := await resolve(pods.host)) is not None:
         slots.set_pods(addresses)
     lost = [pod for pod in slots.pods.values() if not pod.reachable]
-    answers = await asyncio.gather(*(accepts(pod.address, pods.port) for pod in lost if pods))
+    answers = await asyncio.gather(
+        *(accepts(pod.address, pods.port, CONNECT_SECONDS) for pod in lost if pods)
+    )
     for pod, reachable in zip(lost, answers, strict=True):
         pod.reachable = reachable
     slots.service.reachable |= woke
@@ -79,7 +81,9 @@ class Siblings:
         """DNS goes on listing one that has died, so each must also accept a connection."""
         if (found := await resolve(self._host)) is not None:
             self._listed = sorted(found - {self._own})
-        answers = await asyncio.gather(*(accepts(each, self._port) for each in self._listed))
+        answers = await asyncio.gather(
+            *(accepts(each, self._port, CONNECT_SECONDS) for each in self._listed)
+        )
         for dispatcher in self._dispatchers:
             dispatcher.slots.set_doors(list(compress(self._listed, answers)), self._own)
 

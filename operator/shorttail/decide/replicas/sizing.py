@@ -69,7 +69,7 @@ def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -
         for_demand = replicas_for(tuning, live_rps, capacity_rps)
         ahead_rps = forecast.rate if forecast.expected > tuning.silent_forecast_rps else 0
         for_forecast = replicas_for(tuning, max(live_rps, ahead_rps), capacity_rps, before)
-    if policy.holds and any(pool.load.held for pool in pools):
+    if policy.holds and any(pool.load.held or pool.load.overflowed for pool in pools):
         for_demand = max(1, for_demand)
     # A queue passes, so it is no reason to tell anyone to raise a maximum.
     allowed = min(policy.max_replicas, sum(pool.max_replicas for pool in eligible(pools)))
