@@ -193,7 +193,7 @@ async def test_a_scale_down_that_dns_has_not_heard_of_fails_no_request(dns, stre
         for _ in range(8):
             answers = await asyncio.gather(*(front.ask(stream=stream) for _ in range(3)))
             assert {answer.split()[0] for answer in answers} <= {"big0", "big"}
-        assert (gauge(front, "pods"), gauge(front, "rested_pods")) == (2, 1)
+        assert (gauge(front, "pods"), gauge(front, "ejected_pods")) == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -295,7 +295,7 @@ async def test_the_fallback_takes_what_would_be_late_within_its_cap_and_is_not_c
 async def test_with_no_pod_of_the_primary_the_fallback_takes_everything(dns):
     (pod,), (service, ours) = big = pool(dns, "big", concurrency=1)
     _, (_, more) = small = pool(dns, "small", concurrency=9)
-    more["fallback"] = ours["alone"] = True
+    more["fallback"] = ours["onlyPool"] = True
     async with queued(big, small, fallbackPercent=10) as front:
         await pod.stop()
         await service.stop()

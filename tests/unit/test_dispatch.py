@@ -268,7 +268,7 @@ def test_a_silent_pod_is_found_with_requests_that_do_not_stream():
         for ticket in (ticket for ticket in tickets if ticket.address == "b"):
             pool.queue.leave(ticket, pool.now)
             lost += 1
-    assert pool.queue.slots.pods["b"].rested_at
+    assert pool.queue.slots.pods["b"].ejected_at
     assert lost <= 10
 
 
@@ -333,7 +333,7 @@ def test_with_no_gauges_to_read_a_guess_holds_nothing_back_and_a_learned_limit_s
     assert (guessed.total, learned.total) == (math.inf, 8)
 
 
-def test_a_failing_pod_is_rested_tried_ever_less_often_and_used_again_when_it_is_well():
+def test_a_failing_pod_is_ejected_tried_ever_less_often_and_used_again_when_it_is_well():
     pool = Pool("abc", concurrency=8)
     assert pool.serve(20, bad="b").count("b") == 4
     tried = []
@@ -345,12 +345,12 @@ def test_a_failing_pod_is_rested_tried_ever_less_often_and_used_again_when_it_is
     assert pool.serve(10).count("b") == 10
 
 
-def test_when_every_pod_fails_none_is_rested():
+def test_when_every_pod_fails_none_is_ejected():
     pool = Pool("abc", concurrency=8)
     assert pool.serve(20, bad="abc").count("b") == 20
 
 
-def test_a_pod_whose_tokens_come_far_slower_than_its_siblings_is_rested():
+def test_a_pod_whose_tokens_come_far_slower_than_its_siblings_is_ejected():
     pool = Pool("abc", concurrency=8)
     for _ in range(6):
         for ticket in [pool.ask() for _ in range(3)]:

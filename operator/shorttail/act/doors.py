@@ -60,7 +60,7 @@ def configuration(
             hedge_to=others,
             overflow_to=queues.other_doors(spec, site, sites, fallback=False),
             fallback_to=queues.other_doors(spec, site, sites, fallback=True),
-            alone=sum(not s.pool.fallback for s, _ in ways_in) == 1 if door.queue else None,
+            only_pool=sum(not s.pool.fallback for s, _ in ways_in) == 1 if door.queue else None,
             pods=queues.pods_of(owner, spec, model, site, cluster_domain) if door.queue else None,
         )
         upstreams += [upstream] if way_in.door == name else []

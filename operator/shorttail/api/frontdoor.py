@@ -262,7 +262,7 @@ class Upstream(Model):
     """The same, for the queue, in the order in which they are tried."""
     fallback_to: dict[str, str] | None = None
     """The fallback's pools in other regions."""
-    alone: bool | None = None
+    only_pool: bool | None = None
     """With a queue: the primary has no other pool, so the fallback may be its last resort."""
     pods: Pods | None = None
 

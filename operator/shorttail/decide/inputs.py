@@ -36,7 +36,7 @@ class Load:
     finishing: float = 0.0
     """Requests that ended after the engine had worked on them."""
     draining: float = 0.0
-    """Those of them that pods finished which are leaving, or have left."""
+    """The part of `finishing` that is from pods which are leaving, or have left."""
     covered: Covered | None = None
     running: float = 0.0
     most_running: float = 0.0

@@ -48,7 +48,7 @@ class Tuning:
     full_refusing_share: float = 0.05
     """A pool that refuses this share of a steady load is full."""
     full_demoted_share: float = 0.015
-    """So is one that demotes this share. First come, first served would have 5% late by then."""
+    """A pool that demotes this share is full too. Served in order, over 5% would be late."""
     steady_load_share: float = 0.5
     """Load is steady while its latest rate is within this share of its mean."""
     near_capacity_share: float = 0.8

@@ -75,7 +75,7 @@ class Dispatcher:
         if why is Declined.DRAINING:
             # The list of pods is stale, so others may be draining too. The Service's is not.
             pod.draining = True
-            pod.rest(now)
+            pod.eject(now)
             self.slots.take(ticket, self.slots.service, now)
 
     def unreachable(self, ticket: Ticket) -> bool:
@@ -98,11 +98,11 @@ class Dispatcher:
 
     @property
     def waiting(self) -> int:
-        """Of the requests that the SLA covers."""
+        """How many requests wait, of those that the SLA covers."""
         return sum(not ticket.terms.priority for ticket in self.line)
 
     def longest_wait(self, now: float) -> float:
-        """In the last minute, of the requests that the SLA covers."""
+        """The longest wait in the last minute, of the requests that the SLA covers."""
         open_waits = (now - t.arrived_at for t in self.line if not t.terms.priority)
         return max([self._waits.longest(now), *open_waits])
 

@@ -1,15 +1,15 @@
-"""Judges each pod against its siblings, and rests one that is slow, silent or failing."""
+"""Judges each pod against its siblings, and ejects one that is slow, silent or failing."""
 
 import math
 from collections.abc import Collection
 from statistics import median
 
-from shorttail.dispatch.pods import FIRST_REST_SECONDS, RESULTS, Pod
+from shorttail.dispatch.pods import FIRST_EJECTION_SECONDS, RESULTS, Pod
 from shorttail.dispatch.settings import PoolSettings
 from shorttail.dispatch.tickets import Ticket
 
 _STRIKES = 4
-"""A pod is rested when so many of its last results are bad."""
+"""A pod is ejected when so many of its last results are bad."""
 _SIBLINGS_STRIKE_SHARE = 0.15
 """If more of the others' results are bad too, the fault is not this pod's."""
 _SLOW_MULTIPLE = 3
@@ -75,19 +75,19 @@ class Fitness:
             return
         ticket.judged = True
         pod.strikes.append(bad)
-        if pod.rested_at is not None:
-            if not bad and ticket.sent_at >= pod.rested_at:
-                pod.rested_at, pod.draining = None, False
+        if pod.ejected_at is not None:
+            if not bad and ticket.sent_at >= pod.ejected_at:
+                pod.ejected_at, pod.draining = None, False
                 pod.strikes.clear()
         elif sum(pod.strikes) >= _STRIKES and self._others_can_cover(pod):
-            pod.rest(now)
+            pod.eject(now)
         elif len(pod.strikes) == RESULTS and not any(pod.strikes):
-            pod.rest_seconds = FIRST_REST_SECONDS
+            pod.ejection_seconds = FIRST_EJECTION_SECONDS
 
     def _others_can_cover(self, pod: Pod) -> bool:
         """At least half of the pods stay in use, and they must be doing well."""
         others = [each for each in self._pods if each is not pod and each.reachable]
-        in_use = [each for each in others if each.rested_at is None]
+        in_use = [each for each in others if each.ejected_at is None]
         results = [bad for each in in_use for bad in each.strikes]
         well = sum(results) <= _SIBLINGS_STRIKE_SHARE * len(results)
         return well and any(each.heard_at for each in in_use) and 2 * len(in_use) > len(others)

@@ -21,7 +21,7 @@ _MOST_FAILURES = 5
 _LARGEST_FALL = 0.75
 """The limit falls no lower than this share at a time, as a few long requests can fill memory."""
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
-"""Between trials that fail. Each can make a request late."""
+"""The time between trials that fail. Each can make a request late."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from shorttail.dispatch.tickets import Prompt, Terms, Ticket
 
 RESULTS = 6
-FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 2, 30
+FIRST_EJECTION_SECONDS, _LONGEST_EJECTION_SECONDS = 2, 30
 _MEAN_PULL = 0.2
 _LONG_PROMPT_CHARACTERS = 2000
 _LONG_PROMPT_SLACK, _CONVERSATION_SLACK, _CONVERSATION_MULTIPLE = 2, 4, 1.25
@@ -28,9 +28,9 @@ class Pod:
     strikes: deque[bool] = field(default_factory=lambda: deque(maxlen=RESULTS))
     silent: bool = False
     """A request has waited too long for any answer, and still waits."""
-    rested_at: float | None = None
+    ejected_at: float | None = None
     """Since when it has been out of use, but for a request now and then to try it."""
-    rest_seconds: float = FIRST_REST_SECONDS
+    ejection_seconds: float = FIRST_EJECTION_SECONDS
     tried_at: float = 0.0
     means: dict[str, float] = field(default_factory=dict)
     """Its usual seconds, for each thing that is timed."""
@@ -51,22 +51,22 @@ class Pod:
         self.tickets.add(ticket)
         self.starting.update([ticket] * ticket.streams)
         self.by_class[ticket.terms] += 1
-        if self.rested_at is not None:
+        if self.ejected_at is not None:
             self.tried_at = now
-            self.rest_seconds = min(2 * self.rest_seconds, _LONGEST_REST_SECONDS)
+            self.ejection_seconds = min(2 * self.ejection_seconds, _LONGEST_EJECTION_SECONDS)
 
     def release(self, ticket: Ticket) -> None:
         self.tickets.remove(ticket)
         self.starting.discard(ticket)
         self.by_class[ticket.terms] -= 1
 
-    def rest(self, now: float) -> None:
-        self.rested_at = self.tried_at = now
+    def eject(self, now: float) -> None:
+        self.ejected_at = self.tried_at = now
 
     def is_usable(self, now: float) -> bool:
-        if self.rested_at is None:
+        if self.ejected_at is None:
             return True
-        return not self.silent and now - self.tried_at >= self.rest_seconds
+        return not self.silent and now - self.tried_at >= self.ejection_seconds
 
     def time(self, what: str, seconds: float) -> None:
         mean = self.means.get(what, seconds)

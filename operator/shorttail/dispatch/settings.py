@@ -11,7 +11,7 @@ from shorttail.dispatch.tickets import Terms
 
 _LOW_PRIORITY_SLOTS_PERCENT = 50
 _WAITING_SHARE = 0.5
-"""Of a front door's open requests and its buffer. The rest is for those being served."""
+"""The share of a front door's open requests, and of its buffer, that may be waiting."""
 
 
 class Classes:

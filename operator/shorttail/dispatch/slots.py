@@ -11,7 +11,7 @@ from shorttail.dispatch.settings import PoolSettings
 from shorttail.dispatch.tickets import Ticket
 
 READ_SECONDS, _CALM_READ_SECONDS = 0.2, 1
-"""Between readings of an engine's gauges, which cost its API server some milliseconds."""
+"""The time between readings of an engine's gauges, which cost its API server some milliseconds."""
 _LIST_SECONDS = 60
 """For so long after its pods could last be used, a Service is taken to have as many as then."""
 _REACH_SECONDS = 0.1
@@ -57,7 +57,7 @@ class Slots:
         if not ticket.takes_slot:
             return self.service if self.service.reachable else None
         others = [pod for pod in self.reachable if pod.address != ticket.declined_by]
-        # A pod that is rested for being slow is better than none.
+        # A pod that is ejected for being slow is better than none.
         usable = [pod for pod in others if pod.is_usable(now)]
         if usable := usable or [pod for pod in others if not pod.draining]:
             self._last_listed = len(usable), now
@@ -99,7 +99,7 @@ class Slots:
 
     def to_read(self, crowded: bool, now: float) -> str | None:
         """The pod whose gauges should be read now. A pool that keeps up is left alone."""
-        limit, in_use = self.limit, [p for p in self.reachable if p.rested_at is None]
+        limit, in_use = self.limit, [p for p in self.reachable if p.ejected_at is None]
         hurry = limit.in_doubt or (crowded and not limit.known)
         pause = READ_SECONDS if hurry else _CALM_READ_SECONDS
         if not (self._settings.learns and in_use) or now - self._read_at < pause:
@@ -140,9 +140,8 @@ class Slots:
             return slots_share == 1 or load < count * share(most, self._doors, turn)
 
         together = self._settings.low_priority_share if terms.priority else 1
-        return within(pod.by_class[terms], terms.slots_share) and within(
-            pod.low_priority_load, together
-        )
+        own_class = within(pod.by_class[terms], terms.slots_share)
+        return own_class and within(pod.low_priority_load, together)
 
 
 def _unanswered(pod: Pod, now: float) -> int:

@@ -124,7 +124,7 @@ class Asker:
     ) -> Answer | None:
         """Another region, or else the fallback. Its cap holds while the primary may have a pod."""
         answer = await self.overflow.offer(call, pool.overflow_to or ())
-        last_resort, small = down and pool.alone, self.fallback
+        last_resort, small = down and pool.only_pool, self.fallback
         if answer or not (may_fall_back and (self._allowance.has_room or last_resort)):
             return answer
         if small and (last_resort or small.queue.would_be_on_time(call)):

@@ -20,7 +20,7 @@ CONNECT_SECONDS = 1
 """The address of a pod that has gone may answer nothing at all."""
 _DNS_SECONDS, _METRICS_SECONDS = 2, 2
 _SERVICE_SECONDS = 30
-"""To look up a Service's name and connect to it. Slow DNS must not keep a pool asleep."""
+"""The time to look up a Service and connect to it. Slow DNS must not keep a pool asleep."""
 _LONGEST_METRICS_BYTES = 16 << 20
 _NO_ADDRESSES = (socket.EAI_NONAME, socket.EAI_NODATA)
 

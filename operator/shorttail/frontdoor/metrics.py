@@ -38,7 +38,7 @@ _QUEUE_GAUGES = {
     "longest_wait_seconds": "The longest wait for a slot in the last minute",
     "concurrency": "The requests that a pod runs at once, or 0 while that is not known",
     "pods": "Pods that can be addressed. With none, the Service is used",
-    "rested_pods": "Pods that are not used, for being slow, silent or failing",
+    "ejected_pods": "Pods that are not used, for being slow, silent or failing",
 }
 
 
@@ -135,7 +135,7 @@ class Metrics:
             "longest_wait_seconds": lambda: dispatcher.longest_wait(time.monotonic()),
             "concurrency": lambda: slots.limit.total if slots.limit.known else 0,
             "pods": lambda: len(slots.reachable),
-            "rested_pods": lambda: sum(pod.rested_at is not None for pod in slots.reachable),
+            "ejected_pods": lambda: sum(pod.ejected_at is not None for pod in slots.reachable),
         }
         for name, gauge in self._queues.items():
             gauge.labels(pool).set_function(figures[name])

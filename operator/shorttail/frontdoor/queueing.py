@@ -18,7 +18,7 @@ from shorttail.frontdoor.tracing import Tracing
 
 _SESSIONS = Terms("websocket")
 _LEAST_GAPS = 8
-"""Fewer say too little about a pod's speed."""
+"""Fewer gaps between tokens say too little about a pod's speed."""
 
 T = TypeVar("T")
 

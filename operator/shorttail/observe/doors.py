@@ -24,7 +24,7 @@ class Entrance:
 
 
 @dataclass(frozen=True, slots=True)
-class Pods:
+class PodSelection:
     """The pods behind a team's own Service."""
 
     selector: dict[str, str]
@@ -53,7 +53,7 @@ def entrance(owner: str, pool: Pool, group: Sequence[Pool], view: View) -> Entra
     return Entrance(door, port, None, problem if obstacle else None)
 
 
-def pods_behind(pool: str, service: str, port: int, view: View) -> Pods | None:
+def pods_behind(pool: str, service: str, port: int, view: View) -> PodSelection | None:
     """None for a Service with no selector, or a named port that no pod has been seen to have.
 
     The pool's headless Service remembers both, so that an empty pool restarts no front door.
@@ -64,6 +64,6 @@ def pods_behind(pool: str, service: str, port: int, view: View) -> Pods | None:
     target = theirs.ports.get(port) if theirs else None
     number = target if isinstance(target, int) else services.pod_port(view, service, port)
     if theirs and number:
-        return Pods(theirs.selector, number)
+        return PodSelection(theirs.selector, number)
     ours = view.get(kinds.SERVICE, names.headless_service(pool), Service)
-    return Pods(ours.selector, min(ours.ports)) if ours and ours.ports else None
+    return PodSelection(ours.selector, min(ours.ports)) if ours and ours.ports else None

@@ -36,7 +36,7 @@ class Site:
     conflict: Problem | None = None
     """Something else scales it."""
     entrance: doors.Entrance | None = None
-    own_pods: doors.Pods | None = None
+    own_pods: doors.PodSelection | None = None
     """How a queue reaches the pods of an existing pool."""
 
     @property

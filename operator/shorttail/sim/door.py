@@ -163,7 +163,7 @@ class Door:
         """In the order of `frontdoor.asking`."""
         pool, call, small = visit.pool, visit.call, self._small
         found = self._neighbour(pool.overflow_to or (), call, now)
-        last_resort = down and pool.alone
+        last_resort = down and pool.only_pool
         if not found and visit.may_fall_back and (self._allowance.has_room or last_resort):
             if small and (last_resort or self.would_be_on_time(small.pool, call, now)):
                 found = self, small

@@ -17,6 +17,7 @@ def replicas(group: Assessment, demand_rps: float, breakers: Breakers, now: floa
     policy, pools, capacity_rps = group.policy, group.observed.pools, group.capacity_rps
     loads, before = [p.load for p in pools if not p.stalled], group.before.load_replicas or 0
     # Behind a front door's queue, old requests hold up no new one, and are gone within `maxWait`.
+    # A queue that stands with none demoted has no deadlines, or is still in the engines.
     if policy.queues and not any(load.standing_queue and not load.demoted for load in loads):
         return 0
     if not (capacity_rps and (waiting := sum(load.waiting for load in loads))):

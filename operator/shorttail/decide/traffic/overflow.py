@@ -46,13 +46,12 @@ def fallback_demand_rps(
     loading = any(p.replicas - p.pool.unschedulable > p.pool.ready for p in primary.pools)
     sooner = fallback.lead_seconds < policy.tuning.fallback_lead_share * primary.lead_seconds
     # Fallback replicas are no help if the primary's own would be ready as soon.
-    if primary.excess_share and (sooner or not loading):
+    helps = sooner or not loading
+    if primary.excess_share and helps:
         share = max(share, min(policy.max_fallback_share, primary.excess_share + share))
     rps = share * demand_rps + _chosen_rps(policy, fallback, demand_rps, state, now)
-    # A queue sends it more than its weight.
-    return (
-        max(rps, fallback.observed.arriving) if policy.queues and (sooner or not loading) else rps
-    )
+    # A queue sends the fallback more than its weight.
+    return max(rps, fallback.observed.arriving) if policy.queues and helps else rps
 
 
 def offer_rps(

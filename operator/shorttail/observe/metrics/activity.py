@@ -17,6 +17,7 @@ from shorttail.observe.metrics.queries import LOST_REQUESTS, PodMetric, Queries
 _LONGEST_WAIT_SECONDS = 0.5
 """A client has waited once it has spent half its target, or this."""
 _LONG_QUEUE_REQUESTS = 2
+"""With so many waiting at a front door, the engines see requests well after they arrive."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,7 @@ class Activity:
             arriving=self._number(PodMetric.DOOR_ARRIVALS, door),
             latest=self.figures[PodMetric.LATEST_ARRIVALS].get(door),
             held=self._number(PodMetric.HELD, door),
-            alone=bool(self.queries.door_only and door in self.figures[PodMetric.HELD])
+            sole_source=bool(self.queries.door_only and door in self.figures[PodMetric.HELD])
             or self._number(PodMetric.DOOR_MEAN_WAITING, door) >= _LONG_QUEUE_REQUESTS,
         )
         # Where the engine has no gauges or token counts, the front door's are filed as a pod's.

@@ -36,7 +36,7 @@ class DoorLoad:
     arriving: float
     latest: float | None
     held: float
-    alone: bool = False
+    sole_source: bool = False
     """The engines' arrivals are no demand: some have a low priority, or come from a long queue."""
 
 
@@ -81,7 +81,7 @@ def of_pool(pods: Sequence[PodLoad], door: DoorLoad | None, sight: Sight) -> Loa
     latest = sum(a if p.latest is None else p.latest for p, a in zip(pods, arrivals, strict=True))
     finishing, unserved, refusing = account.served, account.unserved, account.refused
     if door:
-        arriving, latest = (0, 0) if door.alone and sight.requests else (arriving, latest)
+        arriving, latest = (0, 0) if door.sole_source and sight.requests else (arriving, latest)
         latest = max(latest, door.arriving if door.latest is None else door.latest)
         unserved = max(unserved, door.account.unserved)
         refusing = refusing if sight.refusals else door.account.refused
