@@ -14,6 +14,7 @@ from shorttail.forecast.forecaster import Forecaster
 from shorttail.reconcile.intent import interpret
 from tests.support.objects import SETTINGS
 from tests.support.specs import raw_spec
+from tests.support.world import KNOWN, World
 
 MONDAY = int(datetime(2025, 6, 2, tzinfo=UTC).timestamp() // 60)
 DUBLIN = ZoneInfo("Europe/Dublin")
@@ -186,3 +187,15 @@ def test_a_reserve_for_frequent_surges_stands_between_them():
 def test_a_new_level_that_has_held_still_is_not_expected_to_go_on_rising(history):
     rates = noisy([1.4] * history + list(np.linspace(1.4, 14, 30)) + [14] * 50)
     assert 14 <= forecast(rates).rate <= 1.11 * rates[-30:].max()
+
+
+@pytest.mark.parametrize("loading_passes", range(1, 7))
+def test_status_shows_the_forecast_as_soon_as_its_history_has_loaded(loading_passes, monkeypatch):
+    world = World(demand=3, model=KNOWN).warmed()
+    with monkeypatch.context() as patched:
+        patched.setattr(world.sim.forecasts, "follow", lambda *_: None)
+        world.run_until(lambda: "Loading" in world.status.forecast.message, minutes=2)
+        for _ in range(loading_passes):
+            world.step()
+    world.step()
+    assert world.status.forecast.requests_per_second == pytest.approx(3, rel=0.2)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from shorttail.api.conditions import ConditionType, Reason, SlaState
 from shorttail.api.fields import Model
 from shorttail.api.status import AIDeploymentStatus, CapacityStatus, RequestsStatus
+from shorttail.explain.forecast import LOADING
 
 FIGURES_SECONDS = 60
 """Figures alone are written at most this often."""
@@ -68,6 +69,7 @@ def states(status: AIDeploymentStatus) -> object:
         [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
         [(p.diagnosis, p.shortage and p.shortage.fits) for p in status.pools],
         status.warnings,
+        status.forecast == LOADING,
         status.fallback and status.fallback.serves_name,
         [(p.region, p.weight, p.note, p.cut) for p in status.peers or ()],
         # A pool on a trickle of traffic passes in and out of Idle, which is no news.

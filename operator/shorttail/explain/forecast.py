@@ -12,13 +12,15 @@ from shorttail.explain.wording import rounded
 from shorttail.forecast import DAY, Forecast
 from shorttail.forecast.config import FIRST_MINUTES
 
+LOADING = ForecastStatus(message="Loading history from Prometheus.")
+
 
 def forecast_status(situation: Situation) -> ForecastStatus | None:
     plan, forecast = situation.plan.primary, situation.plan.primary.group.forecast
     if situation.policy.shortfall is None:
         return None
     if plan.group.history_pending:
-        return ForecastStatus(message="Loading history from Prometheus.")
+        return LOADING
     if forecast is None:
         return ForecastStatus(
             message=f"No forecast yet: it needs {FIRST_MINUTES} minutes of traffic."

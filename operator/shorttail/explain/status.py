@@ -56,6 +56,8 @@ def describe(
         holding=narrative.holding(situation),
         sla=sla.sla_status(situation, previous.sla),
         capacity=stored.capacity_status(primary),
+        # The end of loading is written at once. Its start is not, or a restart would write it all.
+        forecast=previous.forecast if primary.group.history_pending else None,
         pools=[_pool(pool) for pool in plan.all_pools],
         fallback=_fallback(plan),
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
