@@ -1,6 +1,7 @@
 """The chart's generated parts: its roles, its values schema and its dashboard."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,17 +48,13 @@ _PANELS = (
 
 
 def files(values: str, notice: str) -> Iterator[tuple[str, str]]:
-    for scope in ("Watched", "Cluster", "Own"):
-        rules = (
-            f"# {right.purpose}\n"
-            + yaml.safe_dump(
-                [{"apiGroups": [right.group], "resources": right.resources, "verbs": right.verbs}],
-                default_flow_style=None,
-            )
-            for right in RIGHTS
-            if right.scope == scope
-        )
-        yield f"generated/rules-{scope.lower()}.yaml", f"# {notice}\n{''.join(rules)}"
+    rules: defaultdict[str, str] = defaultdict(str)
+    for right in RIGHTS:
+        rule = {"apiGroups": [right.group], "resources": right.resources, "verbs": right.verbs}
+        name = (right.helm_value or right.scope).removeprefix("rbac.").lower()
+        rules[name] += f"# {right.purpose}\n{yaml.safe_dump([rule], default_flow_style=None)}"
+    for name, text in rules.items():
+        yield f"generated/rules-{name}.yaml", f"# {notice}\n{text}"
     schema = _schema(yaml.safe_load(values) | {"global": {}}, "")
     yield "values.schema.json", json.dumps(schema, indent=2) + "\n"
     yield "generated/dashboard.json", json.dumps(_dashboard(), indent=2) + "\n"

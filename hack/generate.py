@@ -65,7 +65,7 @@ def right_rows() -> Iterator[str]:
             ", ".join(right.resources),
             ", ".join(right.verbs),
             where[right.scope],
-            right.purpose,
+            right.purpose + (f". Only with `{right.helm_value}`" if right.helm_value else ""),
         )
         yield f"| {' | '.join(cells)} |"
 

@@ -19,6 +19,8 @@ crds:
 rbac:
   # Let whoever may view or edit a namespace do so with Shorttail's resources too.
   aggregateToDefaultRoles: true
+  # Let the operator evict pods in the watched namespaces, for remediation.pods: Replace.
+  evictPods: false
 
 prometheus:
   # The query API's base address, with any path prefix. Required.

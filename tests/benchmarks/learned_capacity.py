@@ -40,7 +40,7 @@ def p95_of(hardware, coming):
         while coming and coming[0].offset <= now:
             request = coming.popleft()
             batcher.waiting.append(Job(request.input_tokens, request.output_tokens, request.offset))
-        now += batcher.begin_step()
+        now += batcher.begin_step(now)
         waits += [now - job.arrived_at for job in batcher.end_step() if job.produced == 1]
     return sorted(waits)[math.ceil(0.95 * len(waits)) - 1]
 

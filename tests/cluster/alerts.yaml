@@ -120,3 +120,58 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "Shorttail is not reconciling. Serving goes on, and nothing scales or moves"}
+  - interval: 1m
+    input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="PodsHealthy",reason="SlowPod"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 14m, alertname: ShorttailBadPod}
+      - eval_time: 16m
+        alertname: ShorttailBadPod
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has a pod that does far worse than the others"}
+  - interval: 1m
+    input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="PodsHealthy",reason="BadNode"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 1m, alertname: ShorttailBadNode}
+      - eval_time: 3m
+        alertname: ShorttailBadNode
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has had two bad pods on one node"}
+  - interval: 1m
+    input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="RevisionHealthy",reason="BadRevision"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 1m, alertname: ShorttailBadRevision}
+      - eval_time: 3m
+        alertname: ShorttailBadRevision
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has a breach that began with a rollout"}
+  - interval: 1m
+    input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="Ready",reason="RolledBack"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 1m, alertname: ShorttailRolledBack}
+      - eval_time: 3m
+        alertname: ShorttailRolledBack
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat does not run the revision that its spec asks for"}
+  - interval: 1m
+    input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="RevisionHealthy",reason="Trying"}'
+        values: NaNx130
+    alert_rule_test:
+      - {eval_time: 119m, alertname: ShorttailTrialUnfinished}
+      - eval_time: 121m
+        alertname: ShorttailTrialUnfinished
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat has been trying a revision for two hours"}

@@ -71,6 +71,18 @@ class World:
         """With no faults, the pool is healthy again."""
         self.sim.kubernetes.faults[self._deployment(pool)] = Faults(**faults)
 
+    def spoil(self, number, **faults):
+        """One of the ready engine pods, counted from the oldest."""
+        pod = self.engines()[number]
+        self.sim.kubernetes.faults[pod.name] = Faults(**faults)
+        return pod
+
+    def put_deployment(self, name, image):
+        """A team's own, with its Service. It keeps the replicas that it has."""
+        pod = {"spec": {"containers": [{"name": "main", "image": image}]}}
+        self.sim.put(kinds.DEPLOYMENT, name, spec={"replicas": self.ordered(), "template": pod})
+        self.sim.put(kinds.SERVICE, name, spec={"ports": [{"port": 8000}]})
+
     def region(self, name):
         return self.sim.kubernetes.regions["" if name == "only" else name]
 
@@ -144,6 +156,14 @@ class World:
     @property
     def events(self):
         return [event["reason"] for event in self.sim.api.events]
+
+    @property
+    def evictions(self):
+        """The pods whose eviction was asked for."""
+        return [write.name for write in self.sim.api.writes if write.part == "eviction"]
+
+    def engines(self):
+        return [pod for pod in self.sim.kubernetes.pods if pod.ready and not pod.is_door]
 
     def pool(self, pool):
         return next(each for each in self.status.pools if each.name == self._deployment(pool))

@@ -7,7 +7,7 @@ def first_token_times(jobs, hardware):
     batcher, now, times = Batcher(hardware), 0, {}
     batcher.waiting.extend(jobs)
     while batcher.waiting or batcher.running:
-        now += batcher.begin_step()
+        now += batcher.begin_step(now)
         for job in batcher.end_step():
             times.setdefault(job, now)
     return [times[job] for job in jobs]

@@ -36,6 +36,46 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has a pod that makes no progress"
+      - alert: ShorttailBadPod
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason=~"SlowPod|FailingPod"}[1m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has a pod that does far worse than the others"
+      - alert: ShorttailBadNode
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason="BadNode"}[1m]))
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has had two bad pods on one node"
+      - alert: ShorttailBadRevision
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason="BadRevision"}[1m]))
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has a breach that began with a rollout"
+      - alert: ShorttailRolledBack
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{reason="RolledBack"}[1m]))
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} does not run the revision that its spec asks for"
+      - alert: ShorttailTrialUnfinished
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{type="RevisionHealthy", reason=~"Trying|RolloutBlocked"}[1m]))
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} has been trying a revision for two hours"
       - alert: ShorttailNoGPUs
         expr: >-
           max by (cluster, resource_namespace, resource)

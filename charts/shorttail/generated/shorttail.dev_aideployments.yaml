@@ -2327,6 +2327,28 @@ spec:
                     description: Merged over the generated pod template, whose container is named door.
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
+              remediation:
+                description: What is done about a bad pod or a bad revision. By default both are only
+                  reported.
+                properties:
+                  pods:
+                    default: Report
+                    description: Replace evicts a pod that is slow, failing or stalled beside the others
+                      in its pool. It needs the Helm value rbac.evictPods.
+                    enum:
+                    - Report
+                    - Replace
+                    type: string
+                  rollouts:
+                    default: Report
+                    description: RollBack tries an edit of the model's pods on one pod first, and keeps
+                      the last good revision if that pod does worse.
+                    enum:
+                    - Report
+                    - RollBack
+                    type: string
+                type: object
+                default: {}
             required:
             - sla
             - model
@@ -2521,6 +2543,9 @@ spec:
             - fieldPath: .prewarm.requests
               message: warm-up runs inside the pod, so it has no effect with model.existing
               rule: '!has(self.model.existing) || size(self.prewarm.requests) == 0'
+            - fieldPath: .remediation.rollouts
+              message: RollBack needs model.image, as Shorttail does not write an existing pool's pods
+              rule: '!has(self.model.existing) || self.remediation.rollouts != ''RollBack'''
           status:
             description: What Shorttail sees, what it did, and why.
             properties:
@@ -2901,7 +2926,7 @@ spec:
                     type: string
                     description: From when the learned limit is tested again, if the replicas have room
                       for more.
-                required: &id022
+                required: &id023
                 - source
                 type: object
               forecast:
@@ -2959,7 +2984,7 @@ spec:
                   measuredUntil:
                     type: string
                     description: When the last measured pod became ready.
-                required: &id023
+                required: &id024
                 - leadTime
                 type: object
               signals:
@@ -3149,7 +3174,7 @@ spec:
                           type: boolean
                           description: Whether most of what it still gets is late, so that even a pool
                             in breach covers for it.
-                      required: &id024
+                      required: &id025
                       - limitPercent
                       - since
                       - relapses
@@ -3175,6 +3200,124 @@ spec:
                       - since
                       - reason
                       - message
+                      type: object
+                    cause:
+                      type: string
+                      description: 'In a breach: where the time goes, and what has changed, as far as
+                        the engine shows it.'
+                    pods:
+                      items:
+                        description: One ready pod, over the SLA window. Its figures are renewed whenever
+                          status is written.
+                        properties:
+                          name:
+                            description: The pod.
+                            type: string
+                          node:
+                            type: string
+                            description: Its node.
+                          fault:
+                            enum: &id022
+                            - Slow
+                            - Failing
+                            - Stalled
+                            type: string
+                            description: What is wrong with it beside the other pods, if anything.
+                          trial:
+                            type: boolean
+                            description: Whether it runs a revision that is being tried.
+                          requests:
+                            type: integer
+                            description: The requests that it ended. Left out while the pod has no metrics.
+                          observed:
+                            type: string
+                            description: The first objective's reading, as the pod's own engine measures
+                              it.
+                          failed:
+                            type: integer
+                            description: The requests that ended in an error.
+                          running:
+                            type: integer
+                            description: The mean number of requests in its batch.
+                          waiting:
+                            type: integer
+                            description: The requests in its queue.
+                          kvCachePercent:
+                            type: integer
+                            description: The most of its KV cache that was in use.
+                        required:
+                        - name
+                        type: object
+                      type: array
+                      description: Its ready pods, the bad ones first. At most 50 are listed.
+                    badPods:
+                      items:
+                        description: A pod that does worse than the others in its pool.
+                        properties:
+                          name:
+                            description: The pod.
+                            type: string
+                          fault:
+                            enum: *id022
+                            type: string
+                            description: What is wrong with it.
+                          since:
+                            description: When it was first named.
+                            type: string
+                        required:
+                        - name
+                        - fault
+                        - since
+                        type: object
+                      type: array
+                      description: The pods that do worse than the others.
+                    replacements:
+                      items:
+                        description: The replacement of a bad pod.
+                        properties:
+                          pod:
+                            description: The bad pod.
+                            type: string
+                          node:
+                            type: string
+                            description: Its node.
+                          since:
+                            description: When the replacement began.
+                            type: string
+                          surge:
+                            description: Whether a replica was added to take the pod's place.
+                            type: boolean
+                          evicted:
+                            description: Whether its eviction was asked for.
+                            type: boolean
+                          until:
+                            type: string
+                            description: When the pod left or recovered. Left out while the replacement
+                              is under way.
+                        required:
+                        - pod
+                        - since
+                        type: object
+                      type: array
+                      description: The latest replacements of bad pods, oldest first.
+                    revision:
+                      description: The revision that a pool's newest ready pod runs.
+                      properties:
+                        name:
+                          description: The pod's pod-template-hash label.
+                          type: string
+                        changedAt:
+                          type: string
+                          description: When the pool was last seen changing to it. Left out once that
+                            can explain no breach.
+                        requestsPerSecondBefore:
+                          type: number
+                          description: The pool's traffic when that change began.
+                        blamed:
+                          type: boolean
+                          description: Whether the pool's present breach began with it.
+                      required:
+                      - name
                       type: object
                   required:
                   - name
@@ -3241,7 +3384,7 @@ spec:
                         type: string
                         description: From when the learned limit is tested again, if the replicas have
                           room for more.
-                    required: *id022
+                    required: *id023
                     type: object
                   coldStart:
                     description: The time from a pod's creation until it takes traffic.
@@ -3257,7 +3400,7 @@ spec:
                       measuredUntil:
                         type: string
                         description: When the last measured pod became ready.
-                    required: *id023
+                    required: *id024
                     type: object
                 required:
                 - trafficPercent
@@ -3307,7 +3450,7 @@ spec:
                           type: boolean
                           description: Whether most of what it still gets is late, so that even a pool
                             in breach covers for it.
-                      required: *id024
+                      required: *id025
                       type: object
                   required:
                   - region
@@ -3315,6 +3458,97 @@ spec:
                   type: object
                 type: array
                 description: Each region that is another cluster.
+              rollout:
+                description: 'The trial of the latest revision, with remediation.rollouts: RollBack.'
+                properties:
+                  revision:
+                    description: The revision. The annotation shorttail.dev/promote takes this name.
+                    type: string
+                  generation:
+                    description: The generation of the spec that it was tried with.
+                    type: integer
+                  phase:
+                    enum:
+                    - Trying
+                    - Promoted
+                    - RolledBack
+                    type: string
+                    description: How far it has got.
+                  message:
+                    type: string
+                    description: Why, in a sentence.
+                  ending:
+                    description: What ended the trial, in one word.
+                    enum:
+                    - NoWorse
+                    - Forced
+                    - NothingServes
+                    - Worse
+                    - Stalled
+                    - NoStart
+                    - NoMetrics
+                    type: string
+                  detail:
+                    type: string
+                    description: What Kubernetes said, if the trial pod did not start.
+                  pool:
+                    type: string
+                    description: The pool that has the trial pod.
+                  borrowsReplica:
+                    type: boolean
+                    description: Whether the pool has given up a replica to make room for the trial pod.
+                  since:
+                    description: When the trial began.
+                    type: string
+                  windows:
+                    description: How many SLA windows have been counted.
+                    type: integer
+                  countedUntil:
+                    type: string
+                    description: When the last of them ended.
+                  figures:
+                    description: Each enforced objective, and errors.
+                    items:
+                      properties:
+                        name:
+                          description: The objective.
+                          type: string
+                        trial:
+                          properties:
+                            requests:
+                              description: The requests that were counted.
+                              type: integer
+                            missed:
+                              description: Those that provably missed the objective.
+                              type: integer
+                          required: &id026
+                          - requests
+                          - missed
+                          type: object
+                          description: At the trial pod.
+                        lastGood:
+                          properties:
+                            requests:
+                              description: The requests that were counted.
+                              type: integer
+                            missed:
+                              description: Those that provably missed the objective.
+                              type: integer
+                          required: *id026
+                          type: object
+                          description: At the other pods of its pool, in the same windows.
+                      required:
+                      - name
+                      - trial
+                      - lastGood
+                      type: object
+                    type: array
+                required:
+                - revision
+                - generation
+                - phase
+                - since
+                type: object
               decisions:
                 description: The last ten decisions, oldest first.
                 items:

@@ -5,6 +5,9 @@ metadata: {{- include "shorttail.metadata" . | nindent 2 }}
 {{- include "shorttail.role" (dict "root" . "scope" "own" "namespace" .Release.Namespace) }}
 {{- range .Values.namespaces | default (list "") }}
 {{- include "shorttail.role" (dict "root" $ "scope" "watched" "namespace" .) }}
+{{- if $.Values.rbac.evictPods }}
+{{- include "shorttail.role" (dict "root" $ "scope" "evictpods" "namespace" .) }}
+{{- end }}
 {{- end }}
 {{- $verbs := dict "view" "get, list, watch" "edit" "get, list, watch, create, update, patch, delete" }}
 {{- range $role, $allowed := $verbs }}

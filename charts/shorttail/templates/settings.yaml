@@ -37,3 +37,6 @@ data:
     helperImage: {{ include "shorttail.image" . | toJson }}
     clusterDomain: {{ toJson .Values.clusterDomain }}
     podMonitors: {{ toJson .Values.podMonitors }}
+    {{- if .Values.rbac.evictPods }}
+    evictPods: true
+    {{- end }}

@@ -8,9 +8,11 @@ from functools import partial
 from pydantic import ValidationError
 
 from shorttail.act import pods, renderings
+from shorttail.act.merging import overlay
 from shorttail.api import API_VERSION, names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.durations import seconds
+from shorttail.api.revisions import LONGEST_TEXT, Revision
 from shorttail.api.settings import Settings
 from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
@@ -80,6 +82,8 @@ def deployment(
     annotations = {names.REGION_ANNOTATION: pool.region} if pool.region else {}
     if pool.fallback:
         annotations[names.TIER_ANNOTATION] = "fallback"
+    elif len(text := Revision.of(spec).text) <= LONGEST_TEXT:
+        annotations[names.REVISION_ANNOTATION] = text
     if link:
         annotations[names.INDEX_ANNOTATION] = link.model_dump_json()
     template, rendering = renderings.kept(
@@ -105,6 +109,31 @@ def deployment(
             "template": template,
         },
     }
+
+
+def trial(
+    owner: Owner, spec: AIDeploymentSpec, pool: Pool, helper_image: str, link: pods.IndexLink | None
+) -> Body:
+    """One pod of a new revision. It has the pool's labels, so the pool's Services lead to it."""
+    body = deployment(owner, spec, pool, 1, None, helper_image, link)
+    marked = {names.TRIAL_LABEL: "true"}
+    changes = {
+        "metadata": {
+            "name": names.trial_name(pool.name),
+            "labels": marked,
+            "annotations": {names.TIER_ANNOTATION: "trial"},
+        },
+        "spec": {
+            "selector": {"matchLabels": marked},
+            # A second edit must not need a second spare GPU.
+            "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+            "template": {
+                "metadata": {"labels": marked | {names.REVISION_LABEL: Revision.of(spec).name}}
+            },
+        },
+    }
+    merged: Body = overlay(body, changes, renderings.LATEST)
+    return merged
 
 
 def disruption_budget(owner: Owner, pool: str) -> Body:

@@ -16,15 +16,24 @@ class Orders:
     splits: Splits | None
     easy_percent: int | None
     hedge_pools: list[str] | None
+    evictions: tuple[str, ...] = ()
+    trial_pool: str | None = None
+    """The pool that is to have a trial pod."""
 
     @classmethod
     def of(cls, spec: AIDeploymentSpec, plan: Plan) -> "Orders":
+        remedies = plan.state.remedies
         return cls(
-            replicas={each.pool.name: each.replicas for each in plan.all_pools},
+            replicas={
+                each.pool.name: each.replicas + remedies.extra_replicas(each.pool.name)
+                for each in plan.all_pools
+            },
             eligible=frozenset(each.pool.name for each in plan.all_pools if each.eligible),
             splits=plan.splits,
             easy_percent=_easy_percent(spec, plan),
             hedge_pools=_hedge_pools(spec, plan),
+            evictions=tuple(each.evict for each in remedies.pools.values() if each.evict),
+            trial_pool=trial.pool if (trial := remedies.running_trial) else None,
         )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shorttail import counters
 from shorttail.act.reverts import Reverts
-from shorttail.act.writes import Apply, Delete, Patch, Scale, Write
+from shorttail.act.writes import Apply, Delete, Evict, Patch, Scale, Write
 from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.fields import Model
 from shorttail.api.names import FIELD_MANAGER
@@ -51,10 +51,15 @@ class Writer:
     async def _send_all(self, due: Mapping[Key, Write], now: float) -> Outcome:
         scaled, rerouted, unsafe, route_stuck = set(), False, False, False
         errors: dict[Key, ApiError] = {}
+        evictions: dict[str, str | None] = {}
         for key, write in due.items():
             before, is_route = self._cluster.get(key), key.kind is kinds.HTTP_ROUTE
             # After a write that failed or was undone, traffic may still be where it was.
-            if unsafe and (isinstance(write, Delete) or _growth(write, before) < 0):
+            needed = isinstance(write, Delete) and not write.dispensable
+            if unsafe and (needed or _growth(write, before) < 0):
+                continue
+            if isinstance(write, Evict):
+                evictions[write.name] = await self._evict(key, write)
                 continue
             try:
                 sent = await self._send(key, write, before, now)
@@ -80,6 +85,7 @@ class Writer:
             route_stuck=route_stuck,
             failure=failure,
             contest=self._contest(now),
+            evictions=evictions,
         )
 
     async def status(self, status: Model) -> None:
@@ -127,7 +133,24 @@ class Writer:
             except ApiError as error:
                 log.warning("An Event for %s/%s was not recorded: %s", namespace, name, error)
 
-    async def _send(self, key: Key, write: Write, live: Record | None, now: float) -> bool:
+    async def _evict(self, key: Key, write: Evict) -> str | None:
+        """Why the API server refused, if it did. It refuses what a disruption budget forbids."""
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": key.name, "namespace": key.namespace},
+            "deleteOptions": {"preconditions": {"uid": write.uid}},
+        }
+        try:
+            await self._client.request("POST", key.kind.path(*key[1:], "eviction"), body)
+        except ApiError as error:
+            return shortened(str(error), 400)
+        self._cluster.assume_leaving(key)
+        return None
+
+    async def _send(
+        self, key: Key, write: Apply | Scale | Patch | Delete, live: Record | None, now: float
+    ) -> bool:
         path = key.kind.path(key.namespace, key.name)
         if isinstance(write, Delete):
             try:

@@ -12,6 +12,7 @@ from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
 from shorttail.api.frontdoor import DoorConfig
 from shorttail.api.settings import Settings
+from shorttail.decide.inputs import Pool
 from shorttail.decide.state import peer_target
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
@@ -51,6 +52,15 @@ class Delete:
     kind: Kind
     name: str
     uid: str
+    dispensable: bool = False
+    """Traffic can do without it, whatever became of the other writes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    name: str
+    uid: str
+    kind: Kind = kinds.POD
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +74,7 @@ class Patch:
         return json.dumps([each for each in self.operations if each["path"].startswith("/spec/")])
 
 
-Write = Apply | Scale | Patch | Delete
+Write = Apply | Scale | Patch | Delete | Evict
 
 
 def needed(
@@ -75,9 +85,16 @@ def needed(
     layout: Layout,
     orders: Orders,
     view: View,
+    candidate: AIDeploymentSpec | None = None,
 ) -> Iterator[Write]:
-    """The route goes first, as it only names what is ready. Deletions go last."""
+    """The route goes first, as it only names what is ready. Deletions go last.
+
+    While `candidate` is being tried or has been rolled back, `spec` has the last good revision.
+    """
     yield from _route(owner, spec, layout, orders, view)
+    for name in orders.evictions:
+        if pod := view.get(kinds.POD, name, Pod):
+            yield Evict(name, pod.uid)
 
     kept, index = set(), layout.index if isinstance(layout.index, IndexView) else None
     for site in layout.all_sites:
@@ -99,6 +116,10 @@ def needed(
                 yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
         elif site.exists and replicas != pool.replicas:
             yield Scale(name, replicas)
+        if pool.managed and not pool.fallback:
+            tried = candidate if name == orders.trial_pool else None
+            kept.add(names.trial_name(name))
+            yield from _trial(owner, tried, pool, index, settings, view)
         if eligible or (orders.replicas[name] if site.conflict else pool.replicas):
             kept.add(name)
 
@@ -130,6 +151,24 @@ def reroutes(due: Iterable[Write], view: View) -> bool:
         if isinstance(write, Patch):
             return True
     return False
+
+
+def _trial(
+    owner: Owner,
+    candidate: AIDeploymentSpec | None,
+    pool: Pool,
+    index: IndexView | None,
+    settings: Settings,
+    view: View,
+) -> Iterator[Write]:
+    name = names.trial_name(pool.name)
+    if candidate and not view.taken(kinds.DEPLOYMENT, name, owner.uid):
+        live = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
+        link = manifests.index_link(candidate, pool.region, index, live)
+        body = manifests.trial(owner, candidate, pool, settings.helper_image, link)
+        yield Apply(kinds.DEPLOYMENT, name, body)
+    elif (old := view.get(kinds.DEPLOYMENT, name, Deployment)) and old.owner == owner.uid:
+        yield Delete(kinds.DEPLOYMENT, name, old.uid, dispensable=True)
 
 
 def _door(

@@ -23,6 +23,7 @@ from shorttail.api.fields import (
 )
 from shorttail.api.frontdoor import FrontDoor, Queue
 from shorttail.api.model import Capacity, Engine, FallbackSpec, ModelSpec, ReplicaRange
+from shorttail.api.remediation import Remediation
 from shorttail.api.routing import BackendRef, Peer, Routing
 from shorttail.api.sla import Sla
 
@@ -318,6 +319,11 @@ class AIDeploymentSpec(Model):
             "warm-up runs inside the pod, so it has no effect with model.existing",
             "prewarm.requests",
         ),
+        rule(
+            "!has(self.model.existing) || self.remediation.rollouts != 'RollBack'",
+            "RollBack needs model.image, as Shorttail does not write an existing pool's pods",
+            "remediation.rollouts",
+        ),
     )
 
     mode: Literal["Enforce", "Observe"] = "Enforce"
@@ -334,6 +340,7 @@ class AIDeploymentSpec(Model):
     prewarm: Prewarm = Prewarm()
     routing: Routing | None = None
     front_door: FrontDoor | None = None
+    remediation: Remediation = Remediation()
 
     @property
     def public_name(self) -> str | None:

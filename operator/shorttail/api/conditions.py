@@ -17,6 +17,8 @@ class ConditionType(StrEnum):
     COLOCATED = "Colocated"
     ROUTE_ACCEPTED = "RouteAccepted"
     SOLE_WRITER = "SoleWriter"
+    PODS_HEALTHY = "PodsHealthy"
+    REVISION_HEALTHY = "RevisionHealthy"
     COPIES_FRESH = "CopiesFresh"
 
 
@@ -108,6 +110,20 @@ class Reason(StrEnum):
     FRONT_DOOR_DOWN = "FrontDoorDown"
     ALL_POOLS_FULL = "AllPoolsFull"
     FALLBACK_REFUSED = "FallbackRefused"
+    # Pods
+    NO_BAD_POD = "NoBadPod"
+    SLOW_POD = "SlowPod"
+    FAILING_POD = "FailingPod"
+    STALLED_POD = "StalledPod"
+    BAD_NODE = "BadNode"
+    REPLACING = "Replacing"
+    EVICTED = "Evicted"
+    # Revisions
+    UP_TO_DATE = "UpToDate"
+    TRYING = "Trying"
+    PROMOTED = "Promoted"
+    ROLLED_BACK = "RolledBack"
+    BAD_REVISION = "BadRevision"
     # Placement
     BESIDE_INDEX = "BesideIndex"
     INDEX_NOT_FOUND = "IndexNotFound"

@@ -179,6 +179,7 @@ Argument = Annotated[str, Field(max_length=8192)]
 # For the fields of a status that the next decision builds on.
 Timestamp = Annotated[str, _when_stored(lambda text: 0 < times.moment(text) < times.FOR_EVER)]
 Count = Annotated[int, _when_stored(lambda count: 0 <= count <= 1_000_000)]
+Requests = Annotated[int, _when_stored(lambda count: 0 <= count < 1e12)]
 Amount = Annotated[float, _when_stored(lambda amount: 0 <= amount < 1e12)]
 Percent = Annotated[float, _when_stored(lambda percent: 0 <= percent <= 100)]
 WholePercent = Annotated[int, _when_stored(lambda percent: 0 <= percent <= 100)]

@@ -9,6 +9,10 @@ FIELD_MANAGER = "shorttail"
 OWNER_LABEL = f"{GROUP}/owner"
 POOL_LABEL = f"{GROUP}/pool"
 REPLICA_LABEL = f"{GROUP}/replica"
+TRIAL_LABEL = f"{GROUP}/trial"
+REVISION_LABEL = f"{GROUP}/revision"
+"""Only a trial pod has these two."""
+REVISION_ANNOTATION = f"{GROUP}/pod-fields"
 REGION_ANNOTATION = f"{GROUP}/region"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 LATEST_TEMPLATE_ANNOTATION = f"{GROUP}/latest-template"
@@ -62,6 +66,11 @@ def door_name(owner: str, region: str | None) -> str:
 def headless_service(workload: str) -> str:
     """Its name has a digest, so that it takes none that a team or another resource might want."""
     return f"{pool_name(workload, None)}-pods-{digest(workload)[:4]}"
+
+
+def trial_name(pool: str) -> str:
+    """Its name has a digest, so that it takes none that a team or another resource might want."""
+    return pool_name(pool, f"trial-{digest(pool)[:4]}")
 
 
 def replica_name(index: str, region: str) -> str:

@@ -18,8 +18,13 @@ class Right:
     purpose: str
     scope: Literal["Watched", "Cluster", "Own"] = "Watched"
     """The namespaces that are watched, the cluster, or the operator's own namespace."""
+    helm_value: str | None = None
+    """The value that grants it, if it is not always granted."""
 
 
+EVICTION = Right(
+    "", ("pods/eviction",), ("create",), "Replace a bad pod", helm_value="rbac.evictPods"
+)
 RIGHTS = (
     Right(GROUP, ("aideployments", "vectorindexes"), _READ, "Read what is asked for"),
     Right(GROUP, ("aideployments/status", "vectorindexes/status"), ("patch",), "Report"),
@@ -29,6 +34,7 @@ RIGHTS = (
     Right("", ("services",), _OWN, "Give each pool, replica and region an address"),
     Right("policy", ("poddisruptionbudgets",), _OWN, "Have node drains take one pod at a time"),
     Right("", ("pods",), _READ, "Join metrics to pools, and time cold starts"),
+    EVICTION,
     Right("", ("nodes",), _READ, "Read region labels", "Cluster"),
     Right(
         "discovery.k8s.io",

@@ -65,4 +65,6 @@ class Settings(_Strict):
     log_format: Literal["Text", "JSON"] = "Text"
     helper_image: str = "shorttail"
     cluster_domain: str = "cluster.local"
+    evict_pods: bool = False
+    """Whether the operator has been given the right to."""
     pod_monitors: PodMonitorSettings = PodMonitorSettings()

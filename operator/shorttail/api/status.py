@@ -6,6 +6,13 @@ from pydantic import Field
 
 from shorttail.api.conditions import Condition, Diagnosis, SlaState
 from shorttail.api.fields import Amount, Count, Model, Percent, Timestamp, WholePercent, keyed_by
+from shorttail.api.remediation import (
+    BadPodStatus,
+    PodStatus,
+    PoolRevisionStatus,
+    ReplacementStatus,
+    RolloutStatus,
+)
 
 
 class Judgement(Model):
@@ -224,6 +231,15 @@ class PoolStatus(Model):
     """It was lately sent more than it can serve."""
     cut: CutStatus | None = None
     shortage: ShortageStatus | None = None
+    cause: str | None = None
+    """In a breach: where the time goes, and what has changed, as far as the engine shows it."""
+    pods: list[PodStatus] | None = None
+    """Its ready pods, the bad ones first. At most 50 are listed."""
+    bad_pods: list[BadPodStatus] | None = None
+    """The pods that do worse than the others."""
+    replacements: list[ReplacementStatus] | None = None
+    """The latest replacements of bad pods, oldest first."""
+    revision: PoolRevisionStatus | None = None
 
 
 class PeerStatus(Model):
@@ -393,5 +409,6 @@ class AIDeploymentStatus(Model):
     fallback: FallbackStatus | None = None
     peers: list[PeerStatus] | None = None
     """Each region that is another cluster."""
+    rollout: RolloutStatus | None = None
     decisions: list[Decision] = []
     """The last ten decisions, oldest first."""

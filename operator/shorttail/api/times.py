@@ -12,3 +12,8 @@ def stamp(moment: float) -> str:
 
 def moment(stamped: str) -> float:
     return datetime.fromisoformat(stamped).timestamp()
+
+
+def no_later(stamped: str, now: float) -> float:
+    """A time in the future, as from a node with a wrong clock, would stop a timer until then."""
+    return min(moment(stamped), now)

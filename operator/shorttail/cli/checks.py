@@ -83,14 +83,15 @@ class _Doctor:
         pod = await self._operator_pod()
         account = pod["spec"]["serviceAccountName"]
         user = f"system:serviceaccount:{pod['metadata']['namespace']}:{account}"
-        watched = (await self._health())["namespaces"]
+        health = await self._health()
+        watched, granted = health["namespaces"], health.get("optionalRights", ())
         where = {
             "Watched": next(iter(watched), ""),
             "Cluster": "",
             "Own": pod["metadata"]["namespace"],
         }
         lacking = []
-        for right in RIGHTS:
+        for right in (r for r in RIGHTS if r.helm_value in (None, *granted)):
             for resource, verb in ((r, v) for r in right.resources for v in right.verbs):
                 plural, _, part = resource.partition("/")
                 asked = {

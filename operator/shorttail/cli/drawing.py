@@ -13,6 +13,7 @@ from rich.text import Text
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import SlaState
 from shorttail.api.durations import seconds, spell
+from shorttail.api.remediation import PodStatus, RolloutStatus
 from shorttail.api.status import (
     AIDeploymentStatus,
     BudgetStatus,
@@ -95,7 +96,7 @@ def queries(resource: Body) -> Iterator[tuple[str, str]]:
     named += [(f"{count}, each second", query) for count, query in asked.rates.items()]
     history = [("history, for the forecast", asked.arrivals)] if asked.arrivals else []
     namespaces, matchers = [resource["metadata"]["namespace"]], promql.equalities(metrics.matchers)
-    for purpose, query in (*named, *asked.figures.items(), *history):
+    for purpose, query in (*named, *asked.figures.items(), *asked.work.items(), *history):
         yield str(purpose), promql.scoped(query, namespaces, matchers)
 
 
@@ -132,6 +133,10 @@ def _resource(resource: Body) -> Iterator[RenderableType]:
         yield _budget(status.sla.budget)
     if status.pools:
         yield _pools(status)
+    if pods := [pod for pool in status.pools for pod in pool.pods or ()]:
+        yield _pods(pods)
+    if status.rollout and status.rollout.figures:
+        yield _rollout(status.rollout)
     yield _table((), _notes(status))
     if status.decisions:
         rows = ((d.time, d.reason, d.message) for d in status.decisions[-5:])
@@ -193,6 +198,32 @@ def _pools(status: AIDeploymentStatus) -> RenderableType:
     )
 
 
+def _pods(pods: Sequence[PodStatus]) -> RenderableType:
+    return _table(
+        ("POD", "NODE", "OBSERVED", "ENDED", "FAILED", "RUNS", "WAITS", "KV", ""),
+        (
+            (
+                *(pod.name, pod.node, pod.observed, pod.requests, pod.failed),
+                *(pod.running, pod.waiting),
+                pod.kv_cache_percent is not None and f"{pod.kv_cache_percent}%",
+                Text(pod.fault, "bold red") if pod.fault else "Trial" * bool(pod.trial),
+            )
+            for pod in pods
+        ),
+        named=True,
+    )
+
+
+def _rollout(rollout: RolloutStatus) -> RenderableType:
+    return _table(
+        (f"MISSES, REVISION {rollout.revision}", "TRIAL POD", "OTHER PODS"),
+        (
+            (each.name, *(f"{t.missed} of {t.requests}" for t in (each.trial, each.last_good)))
+            for each in rollout.figures
+        ),
+    )
+
+
 def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
     unsettled = (SlaState.UNCERTAIN, SlaState.UNKNOWN)
     objectives = status.sla.objectives if status.sla else []
@@ -205,6 +236,10 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
             yield "Warning", message
     signals = status.signals.to_json() if status.signals else {}
     notes = {
+        "Cause": " ".join(dict.fromkeys(pool.cause for pool in status.pools if pool.cause)),
+        "Rollout": status.rollout
+        and status.rollout.message not in warnings
+        and status.rollout.message,
         "Requests": status.requests and _requests(status.requests),
         "Not seen": status.requests and status.requests.cannot_see,
         "Queue": status.queue and _queue(status.queue),
@@ -242,7 +277,11 @@ def _state(state: SlaState) -> Text:
     return Text(state, _COLOURS[state])
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
+def _table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, named: bool = False
+) -> RenderableType:
+    """If `named`, the first column has names to copy, and is not folded."""
+
     def cell(value: object) -> Text:
         if value is None or value is False:
             return Text("-")
@@ -258,5 +297,5 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Rendera
     for row in rows:
         table.add_row(*map(cell, row))
     for column in table.columns:
-        column.overflow = "fold"
+        column.overflow, column.no_wrap = "fold", named and column is table.columns[0]
     return Padding(table, (1, 0, 0, 2), expand=False)

@@ -10,6 +10,7 @@ from shorttail.decide.assess.demand import Demand
 from shorttail.decide.assess.verdict import Verdict, judge, worst
 from shorttail.decide.inputs import Snapshot
 from shorttail.decide.plan import GroupPlan, Plan, PoolPlan
+from shorttail.decide.remedies.state import Remedies
 from shorttail.decide.replicas.allocate import Allocation
 from shorttail.decide.replicas.claims import PoolClaims
 from shorttail.decide.replicas.placement import Placement, is_steered
@@ -69,6 +70,7 @@ def plan_of(
     decided: Sequence[Decided],
     demand: Demand,
     breakers: Breakers,
+    remedies: Remedies,
     before: State,
     now: float,
 ) -> Plan:
@@ -100,6 +102,7 @@ def plan_of(
             fallback_since=(before.fallback_since or now)
             if _uses_fallback(snapshot, sent)
             else None,
+            remedies=remedies,
         ),
     )
 
@@ -146,6 +149,8 @@ def _pool_plan(
             recommendations=allocation.recommendations,
             breached=each.health.breached,
             stalled=pool.stalled,
+            bad_pods=each.bad_pods,
+            revision=each.revision,
             overload=each.overload,
             fault_at=now if each.diagnosis.is_fault else was.fault_at,
             ready=pool.ready,

@@ -9,6 +9,7 @@ from shorttail.api.conditions import Problem
 from shorttail.api.status import RequestSource
 from shorttail.decide.account import Account
 from shorttail.decide.histogram import Samples
+from shorttail.decide.pods import Candidate, ReadyPod, TrialPod
 from shorttail.decide.policy import Policy
 from shorttail.decide.tuning import Tuning
 from shorttail.forecast import Forecast
@@ -96,6 +97,8 @@ class Pool:
     """False for a Deployment that a team already ran."""
     fallback: bool = False
     pinned: bool = False
+    contested: bool = False
+    """Something else scales it, so Shorttail does not."""
     in_spec: bool = True
     has_index: bool = True
     """The region has a usable copy of the vector index, or may read one remotely."""
@@ -108,6 +111,8 @@ class Pool:
     scheduled: int = 0
     unschedulable: int = 0
     """Ordered replicas that the scheduler has refused."""
+    no_spare_gpu: bool = False
+    """The scheduler has refused the replica that was added to replace a bad pod."""
     loading_since: float | None = None
     """Since when the slowest scheduled pod has not been ready."""
     obstacle: Problem | None = None
@@ -116,6 +121,7 @@ class Pool:
     pod_kind: str | None = None
     """A digest of what its pods run, and on which hardware."""
     rolling_out: bool = False
+    trial: TrialPod | None = None
 
     blind: Problem | None = None
     """Set when metrics are missing, stale or partial. The load is then only a lower bound."""
@@ -124,6 +130,7 @@ class Pool:
     """One entry for each objective."""
     account: Account | None = None
     """What became of the requests in the SLA window. None if nothing counts requests."""
+    pods: tuple[ReadyPod, ...] = ()
     stalled: tuple[str, ...] = ()
     resting: tuple[str, ...] = ()
     """Ready pods that are not known to have made progress in the load window."""
@@ -209,6 +216,9 @@ class Snapshot:
     evidence: tuple[Evidence, ...]
     """One entry for each objective, over the whole resource."""
     peers: tuple[Peer, ...] = ()
+    candidate: Candidate | None = None
+    blocked: bool = False
+    """The spec cannot be carried out, so nothing will be written."""
 
     @property
     def primary(self) -> Group:
@@ -255,6 +265,7 @@ class Background:
     """The least complete source of any pool's account."""
     usual_prompt_tokens: float | None = None
     usual_output_tokens: float | None = None
+    usual_cached_share: float | None = None
 
 
 def eligible(pools: Sequence[Pool]) -> list[Pool]:

@@ -6,6 +6,7 @@ from shorttail.decide.assess.demand import measure_demand
 from shorttail.decide.assess.health import with_earlier_stalls
 from shorttail.decide.inputs import Snapshot
 from shorttail.decide.plan import Plan
+from shorttail.decide.remedies.remedy import remedy, without_extra_replicas
 from shorttail.decide.replicas.allocate import allocate
 from shorttail.decide.replicas.claims import claim
 from shorttail.decide.replicas.placement import place
@@ -18,7 +19,7 @@ from shorttail.decide.traffic.weights import route
 
 def decide(snapshot: Snapshot, state: State, now: float) -> Plan:
     # Assess: measure demand, give each pool a diagnosis, and learn capacity and cold starts.
-    snapshot = with_earlier_stalls(snapshot, state)
+    snapshot = with_earlier_stalls(without_extra_replicas(snapshot, state), state)
     demand = measure_demand(snapshot, state, now)
     groups = assess(snapshot, state, demand.rps, now)
 
@@ -41,4 +42,7 @@ def decide(snapshot: Snapshot, state: State, now: float) -> Plan:
         # Allocate: grant the strongest claims within the maximum, and release the rest slowly.
         allocations = allocate(group, claims, now)
         decided.append(Decided.of(group, routing, claims, allocations, breakers, state, now))
-    return plan_of(snapshot, decided, demand, breakers, state, now)
+
+    # Remedy: replace a bad pod, and try a new revision on one pod, if the spec asks for that.
+    remedies = remedy(snapshot, [each.plan for each in decided], state.remedies, now)
+    return plan_of(snapshot, decided, demand, breakers, remedies, state, now)

@@ -80,6 +80,11 @@ class Policy:
     """A front door keeps requests waiting for a pool with no ready replica."""
     queues: bool = False
     """A front door keeps what pods have no room for, and serves the timely first."""
+    replaces_pods: bool = False
+    may_evict: bool = False
+    """The operator has the right to."""
+    has_spare_gpus: bool = True
+    """False if the spec says that a rollout must replace a pod before it adds one."""
     acting: bool = True
     """False in Observe mode and during a pause, when a plan is only shown."""
     pinned_weights: Mapping[str, int] = field(default_factory=dict)
@@ -91,6 +96,16 @@ class Policy:
         """The share of requests that the strictest enforced objective lets miss."""
         shares = (objective.allowed_share for objective in self.objectives if objective.enforced)
         return min(shares, default=self.tuning.default_allowed_share)
+
+    @property
+    def error_objective(self) -> Objective:
+        """With none in the spec, errors may use up what the strictest other objective allows."""
+        allowed = min(self.tuning.default_allowed_share, self.allowed_share)
+        return max(
+            (each for each in self.objectives if each.metric is Metric.ERROR_RATE),
+            key=lambda each: (each.enforced, each.percentile),
+            default=Objective(Metric.ERROR_RATE, exact(100 - 100 * allowed), 0),
+        )
 
 
 def resolve(
@@ -125,6 +140,8 @@ def resolve(
         chosen_fallback=bool((routing and routing.fallback_headers) or (door and door.easy)),
         holds=bool(door and door.hold),
         queues=spec.queue is not None,
+        replaces_pods=spec.remediation.pods == "Replace",
+        has_spare_gpus=model.rollout != "ReplaceFirst",
         acting=spec.mode == "Enforce",
         tuning=tuning,
     )
@@ -133,7 +150,7 @@ def resolve(
 def resolve_fallback(fallback: AIDeploymentSpec, primary: Policy) -> Policy:
     """`fallback` is from `AIDeploymentSpec.for_fallback`. No caller names a fallback's region."""
     policy = resolve(fallback, primary.scrape_seconds, tuning=primary.tuning)
-    return replace(policy, regional_callers=False)
+    return replace(policy, regional_callers=False, may_evict=primary.may_evict)
 
 
 def _workload(spec: AIDeploymentSpec, objectives: tuple[Objective, ...]) -> str:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from shorttail.api.conditions import Problem
+from shorttail.api.remediation import PodFault
 from shorttail.decide.inputs import Role
+from shorttail.decide.remedies.state import Remedies
 
 Weights = dict[str, int]
 """Whole percentages of traffic, by pool or overflow target."""
@@ -78,6 +80,28 @@ class Shortage:
 
 
 @dataclass(frozen=True, slots=True)
+class BadPod:
+    """A pod that has been named for doing worse than its siblings."""
+
+    name: str
+    fault: PodFault
+    since: float
+    seen_at: float
+    """When the evidence last showed the fault."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolRevision:
+    """The revision of a pool's newest pod, and whether a breach may be its doing."""
+
+    name: str
+    changed_at: float | None = None
+    """When the pool was last seen changing to it. None once that can explain no breach."""
+    rps_before: float = 0.0
+    blamed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class PoolState:
     ordered: int | None = None
     weight: int | None = None
@@ -90,6 +114,8 @@ class PoolState:
     """The peaks within the release delay, the highest and oldest first."""
     breached: bool = False
     stalled: tuple[str, ...] = ()
+    bad_pods: tuple[BadPod, ...] = ()
+    revision: PoolRevision | None = None
     overload: Overload | None = None
     fault_at: float = -math.inf
     """When its diagnosis was last a fault."""
@@ -174,6 +200,7 @@ class State:
     """Each change of those weights within the load window, and the one before."""
     peer_breakers: Mapping[str, Breaker] = field(default_factory=dict)
     fallback_since: float | None = None
+    remedies: Remedies = Remedies()
 
     def of(self, role: Role) -> GroupState:
         return self.groups.get(role) or GroupState()

@@ -62,6 +62,62 @@ class Tuning:
     overload_load_windows: float = 0.5
     """An overload's late requests stay in the verdict for one window and this much more."""
 
+    # Comparing a pod with its siblings
+    bad_pod_chance: float = 1e-4
+    """A pod is named if chance would give it so many of the pool's misses this rarely."""
+    still_bad_chance: float = 0.05
+    """The same for a pod that has been named. A queue sends such a pod very few requests."""
+    bad_pod_multiple: float = 3
+    """A bad pod also misses at least this many times as often as its siblings."""
+    bad_pod_allowances: float = 2
+    """It also misses at least this many times as often as the objective allows."""
+    heavier_ratio: float = 1.5
+    """Requests of this many times the siblings' length explain a pod's misses."""
+    busier_ratio: float = 1.25
+    """A batch of this many times the siblings' size explains them too, if the pod keeps up."""
+    same_work_ratio: float = 1.1
+    """A pod that does more than this multiple of any sibling's work may rightly be slower."""
+    same_speed_ratio: float = 1.25
+    """A pod whose tokens take up to this many times as long as its siblings' is no slower."""
+    lagging_token_ratio: float = 2
+    """A pod whose tokens take this many times as long, for the same work, does not keep up."""
+    slow_token_ratio: float = 3
+    """At this multiple it is slow even if it misses nothing. The queue stops using it then too."""
+    least_timed_requests: int = 5
+    """A pod's speed is judged only from this many requests."""
+    explaining_share: float = 0.5
+    """Time in the engine explains misses if it is this share of the least that they took."""
+    unconfirmed_windows: float = 6
+    """A named pod that has too few requests to be judged again is let off after this long."""
+
+    # Replacing pods
+    most_replacements: int = 3
+    replacement_period_seconds: float = 3600
+    """A pool makes at most `most_replacements` in this time."""
+    bad_node_seconds: float = 24 * 3600
+    """A newer pod that goes bad this soon on an evicted pod's node shows a fault of the node."""
+
+    # Revisions
+    blame_windows: float = 3
+    """A breach that begins this soon after a rollout is put down to its revision."""
+    blame_demand_ratio: float = 1.25
+    """It is not if the pool is overloaded, and its traffic has grown to this multiple."""
+    trial_windows: int = 2
+    """A trial takes at least this many windows, unless most of the trial pod's requests miss."""
+    worse_ratio: float = 1.5
+    """A revision may miss this many times as often as the last good one, or as the SLA allows."""
+    worse_chance: float = 0.01
+    """It is rolled back only if a revision at that limit would do so badly this rarely."""
+    worse_by_luck_chance: float = 1e-6
+    """The same for the gap to the other pods. It is small as one long prompt delays several."""
+    promotion_ratio: float = 2
+    promotion_chance: float = 0.005
+    """It is promoted once one at `promotion_ratio` of the limit would do so well this rarely."""
+    trial_restarts: int = 2
+    """A first start can fail because the GPU's last pod has not freed its memory yet."""
+    trial_patience_load_windows: float = 4
+    """How long a trial pod may fail to be created, to pull its image, or to show metrics."""
+
     # Learning capacity
     prompt_token_cost: float = 0.04
     """In output tokens. A prompt is read in one pass, and an answer takes a pass for each token."""

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from shorttail.api.conditions import ConditionType, Reason, SlaState
 from shorttail.api.fields import Model
+from shorttail.api.remediation import PodStatus
 from shorttail.api.status import AIDeploymentStatus, CapacityStatus, RequestsStatus
 from shorttail.explain.forecast import LOADING
 
@@ -68,6 +69,10 @@ def states(status: AIDeploymentStatus) -> object:
         status.capacity and (status.capacity.source, status.capacity.rolling_out),
         [(p.name, p.replicas, p.ready, p.weight, p.stalled_pods, p.cut) for p in status.pools],
         [(p.diagnosis, p.shortage and p.shortage.fits) for p in status.pools],
+        [(p.bad_pods, p.replacements) for p in status.pools],
+        [p.revision and (p.revision.name, p.revision.blamed) for p in status.pools],
+        [c.message for c in status.conditions if c.type == ConditionType.PODS_HEALTHY],
+        status.rollout,
         status.warnings,
         status.forecast == LOADING,
         status.fallback and status.fallback.serves_name,
@@ -87,6 +92,7 @@ def without_metrics(status: AIDeploymentStatus) -> object:
     troubles = [c for c in status.conditions if c.type in kinds and c.status == "False"]
     return (
         status.observed_generation,
+        status.rollout and (status.rollout.revision, status.rollout.phase),
         [c.reason for c in troubles if c.reason not in (Reason.AT_MAXIMUM, Reason.ALL_POOLS_FULL)],
         [(pool.name, pool.replicas, pool.ready, pool.weight) for pool in status.pools],
         [(peer.region, peer.weight) for peer in status.peers or ()],
@@ -97,6 +103,9 @@ def _differ(old: object, new: object, field: str = "", noise: float = _NOISE) ->
     if isinstance(old, Model) and isinstance(new, Model):
         if isinstance(old, RequestsStatus) and isinstance(new, RequestsStatus):
             return _accounts_differ(old, new)
+        if isinstance(old, PodStatus) and isinstance(new, PodStatus):
+            # One pod's figures wander more than its pool's, which are compared already.
+            return (old.name, old.requests is None) != (new.name, new.requests is None)
         noise = _CAPACITY_NOISE if isinstance(old, CapacityStatus) else noise
         changed = ((name, was) for name, was in vars(old).items() if was != vars(new)[name])
         return any(_differ(was, vars(new)[name], name, noise) for name, was in changed)

@@ -11,7 +11,7 @@ from shorttail.api.status import AIDeploymentStatus, SlaStatus
 from shorttail.api.times import stamp
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.decide.plan import PoolPlan
-from shorttail.explain import sla
+from shorttail.explain import pods, revisions, sla
 from shorttail.explain.events import Event, transitions
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import plural
@@ -100,6 +100,23 @@ def _findings(
     other = situation.conflict or situation.outcome.contest
     alone = Finding(True, Reason.UNCONTESTED, "Nothing else is seen to write to the pools.")
     yield ConditionType.SOLE_WRITER, Finding.against(other) if other else alone
+    bad = pods.problem(situation)
+    well = Finding(True, Reason.NO_BAD_POD, "No pod is seen to do worse than the others.")
+    yield ConditionType.PODS_HEALTHY, Finding.against(bad) if bad else well
+    yield ConditionType.REVISION_HEALTHY, _revision_healthy(situation)
+
+
+def _revision_healthy(situation: Situation) -> Finding:
+    trial = revisions.of_trial(situation)
+    if trial and trial.reason is not Reason.PROMOTED:
+        return Finding(
+            None if trial.reason is Reason.TRYING else False, trial.reason, trial.message
+        )
+    if blamed := revisions.blamed(situation):
+        return Finding.against(blamed)
+    return Finding(
+        True, Reason.UP_TO_DATE, "No revision is being tried, or is blamed for a breach."
+    )
 
 
 def _ready(situation: Situation, route: Finding | None, colocated: Finding | None) -> Finding:
@@ -131,17 +148,22 @@ def _ready(situation: Situation, route: Finding | None, colocated: Finding | Non
         return Finding(False, Reason.STARTING, "No replica has loaded the model yet.")
     if route and not route.holds:
         return Finding(False, route.reason, route.message)
+    if (trial := revisions.of_trial(situation)) and trial.reason is Reason.ROLLED_BACK:
+        return Finding.against(trial)
     return Finding(True, Reason.SERVING, f"{plural(ready, 'replica')} can take traffic.")
 
 
 def _sla_met(situation: Situation) -> Finding:
     plan = situation.plan
     if stalled := [pod for pool in plan.all_pools for pod in pool.pool.stalled]:
-        pods = ", ".join(stalled[:5])
+        named, advice = (
+            ", ".join(stalled[:5]),
+            "" if situation.policy.replaces_pods else " Delete it.",
+        )
         return Finding(
             False,
             Reason.NO_PROGRESS,
-            f"Requests get no answer, and there is no progress, on {pods}. Delete it.",
+            f"Requests get no answer, and there is no progress, on {named}.{advice}",
         )
     deciding = [verdict for verdict in plan.verdicts if verdict.state is plan.sla_state]
     verdict = max(deciding, key=lambda v: (v.significant, v.objective.enforced))

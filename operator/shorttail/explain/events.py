@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Condition, ConditionType, Reason, shortened
+from shorttail.api.remediation import RolloutStatus
 from shorttail.decide.plan import Cause, PoolPlan, Shift
-from shorttail.explain import narrative, wording
+from shorttail.explain import narrative, pods, revisions, wording
 from shorttail.explain.situation import Situation
 
 _PASSING = (Reason.STARTING, Reason.AWAITING_GATEWAY, Reason.WITHIN_CHANCE, Reason.SEEDING)
@@ -44,7 +45,8 @@ def decisions(situation: Situation) -> Iterator[Event]:
     for pool in plan.all_pools:
         before = pool.pool.replicas
         news = pool.replicas != pool.before.ordered and pool.replicas != before
-        if news if observing else pool.pool.name in situation.outcome.scaled:
+        scaled = pool.pool.name in situation.outcome.scaled and pool.replicas != before
+        if news if observing else scaled:
             verb = "Would scale" if observing else "Scaled"
             done = f"{verb} {pool.pool.label} from {before} to {pool.replicas}."
             yield Event(pool.reason, f"{done} {_why_scaled(situation, pool)}")
@@ -55,6 +57,14 @@ def decisions(situation: Situation) -> Iterator[Event]:
         reason, why = _why_shifted(plan.shift)
         verb = "Would set" if observing else "Set"
         yield Event(reason, f"{verb} traffic to {split}. {why}", reason in _CUTS)
+
+
+def remedies(situation: Situation, previous: RolloutStatus | None) -> Iterator[Event]:
+    yield from (Event(step.reason, step.message) for step in pods.steps(situation))
+    trial, found = situation.plan.state.remedies.trial, revisions.of_trial(situation)
+    was = previous and (previous.revision, previous.phase)
+    if trial and found and was != (trial.revision, trial.phase):
+        yield Event(found.reason, found.message, warning=found.reason is Reason.ROLLED_BACK)
 
 
 def transitions(previous: Sequence[Condition], current: Sequence[Condition]) -> Iterator[Event]:

@@ -1,5 +1,6 @@
 """Everything that a status is made from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -25,6 +26,8 @@ class Outcome:
     """A refusal, or a passing failure that has come twice in a row."""
     contest: Problem | None = None
     """Writes that keep being undone."""
+    evictions: Mapping[str, str | None] = field(default_factory=dict)
+    """The pods whose eviction was asked for, each with the API server's refusal if any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,8 @@ class Situation:
     route: RouteVerdict | None = None
     warnings: tuple[str, ...] = ()
     scrape_interval: str = "15s"
+    last_good: str | None = None
+    """The revision that the pools keep, while they are kept from the spec's."""
     matchers: dict[str, str] = field(default_factory=dict)
 
     @property

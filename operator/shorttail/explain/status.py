@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from shorttail.api.conditions import Condition, ConditionType, Reason
+from shorttail.api.remediation import RolloutStatus
 from shorttail.api.sla import RETRIEVAL_STAGE
 from shorttail.api.status import (
     AIDeploymentStatus,
@@ -16,22 +17,36 @@ from shorttail.api.status import (
 from shorttail.api.times import stamp
 from shorttail.decide.inputs import Peer
 from shorttail.decide.plan import Plan, PoolPlan
+from shorttail.decide.remedies.state import PoolRemedy
 from shorttail.decide.state import FALLBACK_TARGET, Phase, peer_target
 from shorttail.explain import (
+    causes,
     conditions,
     events,
     forecast,
     narrative,
+    pods,
     queue,
     requests,
+    revisions,
     sla,
     stored,
+    stored_remedies,
     wording,
 )
 from shorttail.explain.events import Event
 from shorttail.explain.situation import Situation
 
 REMEMBERED_DECISIONS = 10
+_MOST_PRESSING = (
+    *(ConditionType.READY, ConditionType.REVISION_HEALTHY, ConditionType.SLA_MET),
+    *(ConditionType.METRICS_AVAILABLE, ConditionType.PODS_HEALTHY),
+)
+_SAID_ONCE = {
+    *(Reason.SLOW_POD, Reason.FAILING_POD, Reason.STALLED_POD),
+    *(Reason.TRYING, Reason.PROMOTED, Reason.ROLLED_BACK),
+}
+"""These have Events of their own, which a change of condition need not repeat."""
 
 
 def describe(
@@ -40,7 +55,7 @@ def describe(
     """All that `changes.states` looks at. `with_figures` adds the rest."""
     plan, primary = situation.plan, situation.plan.primary
     current = conditions.derive(situation, previous.conditions)
-    decided = list(events.decisions(situation))
+    decided = [*events.decisions(situation), *events.remedies(situation, previous.rollout)]
     made = [
         Decision(time=stamp(situation.now), reason=d.reason, message=d.message) for d in decided
     ]
@@ -58,20 +73,34 @@ def describe(
         capacity=stored.capacity_status(primary),
         # The end of loading is written at once. Its start is not, or a restart would write it all.
         forecast=previous.forecast if primary.group.history_pending else None,
-        pools=[_pool(pool) for pool in plan.all_pools],
+        pools=[_pool(pool, plan.state.remedies.of(pool.pool.name)) for pool in plan.all_pools],
         fallback=_fallback(plan),
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
+        rollout=_rollout(situation),
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
     fresh = (text for text in situation.warnings if text not in (previous.warnings or ()))
     warned = (Event(Reason.SPEC_WARNING, text, warning=True) for text in fresh)
-    return status, [*decided, *warned, *events.transitions(previous.conditions, current)]
+    named = [Event(each.reason, each.message, warning=True) for each in pods.news(situation)]
+    said = {event.reason for event in (*named, *decided)} & _SAID_ONCE
+    changed = (e for e in events.transitions(previous.conditions, current) if e.reason not in said)
+    return status, [*named, *decided, *warned, *changed]
 
 
 def with_figures(brief: AIDeploymentStatus, situation: Situation) -> AIDeploymentStatus:
     plan, primary = situation.plan, situation.plan.primary
+    pools = [
+        shown.model_copy(
+            update={
+                "cause": causes.cause(situation, each),
+                "pods": pods.rows(situation, each) or None,
+            }
+        )
+        for shown, each in zip(brief.pools, plan.all_pools, strict=True)
+    ]
     figures = {
-        "summary": _summary(situation, brief.conditions),
+        "summary": _summary(situation, brief.conditions, pools),
+        "pools": pools,
         "next": narrative.upcoming(situation),
         "replicas": ReplicaStatus(
             ready=primary.ready,
@@ -103,23 +132,42 @@ def _headline(situation: Situation, current: Sequence[Condition]) -> str:
     if failed.get(ConditionType.SLA_MET) != Reason.NO_PROGRESS:
         failed.pop(ConditionType.SLA_MET, None)
     if failed:
-        return next(iter(failed.values()))
+        return next(failed[kind] for kind in (*_MOST_PRESSING, *failed) if kind in failed)
     for plan in situation.plan.primary.pools:
         if (breaker := plan.after.breaker) and 100 * breaker.limit < plan.usual_weight:
             cause = Reason.SLOW_RETRIEVAL if breaker.slow_retrieval else Reason.TRAFFIC_CUT
             return cause if breaker.phase is Phase.OPEN else Reason.TRAFFIC_RETURNING
+    if situation.plan.state.remedies.running_trial:
+        return Reason.TRYING
     overflowing = any(situation.plan.state.overflow_weights.values())
     return Reason.OVERFLOWING if overflowing else situation.plan.primary.sizing.reason
 
 
-def _summary(situation: Situation, current: Sequence[Condition]) -> str:
+def _summary(
+    situation: Situation, current: Sequence[Condition], pools: Sequence[PoolStatus]
+) -> str:
     ready, sla_met = current[:2]
     if ready.status != "True":
         return ready.message
     plan, primary = situation.plan, situation.plan.primary
-    verdict = sla_met.message.partition(". ")[0].removesuffix(".")
     moved = f", with traffic shifted to {where}" if (where := narrative.shifted(plan)) else ""
-    return f"{verdict}; {primary.ready} of {primary.replicas} replicas ready{moved}."
+    replicas = f"{primary.ready} of {primary.replicas} replicas ready{moved}"
+    kinds = (ConditionType.REVISION_HEALTHY, ConditionType.PODS_HEALTHY)
+    culprits = [c.message for c in current if c.type in kinds and c.status != "True"]
+    cause = [pool.cause for pool in pools if pool.cause and sla_met.status == "False"][:1]
+    more = "".join(f" {_first_sentence(text)}." for text in (*culprits, *cause))
+    return f"{_first_sentence(sla_met.message)}; {replicas}.{more}"
+
+
+def _first_sentence(text: str) -> str:
+    return text.partition(". ")[0].removesuffix(".")
+
+
+def _rollout(situation: Situation) -> RolloutStatus | None:
+    trial, found = situation.plan.state.remedies.trial, revisions.of_trial(situation)
+    if not (trial and found):
+        return None
+    return stored_remedies.rollout_status(situation.policy, trial, found.message)
 
 
 def _fallback(plan: Plan) -> FallbackStatus | None:
@@ -152,7 +200,7 @@ def _peer(peer: Peer, plan: Plan) -> PeerStatus:
     )
 
 
-def _pool(plan: PoolPlan) -> PoolStatus:
+def _pool(plan: PoolPlan, remedy: PoolRemedy) -> PoolStatus:
     pool, after, searches = plan.pool, plan.after, plan.health.retrieval
     arriving = None if pool.blind else pool.load.arriving
     verdicts = plan.health.verdicts
@@ -174,4 +222,7 @@ def _pool(plan: PoolPlan) -> PoolStatus:
         over_capacity=after.overload is not None or None,
         shortage=after.shortage and stored.shortage_status(after.shortage),
         cut=after.breaker and stored.breaker_status(after.breaker),
+        bad_pods=list(map(stored_remedies.bad_pod_status, after.bad_pods)) or None,
+        replacements=stored_remedies.replacements_status(remedy) or None,
+        revision=after.revision and stored_remedies.revision_status(after.revision),
     )

@@ -13,7 +13,7 @@ from shorttail.api.status import (
     PoolStatus,
     ShortageStatus,
 )
-from shorttail.api.times import moment, stamp
+from shorttail.api.times import moment, no_later, stamp
 from shorttail.decide.inputs import Role
 from shorttail.decide.plan import GroupPlan
 from shorttail.decide.state import (
@@ -31,6 +31,7 @@ from shorttail.decide.state import (
     peer_target,
 )
 from shorttail.decide.tuning import DEFAULT_TUNING
+from shorttail.explain import stored_remedies
 from shorttail.explain.wording import rounded
 
 
@@ -54,7 +55,8 @@ def from_status(status: AIDeploymentStatus, now: float) -> State:
         overflow_weights=weights,
         overflow_history=(shares,) if weights else (),
         peer_breakers={peer_target(p.region): _breaker(p.cut, now) for p in peers if p.cut},
-        fallback_since=_past(fallback.since, now) if fallback and fallback.since else None,
+        fallback_since=no_later(fallback.since, now) if fallback and fallback.since else None,
+        remedies=stored_remedies.remedies(status, now),
     )
 
 
@@ -83,6 +85,8 @@ def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
         callers=(pool.callers_percent or 0) / 100,
         shortage=_shortage(pool.shortage, now) if pool.shortage else None,
         stalled=tuple(pool.stalled_pods or ()),
+        bad_pods=stored_remedies.bad_pods(pool, now),
+        revision=stored_remedies.revision(pool.revision, now) if pool.revision else None,
         overload=Overload(now) if pool.over_capacity else None,
     )
 
@@ -138,7 +142,7 @@ def cold_start_status(plan: GroupPlan) -> ColdStartStatus:
 def _cold_starts(status: ColdStartStatus | None, now: float) -> ColdStarts:
     if not (status and status.measured_until):
         return ColdStarts()
-    return ColdStarts(tuple(status.recent_seconds), _past(status.measured_until, now))
+    return ColdStarts(tuple(status.recent_seconds), no_later(status.measured_until, now))
 
 
 def shortage_status(shortage: Shortage) -> ShortageStatus:
@@ -151,7 +155,7 @@ def shortage_status(shortage: Shortage) -> ShortageStatus:
 def _shortage(status: ShortageStatus, now: float) -> Shortage:
     no_gpu = status.reason == Reason.GPU_UNAVAILABLE
     problem = Problem(Reason.GPU_UNAVAILABLE if no_gpu else Reason.UNSCHEDULABLE, status.message)
-    return Shortage(status.fits, _past(status.since, now), problem)
+    return Shortage(status.fits, no_later(status.since, now), problem)
 
 
 def breaker_status(breaker: Breaker) -> CutStatus:
@@ -171,14 +175,9 @@ def _breaker(status: CutStatus, now: float) -> Breaker:
     return Breaker(
         phase=phase if status.limit_percent < 100 else Phase.PROBATION,
         limit=status.limit_percent / 100,
-        since=_past(status.since, now),
+        since=no_later(status.since, now),
         suspect_at=now,
         relapses=min(status.relapses, DEFAULT_TUNING.most_relapses),
         slow_retrieval=status.retrieval,
         mostly_late=bool(status.mostly_late),
     )
-
-
-def _past(stamped: str, now: float) -> float:
-    """A time in the future, as from a node with a wrong clock, would stop a timer until then."""
-    return min(moment(stamped), now)

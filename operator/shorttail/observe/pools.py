@@ -12,7 +12,7 @@ from shorttail.decide.inputs import Pool, Start
 from shorttail.decide.policy import Policy
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe import conflicts, doors, retrieval, routes, services
+from shorttail.observe import conflicts, doors, retrieval, revisions, routes, services
 from shorttail.observe.cache.cluster import View
 from shorttail.observe.cache.records import Deployment, Pod, Resource, Service
 
@@ -91,7 +91,7 @@ def survey(
 
     def placed(site: Site) -> Site:
         if conflict := conflicts.find(resource, site.pool, view):
-            site = replace(site, conflict=conflict)
+            site = replace(site, conflict=conflict, pool=replace(site.pool, contested=True))
         if spec.queue and not site.pool.managed and site.service and site.port:
             behind = doors.pods_behind(site.pool.name, site.service, site.port, view)
             site = replace(site, own_pods=behind)
@@ -206,7 +206,10 @@ def _site(
 ) -> Site:
     deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
     pods = view.group(kinds.POD, pool.name, Pod)
-    endpoints = ready = sum(pod.ready for pod in pods)
+    trial, trial_pods = revisions.trial_of(pool.name, view) if pool.managed else (None, [])
+    # A trial pod takes its share of the pool's traffic. Its troubles are not the pool's.
+    serving = (*pods, *trial_pods)
+    endpoints = ready = sum(pod.ready for pod in serving)
     missing = None
     if service_name:
         missing = services.problem(view, service_name, port)
@@ -231,7 +234,7 @@ def _site(
     if (
         obstacle
         and obstacle.reason is Reason.GPU_UNAVAILABLE
-        and len(present) > ready >= replicas > 0
+        and len(present) > sum(pod.ready for pod in present) >= replicas > 0
     ):
         obstacle = Problem(
             Reason.ROLLOUT_BLOCKED,
@@ -253,9 +256,10 @@ def _site(
         obstacle=missing or obstacle or (deployment.failure if deployment else None),
         pod_kind=deployment.pod_kind if deployment else None,
         rolling_out=deployment is not None and not deployment.rolled_out,
+        trial=trial,
         starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
     )
-    return Site(observed, service_name, port, tuple(pods), deployment is not None, missing, backend)
+    return Site(observed, service_name, port, serving, deployment is not None, missing, backend)
 
 
 def _blocker(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.model import Engine
+from shorttail.api.overrides import PROMOTE
 from shorttail.observe.metrics.presets import preset_for
 from shorttail.observe.pools import Site
 
@@ -21,6 +22,11 @@ def find(
         yield (
             f"{' and '.join(pools)} have one backend, so the route cannot split traffic between"
             " them, and their weights mean nothing. Give each its own, or remove spec.routing."
+        )
+    if spec.remediation.rollouts == "RollBack" and not preset_for(spec.model).requests:
+        yield (
+            f"{spec.model.engine} counts no requests, so a trial of a revision cannot be judged."
+            f" Promote each revision with the annotation {PROMOTE}."
         )
     yield from _of_queue(spec, sites) if spec.queue else ()
     for model in (group_spec.model for group_spec in (spec, fallback_spec) if group_spec):

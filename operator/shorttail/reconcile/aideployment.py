@@ -8,12 +8,13 @@ from shorttail.act.manifests import Owner
 from shorttail.act.orders import Orders
 from shorttail.act.writes import Write
 from shorttail.api import overrides
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
-from shorttail.api.names import door_name
+from shorttail.api.names import door_name, trial_name
 from shorttail.api.overrides import Overrides
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide import applied, pins
-from shorttail.decide.inputs import Background, Group, Role, Snapshot
+from shorttail.decide.inputs import Background, Group, Pool, Role, Snapshot
 from shorttail.decide.loop import decide
 from shorttail.decide.plan import Plan
 from shorttail.decide.replicas.sizing import forecast_config
@@ -22,6 +23,7 @@ from shorttail.explain.events import Event
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.explain.stored import from_status
 from shorttail.kube import kinds
+from shorttail.kube.kinds import Body
 from shorttail.observe import pools, retrieval, routes, warnings, weights
 from shorttail.observe.cache.cluster import Key
 from shorttail.observe.cache.records import Resource, Route
@@ -34,6 +36,7 @@ from shorttail.observe.retrieval import IndexView
 from shorttail.reconcile.controller import Controller
 from shorttail.reconcile.intent import Intent, interpret
 from shorttail.reconcile.naming import NameCheck
+from shorttail.reconcile.rollouts import Rollouts
 from shorttail.reconcile.shared import Shared
 
 _FINE_ENOUGH_WEIGHT = 20
@@ -48,21 +51,32 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         self._name_check = NameCheck(shared.http, lambda: shared.wake(key), checked)
         self._adopted: tuple[int, Signal | None] | None = None
         """The generation, and the index's search latency, that `intent` was made from."""
+        self._rollouts = Rollouts(self._view)
         self._layout: Layout | None = None
         self._fulfilled: Orders | None = None
         """Orders that `_layout` meets already, so that they need not be rendered again."""
 
     def adopt(self, resource: Resource) -> None:
-        if self._adopted and self._adopted == (resource.revision, self._index_searches()):
+        """`_asked` is the spec as it is. `intent` may have the last good revision in its place."""
+        earlier = self._adopted, self._rollouts.kept
+        if not self._adopted or self._adopted != (resource.revision, self._index_searches()):
+            self._asked = self._interpret(resource.spec)
+            if searches := self._index_searches():
+                self._asked = self._interpret(resource.spec, searches)
+            self._adopted = resource.revision, searches
+        if isinstance(self._asked, Intent):
+            self._rollouts.update(resource, self._asked.spec, self._state.remedies.trial)
+        if earlier == (self._adopted, kept := self._rollouts.kept):
             return
-        settings, tuning = self._shared.settings, self._shared.tuning
-        self.intent = interpret(resource.spec, settings, tuning=tuning)
-        if searches := self._index_searches():
-            self.intent = interpret(resource.spec, settings, searches, tuning)
-        self._adopted = resource.revision, searches
+        self.intent, self._layout = self._asked, None
+        if kept and isinstance(self._asked, Intent):
+            self.intent = self._interpret(kept.put_into(resource.spec), self._adopted[1])
         if isinstance(self.intent, Intent):
             self._shared.recent.want(self._key, self.intent.recent)
             self._shared.past.want(self._key, self.intent.queries.past)
+
+    def _interpret(self, spec: Body, searches: Signal | None = None) -> Intent | Problem:
+        return interpret(spec, self._shared.settings, searches, self._shared.tuning)
 
     async def _run_pass(
         self, resource: Resource, previous: AIDeploymentStatus, now: float
@@ -76,10 +90,13 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         given = overrides.read(resource.overrides, *names, now)
         given, mistyped = (Overrides(), given) if isinstance(given, Problem) else (given, None)
 
-        plan = decide(pins.apply(given, snapshot), self._state, now)
-
         mistake = layout.mistake(previous, resource.revision)
         blocker = mistyped or intent.blocker or layout.blocker or mistake
+        candidate = self._rollouts.candidate(resource, self._asked_spec or intent.spec)
+        snapshot = replace(snapshot, candidate=candidate, blocked=blocker is not None)
+
+        plan = decide(pins.apply(given, snapshot), self._state, now)
+
         situation = self._situation(intent, layout, plan, background, now)
         situation = replace(
             situation, generation=resource.revision, blocker=blocker, overrides=given
@@ -117,7 +134,12 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
 
     def _writes(self, intent: Intent, layout: Layout, orders: Orders) -> list[Write]:
         owner, specs = Owner(*self._key[1:], self.uid), (intent.spec, intent.fallback_spec)
-        return list(writes.needed(owner, *specs, self._shared.settings, layout, orders, self._view))
+        settings, candidate = self._shared.settings, self._asked_spec
+        return list(writes.needed(owner, *specs, settings, layout, orders, self._view, candidate))
+
+    @property
+    def _asked_spec(self) -> AIDeploymentSpec | None:
+        return self._asked.spec if isinstance(self._asked, Intent) else None
 
     def _situation(
         self, intent: Intent, layout: Layout, plan: Plan, background: Background, now: float
@@ -139,6 +161,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             route=self._route_verdict(intent, layout),
             warnings=tuple(warnings.find(intent.spec, intent.fallback_spec, layout.all_sites)),
             scrape_interval=prometheus.scrape_interval,
+            last_good=self._rollouts.kept.name if self._rollouts.kept else None,
             matchers=prometheus.matchers,
         )
 
@@ -155,8 +178,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
 
     def _index_searches(self) -> Signal | None:
         """What the retrieval stage asks Prometheus depends on another resource."""
-        intent = self.intent
-        source = retrieval.find(intent.spec, self._view) if isinstance(intent, Intent) else None
+        source = retrieval.find(spec, self._view) if (spec := self._asked_spec) else None
         return source.search_latency if isinstance(source, IndexView) else None
 
     def _observe(self, intent: Intent, layout: Layout, now: float) -> tuple[Snapshot, Background]:
@@ -189,7 +211,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             shared.recent.readings,
             shared.past.readings,
             coverage.no_target_hint(group.spec, monitors),
-            Lineage.of((site.pool.name for site in sites), self._view),
+            Lineage.of(_workloads(group.spec, [site.pool for site in sites]), self._view),
         )
         return measure(metrics, sites, layout.index, now)
 
@@ -202,7 +224,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         # What overflowed to the fallback was demand too, unless requests can ask for it.
         counted = [primary] if intent.policy.chosen_fallback else groups
         pools = [pool for group in counted for pool in group.pools]
-        workloads = {pool.name for pool in pools}
+        workloads = _workloads(intent.spec, pools)
         if intent.spec.front_door:
             # History is fetched by the names of pods, and a front door's are not its pool's.
             workloads |= {door_name(self._key.name, pool.region) for pool in pools}
@@ -229,3 +251,9 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             len(ours) < len(listed) and sum(r.get("weight", 1) for r in ours) < _FINE_ENOUGH_WEIGHT
         )
         return RouteVerdict(route.answered, route.refusal, coarse)
+
+
+def _workloads(spec: AIDeploymentSpec, pools: Sequence[Pool]) -> set[str]:
+    """The Deployments whose pods take the pools' traffic."""
+    tried = pools if spec.remediation.rollouts == "RollBack" else ()
+    return {pool.name for pool in pools} | {trial_name(pool.name) for pool in tried}

@@ -1,6 +1,6 @@
 """One generation of an AIDeployment's spec, made ready for use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 from zoneinfo import ZoneInfoNotFoundError
 
@@ -56,7 +56,7 @@ def interpret(
             f"spec.prewarm.timeZone: {spec.prewarm.time_zone!r} is not a time zone."
             " Use an IANA name, such as Europe/Dublin.",
         )
-    fallback = None
+    policy, fallback = replace(policy, may_evict=settings.evict_pods), None
     if fallback_spec := spec.for_fallback():
         own = resolve_fallback(fallback_spec, policy)
         fallback = Intent(fallback_spec, own, build_queries(fallback_spec, own, searches))

@@ -11,6 +11,7 @@ import httpx
 
 from shorttail import counters
 from shorttail.api.durations import seconds
+from shorttail.api.rights import EVICTION
 from shorttail.api.settings import Settings
 from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.explain.gauges import Sample
@@ -81,6 +82,7 @@ class Operator:
             "leading": self._progress_at is not None,
             "prometheus": problem and problem.message,
             "namespaces": self._shared.settings.namespaces,
+            "optionalRights": [EVICTION.helm_value] * self._shared.settings.evict_pods,
         }
 
     def gauges(self) -> list[tuple[Key, Iterable[Sample]]]:

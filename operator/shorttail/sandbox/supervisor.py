@@ -119,6 +119,7 @@ class Supervisor:
             f"prometheus.url={addons.PROMETHEUS_URL}",
             f"prometheus.scrapeInterval={addons.SCRAPE_INTERVAL}",
             f"prometheus.matchers.cluster={site.name}",
+            "rbac.evictPods=true",
             *self._options.values,
         )
         await self._programs.run(

@@ -23,6 +23,7 @@ class Write(NamedTuple):
 
 class Failure(Enum):
     REFUSED = 403
+    OVER_DISRUPTION_BUDGET = 429
     UNAVAILABLE = 503
     TIMED_OUT = "timed out"
     ANSWER_LOST = "applied, and then the connection broke"
@@ -35,7 +36,7 @@ class ApiServer(Client):
         self.objects: dict[tuple[Kind, str, str], Body] = {}
         """None is ever changed in place."""
         self.changes: list[tuple[str, Kind, Body]] = []
-        """What a watch would deliver."""
+        """What a watch would deliver, and evictions."""
         self.writes: list[Write] = []
         """Those that were tried."""
         self.events: list[Body] = []
@@ -101,6 +102,9 @@ class ApiServer(Client):
             raise ApiError(404, "not found")
         if write.method == "DELETE":
             return self.delete(write.kind, write.name, namespace)
+        if write.part == "eviction":
+            self.changes.append(("EVICTED", write.kind, old))
+            return {}
         if write.part == "status":
             sent = old | {"status": sent["status"]}
         elif write.part == "scale":

@@ -12,6 +12,7 @@ import numpy as np
 from shorttail.sandbox.engine.batching import Job
 from shorttail.sandbox.load import Request
 
+_SPREAD = 0.5
 _BLOCK = 512
 """Random numbers are drawn this many at a time, which is far quicker than one by one."""
 
@@ -80,7 +81,8 @@ class Call(Job):
 class Clients:
     """Poisson arrivals with log-normal sizes. Any attribute may be changed between passes."""
 
-    def __init__(self, rps: float = 0, seed: int = 0) -> None:
+    def __init__(self, rps: float = 0, seed: int = 0, prompt_spread: float = _SPREAD) -> None:
+        """`prompt_spread` is the standard deviation of the logarithm of a prompt's length."""
         self.rps = rps
         self.prompt_tokens, self.output_tokens = 400.0, 170.0
         self.patience_seconds = math.inf
@@ -90,7 +92,7 @@ class Clients:
         self.headers: Mapping[str, str] | None = None
         self.tally = Tally()
         """Requests are counted in the one that is here when they are sent."""
-        self._draws = _draws(seed)
+        self._draws = _draws(seed, prompt_spread)
         self._gap, *self._next = next(self._draws)
 
     def send(self, start: float, end: float) -> list[Call]:
@@ -138,9 +140,9 @@ class RecordedClients(Clients):
         return calls
 
 
-def _draws(seed: int) -> Iterator[list[float]]:
+def _draws(seed: int, prompt_spread: float) -> Iterator[list[float]]:
     """For each request: the gap before it and its two sizes, each with a mean of 1, and a lot."""
-    chance, spread = np.random.default_rng(seed), 0.5
+    chance, spread = np.random.default_rng(seed), np.array([[prompt_spread], [_SPREAD]])
     while True:
         sizes = chance.lognormal(-(spread**2) / 2, spread, (2, _BLOCK))
         yield from np.column_stack(

@@ -22,12 +22,24 @@ HTTP_DURATION_EDGES = (*HTTP_EDGES, math.inf)
 
 @dataclass(frozen=True)
 class Faults(faults.Faults):
-    """The sandbox's faults, and two more."""
+    """The sandbox's faults, and some more."""
 
     delayed_percent: float = 100
     """The requests that `delay` applies to."""
+    crashes: bool = False
+    """The engine exits each time that it has loaded."""
     search_seconds: float = 0.02
     """What an application in the pod reports for each search of its index."""
+
+
+class Sums(NamedTuple):
+    """The totals of the engine's histograms, in seconds, and the gaps between tokens."""
+
+    first_token: float
+    queue: float
+    prefill: float
+    decode: float
+    gaps: int
 
 
 class Scrape(NamedTuple):
@@ -50,6 +62,7 @@ class Scrape(NamedTuple):
     search: tuple[int, ...]
     progress: int
     """It rises whenever the core has made a token."""
+    sums: Sums
 
 
 class Engine(ABC):
@@ -66,6 +79,8 @@ class Engine(ABC):
         self._finished = self._http_ok = self._http_errors = self._refused = 0
         self._first_tokens = self._prompt_tokens = self._progress = 0
         self._output_tokens = 0.0
+        self._first_token_seconds = self._queue_seconds = self._prefill_seconds = 0.0
+        self._decode_seconds, self._gaps = 0.0, 0
         self._gauges = (0, 0)
         self._first_token = [0] * len(FIRST_TOKEN_EDGES)
         self._search = [0] * len(FIRST_TOKEN_EDGES)
@@ -79,7 +94,7 @@ class Engine(ABC):
             return
         if faults.delay and 100 * self._chance.random() < faults.delayed_percent:
             due += faults.delay
-        self.connections += 1
+        self.connections, call.queued_at = self.connections + 1, due
         heappush(self._incoming, (due, next(self._order), call))
 
     def run(self, start: float, end: float) -> None:
@@ -129,6 +144,13 @@ class Engine(ABC):
             tuple(self._http_duration),
             tuple(self._search),
             self._progress,
+            Sums(
+                self._first_token_seconds,
+                self._queue_seconds,
+                self._prefill_seconds,
+                self._decode_seconds,
+                self._gaps,
+            ),
         )
 
     @abstractmethod
@@ -167,11 +189,17 @@ class Engine(ABC):
         self._first_tokens += 1
         self._prompt_tokens += call.prompt_tokens
         self._first_token[bisect_left(FIRST_TOKEN_EDGES, now - call.arrived_at)] += 1
+        self._first_token_seconds += now - call.arrived_at
+        call.last_token_at = now
         call.on_first_token(now)
 
     def _end_answer(self, call: Call, now: float) -> None:
         self._finished += 1
         self._end_to_end[bisect_left(END_TO_END_EDGES, now - call.arrived_at)] += 1
+        self._queue_seconds += call.scheduled_at - call.queued_at
+        self._prefill_seconds += call.last_token_at - call.scheduled_at
+        self._decode_seconds += now - call.last_token_at
+        self._gaps += call.output_tokens - 1
         self._close(now - call.arrived_at)
         call.on_end(now)
 
@@ -207,7 +235,7 @@ class SteppedEngine(Engine):
                 self._end_step(now)
             self._drop_impatient(now)
             if batcher.running or batcher.waiting:
-                self._step_ends_at = now + batcher.begin_step() * self.faults.slowdown
+                self._step_ends_at = now + batcher.begin_step(now) * self.faults.slowdown
 
     def _end_step(self, now: float) -> None:
         advanced = cast("list[Call]", self._batcher.end_step())
@@ -258,6 +286,7 @@ class CoarseEngine(Engine):
         size, slowdown = len(self._ends) + 1, self.faults.slowdown
         step = self._hardware.step(size, 0) * slowdown
         prefill = self._hardware.seconds_per_prompt_token * call.prompt_tokens * slowdown
+        call.scheduled_at = now
         self._start_answer(call, now + step + prefill)
         # Tokens are made all through a request, so half count at each end of it.
         self._output_tokens += call.output_tokens / 2

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from shorttail.act.pods import ENDPOINT_REMOVAL_SECONDS
-from shorttail.api.names import NODE_REGION_LABEL, digest
+from shorttail.api.names import NODE_REGION_LABEL, POOL_LABEL, digest
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
@@ -27,7 +27,7 @@ _NO_FAULTS = Faults()
 
 @dataclass
 class Region:
-    """Its nodes, as one. Each engine's pod takes one GPU."""
+    """Each engine's pod takes a node with one GPU: the first that is free, as "east-0"."""
 
     gpus: float = math.inf
     """Lowering it preempts the newest pods."""
@@ -43,6 +43,9 @@ class Pod:
     """A digest."""
     spec: Body
     created_at: float
+    labels: dict[str, str] = field(default_factory=dict)
+    node: str | None = None
+    restarts: int = 0
     ready_at: float = math.inf
     """When it has loaded, or will have. Infinite until it is scheduled."""
     running: bool = False
@@ -64,6 +67,10 @@ class Pod:
         return self.running and self.deleted_at is None
 
     @property
+    def service(self) -> str:
+        return self.labels.get(POOL_LABEL, self.deployment)
+
+    @property
     def is_door(self) -> bool:
         return bool(self.spec["containers"][0].get("name") == "door")
 
@@ -76,10 +83,10 @@ class Kubernetes:
         self.regions: defaultdict[str, Region] = defaultdict(Region)
         """Pods with no region in their node selector run in the one named ""."""
         self.faults: dict[str, Faults] = {}
-        """By the name of a pod, a Deployment or a region. The first of those applies."""
+        """By the name of a pod, node, image, Deployment or region. The first of those applies."""
         self.pods: list[Pod] = []
         self.endpoints: dict[str, list[Pod]] = {}
-        """The ready pods of each Deployment, which its Service has the name of."""
+        """The ready pods of each Service, which has the name of its Deployment."""
         self.warm = False
         """While this is set, a pod is made as if it had been ordered one cold start ago."""
         self._api, self._engine, self._chance = api, engine, random.Random(seed)
@@ -95,6 +102,10 @@ class Kubernetes:
         spec = body["spec"] | {"replicas": 0} if change == "DELETED" else body["spec"]
         self._deployments[name] = spec, digest(json.dumps(spec["template"]))
 
+    def evict(self, name: str, now: float) -> None:
+        for pod in (pod for pod in self.pods if pod.name == name):
+            pod.deleted_at = pod.deleted_at or now
+
     def sync(self, now: float) -> None:
         for pod in list(self.pods):
             self._run(pod, now)
@@ -105,7 +116,7 @@ class Kubernetes:
         for pod in self.pods:
             self._publish_pod(pod)
         for name in self._deployments:
-            self.endpoints[name] = [p for p in self.pods if p.deployment == name and p.ready]
+            self.endpoints[name] = [p for p in self.pods if p.service == name and p.ready]
             self._publish_endpoints(name)
             self._publish_rollout(name)
 
@@ -121,18 +132,29 @@ class Kubernetes:
             # The node is back with nothing running, so the pod is replaced.
             self._remove(pod)
             return
+        elif not pod.running and pod.ready_at <= now and self._faults_of(pod).crashes:
+            pod.ready_at, pod.restarts = now + self.cold_start_seconds, pod.restarts + 1
         elif not pod.running and pod.ready_at <= now and pod.deleted_at is None:
             pod.running, arguments = True, tuple(pod.spec["containers"][0].get("args", ()))
             if not pod.is_door:
                 pod.engine = self._engine(*_engine_settings(arguments), self._chance)
         if pod.engine:
-            named = (self.faults.get(key) for key in (pod.name, pod.deployment, pod.region))
-            pod.engine.faults = next(filter(None, named), _NO_FAULTS)
+            pod.engine.faults = self._faults_of(pod)
         if pod.deleted_at is not None:
             waited, grace = now - pod.deleted_at, pod.spec.get("terminationGracePeriodSeconds", 30)
             drained = not (pod.engine and pod.engine.connections)
             if waited >= (ENDPOINT_REMOVAL_SECONDS if drained else grace):
                 self._remove(pod)
+
+    def _faults_of(self, pod: Pod) -> Faults:
+        keys = (
+            pod.name,
+            pod.node,
+            pod.spec["containers"][0].get("image"),
+            pod.deployment,
+            pod.region,
+        )
+        return next((self.faults[key] for key in keys if key in self.faults), _NO_FAULTS)
 
     def _scale(self, name: str, spec: Body, template: str, now: float) -> None:
         """A rolling update takes one pod at a time."""
@@ -154,7 +176,8 @@ class Kubernetes:
         created_at = now - self.warm * self.cold_start_seconds
         for _ in range(min(replicas - len(new), replicas + surge - len(pods) + len(going))):
             pod_name = f"{name}-5d8f7c9b6d-{next(self._numbers):05}"
-            pod = Pod(pod_name, name, template, spec["template"]["spec"], created_at)
+            labels = spec["template"].get("metadata", {}).get("labels", {})
+            pod = Pod(pod_name, name, template, spec["template"]["spec"], created_at, labels)
             self.pods.append(pod)
             self.regions.setdefault(pod.region, Region())
 
@@ -164,6 +187,8 @@ class Kubernetes:
             self._remove(placed.pop())
         for pod in (pod for pod in pods if not pod.scheduled and pod.deleted_at is None):
             if (pod.is_door or len(placed) < region.gpus) and not region.lost:
+                nodes = (f"{pod.region or 'node'}-{number}" for number in itertools.count())
+                pod.node = next(n for n in nodes if all(n != other.node for other in placed))
                 placed += [pod] * (not pod.is_door)
                 start = _DOOR_START_SECONDS if pod.is_door else self.cold_start_seconds
                 pod.ready_at = now + (not self.warm) * start
@@ -186,17 +211,22 @@ class Kubernetes:
         if self._published.get(pod.name) == phase:
             return
         self._published[pod.name] = phase
-        owner = {"kind": "ReplicaSet", "name": f"{pod.deployment}-1", "controller": True}
+        owner = {
+            "kind": "ReplicaSet",
+            "name": f"{pod.deployment}-{pod.template}",
+            "controller": True,
+        }
         metadata = {
             "name": pod.name,
             "namespace": NAMESPACE,
             "creationTimestamp": stamp(pod.created_at),
-            "labels": {"pod-template-hash": "1"},
+            "labels": pod.labels | {"pod-template-hash": pod.template},
             "ownerReferences": [owner],
         }
         metadata |= {} if pod.deleted_at is None else {"deletionTimestamp": stamp(pod.deleted_at)}
-        spec = pod.spec | ({"nodeName": pod.region or "node"} if pod.scheduled else {})
-        status = {"conditions": self._conditions(pod, lost)}
+        spec = pod.spec | ({"nodeName": pod.node} if pod.scheduled else {})
+        restarts = [{"restartCount": pod.restarts}]
+        status = {"conditions": self._conditions(pod, lost), "containerStatuses": restarts}
         self._api.store(kinds.POD, {"metadata": metadata, "spec": spec, "status": status})
 
     def _conditions(self, pod: Pod, lost: bool) -> list[Body]:

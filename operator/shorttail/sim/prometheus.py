@@ -18,10 +18,11 @@ from shorttail.observe.cache.cluster import Key
 from shorttail.observe.metrics import promql
 from shorttail.observe.metrics.queries import LOST_REQUESTS, Buckets, Count, PodMetric, Queries
 from shorttail.observe.metrics.results import Readings, Result, Table
+from shorttail.observe.metrics.work import WorkMetric
 from shorttail.reconcile.intent import Intent
 from shorttail.sim import engines
 from shorttail.sim.door_counters import DoorScrape
-from shorttail.sim.engines import Scrape
+from shorttail.sim.engines import Scrape, Sums
 from shorttail.sim.kubernetes import NAMESPACE, Pod
 
 S = TypeVar("S", Scrape, DoorScrape)
@@ -51,6 +52,8 @@ class Prometheus:
         """Counters that the engines are taken not to export."""
         self._interval = scrape_seconds
         self._scraped_at = 0.0
+        self.unscraped: set[str] = set()
+        """The Deployments whose pods it has no targets for."""
         self._series: dict[str, tuple[str, deque[Scrape]]] = {}
         """For each pod, its Deployment and its scrapes, the newest first."""
         self._doors: dict[str, deque[DoorScrape]] = {}
@@ -64,7 +67,7 @@ class Prometheus:
             pool: deque([each, *self._doors.get(pool, ())][:kept]) for pool, each in doors.items()
         }
         for pod in pods:
-            if pod.engine:
+            if pod.engine and pod.deployment not in self.unscraped:
                 scrapes = self._series.setdefault(pod.name, (pod.deployment, deque()))[1]
                 scrapes.appendleft(pod.engine.scrape(now))
         for name, (_, scrapes) in list(self._series.items()):
@@ -117,6 +120,10 @@ class Prometheus:
             if window := self._window(scrapes, policy.window_seconds, now):
                 self._count(counts, pod, window, 1)
                 _file_histograms(queries, tables, pod, window[0], window[-1])
+            if len(window) > 1:
+                scale = self._per_second(window, policy.window_seconds, now) * policy.window_seconds
+                for work, value in _work(window[0], window[-1], scale).items():
+                    tables[queries.work[work]].numbers[pod] = value
         for pool, scrapes_of_door in self._doors.items() if queries.door else ():
             self._file_door(intent, tables, promql.as_pod(pool), scrapes_of_door, now)
         for count in self.dropped:
@@ -228,6 +235,20 @@ class Prometheus:
         return (1 + reach / (last - first)) / seconds
 
 
+def _work(last: Scrape, first: Scrape, scale: float) -> dict[WorkMetric, float]:
+    sums, finished = Sums(*map(sub, last.sums, first.sums)), last.finished - first.finished
+    means = {
+        WorkMetric.FIRST_TOKEN_SECONDS: (sums.first_token, last.first_tokens - first.first_tokens),
+        WorkMetric.QUEUE_SECONDS: (sums.queue, finished),
+        WorkMetric.PREFILL_SECONDS: (sums.prefill, finished),
+        WorkMetric.TOKEN_SECONDS: (sums.decode, sums.gaps),
+    }
+    return {metric: total / count for metric, (total, count) in means.items() if count} | {
+        WorkMetric.PROMPT_TOKENS: (last.prompt_tokens - first.prompt_tokens) * scale,
+        WorkMetric.OUTPUT_TOKENS: (last.output_tokens - first.output_tokens) * scale,
+    }
+
+
 def _file_histograms(
     queries: Queries, tables: Mapping[str, Table], pod: str, last: Scrape, first: Scrape
 ) -> None:
@@ -235,9 +256,11 @@ def _file_histograms(
         counts = map(sub, getattr(last, field), getattr(first, field))
         return Histogram(edges, tuple(accumulate(counts)))
 
-    for asked in (*queries.objectives, queries.first_token, queries.retrieval):
-        at_door = queries.door and asked is not queries.retrieval
-        query = asked.at_engine if at_door and isinstance(asked, Buckets) else asked
+    first_token = queries.first_token
+    at_engine = (
+        first_token.at_engine if queries.door and isinstance(first_token, Buckets) else first_token
+    )
+    for query in (*queries.at_pods, at_engine, queries.retrieval):
         if not isinstance(query, Buckets):
             continue
         if query is queries.retrieval:

@@ -60,6 +60,7 @@ class Simulation:
         cold_start_seconds: float = 300,
         seed: int = 0,
         tuning: Tuning = DEFAULT_TUNING,
+        may_evict: bool = True,
     ) -> None:
         self.now = MONDAY
         self.pass_seconds = scrape_seconds if coarse else pass_seconds(scrape_seconds)
@@ -77,7 +78,7 @@ class Simulation:
         self.unscraped: set[str] = set()
         """The resources whose operator's own metrics do not reach their peers."""
         prometheus = PrometheusSettings(url="http://sim", scrape_interval=f"{scrape_seconds:g}s")
-        self._settings, self._tuning = Settings(prometheus=prometheus), tuning
+        self._settings, self._tuning = Settings(prometheus=prometheus, evict_pods=may_evict), tuning
         self._door_step = _COARSE_DOOR_STEP if coarse else _DOOR_STEP
         self._scrape_seconds, self._next_scrape = scrape_seconds, MONDAY + scrape_seconds / 2
         self._exported: defaultdict[metrics.Gauge, dict[str, float]] = defaultdict(dict)
@@ -178,6 +179,9 @@ class Simulation:
     def _deliver(self) -> None:
         while self.api.changes:
             change, kind, body = self.api.changes.pop(0)
+            if change == "EVICTED":
+                self.kubernetes.evict(body["metadata"]["name"], self.now)
+                continue
             if kind is kinds.DEPLOYMENT:
                 self.kubernetes.on_deployment(change, body)
             elif kind is kinds.HTTP_ROUTE:

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Diagnosis
-from shorttail.decide.assess import callers, capacity, coldstart, health
+from shorttail.decide.assess import blame, callers, capacity, coldstart, health, siblings
 from shorttail.decide.assess.diagnosis import diagnose
 from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Group, Pool, Role, Snapshot
 from shorttail.decide.policy import Policy
 from shorttail.decide.state import (
+    BadPod,
     ColdStarts,
     GroupState,
     Learned,
     Overload,
+    PoolRevision,
     PoolState,
     Shortage,
     State,
@@ -27,6 +29,8 @@ class PoolAssessment:
     health: Health
     diagnosis: Diagnosis
     overload: Overload | None
+    bad_pods: tuple[BadPod, ...]
+    revision: PoolRevision | None
     capacity_rps: float
     """For one replica. Until that is known, it is assumed."""
     lead_seconds: float
@@ -78,11 +82,12 @@ def _assess_group(
 ) -> Assessment:
     policy, learned = group.policy, capacity.still_valid(group, before.learned)
     known_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
-    findings, overloads = {}, {}
+    findings, overloads, bad_pods = {}, {}, {}
     for pool in group.pools:
         checked = health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
         was = before.of(pool.name)
-        diagnosis, overloads[pool.name] = diagnose(policy, pool, checked, learned, was, now)
+        bad_pods[pool.name] = bad = siblings.bad_pods(policy, pool, was, now)
+        diagnosis, overloads[pool.name] = diagnose(policy, pool, checked, bad, learned, was, now)
         findings[pool.name] = checked, diagnosis
     learned = capacity.update(group, learned, findings, before, now)
     capacity_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
@@ -95,6 +100,10 @@ def _assess_group(
             before.of(pool.name),
             *findings[pool.name],
             overload=overloads[pool.name],
+            bad_pods=bad_pods[pool.name],
+            revision=blame.follow_revision(
+                policy, pool, *findings[pool.name], before.of(pool.name), now
+            ),
             capacity_rps=capacity_rps or assumed_rps,
             lead_seconds=lead_seconds,
             shortage=_shortage(pool, before.of(pool.name).shortage, now),

@@ -64,6 +64,8 @@ def update(
         was, (health, diagnosis) = before.of(pool.name), findings[pool.name]
         if now - was.steady_since(pool.ready, now) < span or not pool.load.finishing:
             continue
+        if any(pod.trial for pod in pool.pods):
+            continue  # A trial pod may be faster or slower than those that the figure is for.
         if diagnosis is Diagnosis.SLOW and is_full(policy.tuning, pool.load):
             # If it stays this slow, then this is its speed, and it will count as overloaded.
             fading = math.exp(-seconds / policy.tuning.slower_for_good_seconds)

@@ -5,19 +5,27 @@ replicas mend the first and are wasted on the second, and moving all traffic awa
 """
 
 import math
+from collections.abc import Sequence
 
 from shorttail.api.conditions import Diagnosis
+from shorttail.api.remediation import PodFault
 from shorttail.api.sla import Metric
 from shorttail.decide.assess.demand import poisson_stddev
 from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Load, Pool
 from shorttail.decide.policy import Policy
-from shorttail.decide.state import Learned, Overload, PoolState
+from shorttail.decide.state import BadPod, Learned, Overload, PoolState
 from shorttail.decide.tuning import Tuning
 
 
 def diagnose(
-    policy: Policy, pool: Pool, health: Health, learned: Learned, before: PoolState, now: float
+    policy: Policy,
+    pool: Pool,
+    health: Health,
+    bad_pods: Sequence[BadPod],
+    learned: Learned,
+    before: PoolState,
+    now: float,
 ) -> tuple[Diagnosis, Overload | None]:
     """The first rule that applies. It also returns the overload to remember, if there is one."""
     if pool.stalled:
@@ -30,6 +38,8 @@ def diagnose(
         return Diagnosis.FAILING, None
     if not (health.breached or health.suspect or is_full(policy.tuning, pool.load)):
         return Diagnosis.HEALTHY, None
+    if any(bad.fault is PodFault.SLOW and bad.seen_at == now for bad in bad_pods):
+        return Diagnosis.SLOW, None
     steady = now - before.steady_since(pool.ready, now) >= policy.load_window_seconds
     peak_rps, sla_rps = _proven_rps(policy, learned, pool.load)
     if steady and _has_slowed(policy.tuning, pool.load, peak_rps):

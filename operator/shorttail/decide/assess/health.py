@@ -10,7 +10,7 @@ from shorttail.api.sla import Metric
 from shorttail.decide.assess.verdict import Verdict, chance_of_at_least, judge, worst
 from shorttail.decide.histogram import Samples
 from shorttail.decide.inputs import Pool, Snapshot
-from shorttail.decide.policy import Objective, Policy
+from shorttail.decide.policy import Policy
 from shorttail.decide.state import GroupState, State
 from shorttail.decide.tuning import Tuning
 
@@ -135,17 +135,10 @@ def _retrieval(policy: Policy, pool: Pool) -> Verdict | None:
 
 
 def _errors(policy: Policy, pool: Pool) -> Verdict | None:
-    """With no objective for errors, they may use up what the strictest other objective allows."""
     if not (account := pool.account):
         return None
-    allowed = min(policy.tuning.default_allowed_share, policy.allowed_share)
-    objective = max(
-        (each for each in policy.objectives if each.metric is Metric.ERROR_RATE),
-        key=lambda each: (each.enforced, each.percentile),
-        default=Objective(Metric.ERROR_RATE, exact(100 - 100 * allowed), 0),
-    )
     outcomes = Samples.outcomes(round(account.ended), round(account.errors))
-    return judge(policy.tuning, objective, outcomes)
+    return judge(policy.tuning, policy.error_objective, outcomes)
 
 
 def _is_backed_up(policy: Policy, pool: Pool, capacity_rps: float | None) -> bool:

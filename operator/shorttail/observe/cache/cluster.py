@@ -64,6 +64,11 @@ class Cluster:
         if isinstance(record := self._records.get(key), Deployment):
             self._file(key, replace(record, replicas=replicas))
 
+    def assume_leaving(self, key: Key) -> None:
+        """An eviction does not answer with the pod either."""
+        if isinstance(record := self._records.get(key), Pod):
+            self._file(key, replace(record, leaving=True))
+
     def remove(self, key: Key, now: float) -> None:
         record = self._records.get(key)
         if not isinstance(record, Pod):

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
+from sys import intern
 
 from shorttail.api import names, overrides
 from shorttail.api.conditions import Problem, Reason
@@ -28,6 +29,8 @@ from shorttail.observe.cache.records import (
     scaling,
     weighing,
 )
+
+_TEMPLATE_LABELS = (names.REVISION_LABEL, "pod-template-hash", "controller-revision-hash")
 
 log = logging.getLogger(__name__)
 
@@ -124,6 +127,7 @@ def _deployment(body: Body) -> Deployment:
         claims=body["spec"].get("volumeClaimTemplates", []),
         latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
         pod_kind=_pod_kind(body["spec"].get("template", {}).get("spec", {})),
+        pod_fields=annotations.get(names.REVISION_ANNOTATION),
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
     )
@@ -176,6 +180,7 @@ def _pod(body: Body) -> Pod | None:
         restarts=sum(container["restartCount"] for container in containers),
         leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
         obstacle=obstacles.of_pod(body, containers),
+        template=intern(next((labels[key] for key in _TEMPLATE_LABELS if key in labels), "")),
     )
 
 

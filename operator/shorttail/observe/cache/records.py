@@ -72,6 +72,8 @@ class Deployment(Record):
     latest_template: str | None = None
     pod_kind: str | None = None
     """A digest of what its pods run, and on which hardware."""
+    pod_fields: str | None = None
+    """The revision that the operator last wrote, as JSON."""
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
 
@@ -104,6 +106,8 @@ class Pod(Record):
     restarts: int
     leaving: bool
     obstacle: Problem | None
+    template: str = ""
+    """What the pods that were made from one template have in common."""
     gone_at: float | None = None
     first_ready_at: float | None = None
     witnessed: bool = False

@@ -1,17 +1,20 @@
 """Joins the results of queries to a group's pods."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.sla import Metric
 from shorttail.api.status import RequestSource
 from shorttail.decide.histogram import Samples
 from shorttail.decide.inputs import Background, Evidence, Group, Pool
+from shorttail.decide.pods import ReadyPod
 from shorttail.decide.policy import Objective, Policy
 from shorttail.observe import retrieval
-from shorttail.observe.metrics import coverage, evidence, load, promql
+from shorttail.observe.cache.records import Pod
+from shorttail.observe.metrics import coverage, evidence, load, promql, work
 from shorttail.observe.metrics.activity import Activity
 from shorttail.observe.metrics.coverage import Coverage
 from shorttail.observe.metrics.ledger import Ledger
@@ -30,6 +33,7 @@ from shorttail.observe.pools import Site
 
 GATED_SECONDS = 30
 
+M = TypeVar("M")
 Index = retrieval.IndexView | Problem | None
 
 
@@ -89,13 +93,8 @@ class _Join:
         self._reader = ObjectiveReader(queries, metrics.recent, namespace, self._ledger)
         rates = Ledger(queries.rates, metrics.recent, namespace)
         self._failure = self._ledger.failure or rates.failure
-        self._figures: defaultdict[PodMetric, dict[str, float]] = defaultdict(dict)
-        for figure, query in self._queries.figures.items():
-            table = metrics.recent.table(query, metrics.namespace)
-            if isinstance(table, Problem):
-                self._failure = self._failure or table
-            else:
-                self._figures[figure] = table.numbers
+        self._figures = self._numbers(queries.figures)
+        self._work = self._numbers(queries.work)
         self._coverage = Coverage(
             self._queries, self._figures, self._span, metrics.no_target_hint, now
         )
@@ -132,6 +131,7 @@ class _Join:
                 for objective, query in zip(self._objectives, self._queries.objectives, strict=True)
             ),
             account=self._ledger.account(fresh) if counts_requests and not blind else None,
+            pods=tuple(self._pod(pod, site) for pod in ready),
             stalled=() if self._failure else tuple(filter(self._activity.stalled, settled)),
             resting=tuple(filter(self._activity.resting, established)),
         )
@@ -159,6 +159,7 @@ class _Join:
         ledger = Ledger(queries.past_counts, metrics.past, metrics.namespace, queries.door_only)
         period = ObjectiveReader(queries, metrics.past, metrics.namespace, ledger, past=True)
         past_requests = sum(self._past_figure(PodMetric.PAST_REQUESTS))
+        past_prompt = sum(self._past_figure(PodMetric.PAST_PROMPT))
         kept = (
             n * metrics.policy.scrape_seconds for n in self._past_figure(PodMetric.SAMPLES_KEPT)
         )
@@ -175,12 +176,42 @@ class _Join:
             past_seconds=max([*self._past_figure(PodMetric.OLDEST_SAMPLE), *kept], default=None),
             queues=tuple(map(self._activity.queue, pools)) if metrics.policy.queues else (),
             source=max(self._sources, key=self._sources.__getitem__, default=None),
-            usual_prompt_tokens=load.mean(
-                sum(self._past_figure(PodMetric.PAST_PROMPT)), past_requests
-            ),
+            usual_prompt_tokens=load.mean(past_prompt, past_requests),
             usual_output_tokens=load.mean(
                 sum(self._past_figure(PodMetric.PAST_OUTPUT)), past_requests
             ),
+            usual_cached_share=load.mean(
+                sum(self._past_figure(PodMetric.PAST_CACHED)), past_prompt
+            ),
+        )
+
+    def _numbers(self, queries: Mapping[M, str]) -> defaultdict[M, dict[str, float]]:
+        found: defaultdict[M, dict[str, float]] = defaultdict(dict)
+        for metric, query in queries.items():
+            table = self._metrics.recent.table(query, self._metrics.namespace)
+            if isinstance(table, Problem):
+                self._failure = self._failure or table
+            else:
+                found[metric] = table.numbers
+        return found
+
+    def _pod(self, pod: Pod, site: Site) -> ReadyPod:
+        trial = pod.workload != site.pool.name
+        known = pod.name, pod.node, pod.template, pod.created_at, pod.ready_at or 0, trial
+        counted = Count.FINISHED in self._queries.counts and self._coverage.measured(pod)
+        if self._failure or not counted:
+            return ReadyPod(*known)
+        running, waiting = (
+            self._figures[gauge].get(pod.name, 0)
+            for gauge in (PodMetric.RUNNING, PodMetric.MEAN_WAITING)
+        )
+        histograms = zip(self._objectives, self._queries.at_pods, strict=True)
+        return ReadyPod(
+            *known,
+            account=self._ledger.at_engines([pod.name]),
+            engine_errors=self._ledger.counters(pod.name).errors,
+            samples=tuple(self._reader.of_pod(*each, pod.name) for each in histograms),
+            work=work.read(self._work, pod.name, running, waiting),
         )
 
     def _obstacle(self, site: Site) -> Problem | None:

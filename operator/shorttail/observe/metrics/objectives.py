@@ -38,18 +38,34 @@ class ObjectiveReader:
     ) -> Evidence:
         if isinstance(query, Outcomes):
             return self._outcomes(pods)
-        door = self.queries.door
-        timed = self._timed(objective, query, pods, at_door=door)
-        if isinstance(timed, Problem):
-            return timed
-        untimed = self.ledger.untimed(objective.metric, objective.threshold, pods)
-        if not door and self._pooling(objective, pods):
-            untimed = replace(untimed, abandoned=0, unknown=0)
-        found = self._weighed(objective, replace(timed, untimed=untimed), pods)
+        found = self._with_untimed(objective, query, pods, at_door=self.queries.door)
+        if isinstance(found, Problem):
+            return found
         at_engine = query.at_engine and self._timed(objective, query.at_engine, pods)
         if not isinstance(at_engine, Samples):
             return found
         return Samples.joined([found, self._unseen_by_door(objective, found, at_engine, pods)])
+
+    def of_pod(self, objective: Objective, query: Buckets | None, pod: str) -> Samples | None:
+        """As the pod's own engine measures it, also behind a front door."""
+        if query is None:
+            return None
+        if query.anywhere:
+            found = evidence.gather(query, self.readings, self.namespace, evidence.these([pod]))
+        else:
+            found = self._with_untimed(objective, query, [pod], at_door=False)
+        return found if isinstance(found, Samples) else None
+
+    def _with_untimed(
+        self, objective: Objective, query: Buckets, pods: list[str], *, at_door: bool
+    ) -> Evidence:
+        timed = self._timed(objective, query, pods, at_door=at_door)
+        if isinstance(timed, Problem):
+            return timed
+        untimed = self.ledger.untimed(objective.metric, objective.threshold, pods)
+        if not at_door and self._pooling(objective, pods):
+            untimed = replace(untimed, abandoned=0, unknown=0)
+        return self._weighed(objective, Samples(timed.layouts, untimed), pods)
 
     def _outcomes(self, pods: list[str]) -> Samples:
         account = self.ledger.account(pods)

@@ -29,10 +29,15 @@ def _sglang(*names: str, where: tuple[Matcher, ...] = ()) -> Signal:
     return named(*(f"sglang{joint}{name}" for name in names for joint in ":_"), where=where)
 
 
-def _sglang_gauge(name: str) -> Signal:
-    """Each priority is reported beside the total, and every rank of one model reports it all."""
-    spellings = _sglang(name, where=(Matcher("priority", ""),)).names
+def _sglang_per_rank(name: str, where: tuple[Matcher, ...] = ()) -> Signal:
+    """Every rank of one model reports it all."""
+    spellings = _sglang(name, where=where).names
     return Signal(tuple(replace(n, ranks=("tp_rank", "pp_rank", "moe_ep_rank")) for n in spellings))
+
+
+def _sglang_gauge(name: str) -> Signal:
+    """Each priority is reported beside the total."""
+    return _sglang_per_rank(name, (Matcher("priority", ""),))
 
 
 def _sglang_http(*where: Matcher, split: str | None = None) -> Signal:
@@ -92,6 +97,11 @@ PRESETS = {
         progress=named("vllm:generation_tokens_total", "vllm:prompt_tokens_total"),
         prompt_tokens=named("vllm:prompt_tokens_total"),
         output_tokens=named("vllm:generation_tokens_total"),
+        queue_time=named("vllm:request_queue_time_seconds"),
+        prefill_time=named("vllm:request_prefill_time_seconds"),
+        cached_tokens=named("vllm:prompt_tokens_cached_total", "vllm:prefix_cache_hits_total"),
+        kv_cache_usage=named("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"),
+        preemptions=named("vllm:num_preemptions_total"),
         open_files=Signal((Selector("process_open_fds", witness=_VLLM_RUNNING),)),
         counts_tokens_as_made=True,
         silent_until_used=False,
@@ -120,6 +130,10 @@ PRESETS = {
         progress=_sglang("realtime_tokens_total", "inter_token_latency_seconds_count"),
         prompt_tokens=_sglang("prompt_tokens_total"),
         output_tokens=_sglang("generation_tokens_total"),
+        queue_time=_sglang("queue_time_seconds"),
+        cached_tokens=_sglang("cached_tokens_total"),
+        kv_cache_usage=_sglang("token_usage"),
+        preemptions=_sglang_per_rank("num_retracted_requests_total"),
         hint="SGLang needs --enable-metrics.",
     ),
     Engine.TGI: Preset(
@@ -134,6 +148,7 @@ PRESETS = {
         running=named("tgi_batch_current_size"),
         waiting=named("tgi_queue_size"),
         progress=named("tgi_batch_inference_count"),
+        queue_time=named("tgi_request_queue_duration"),
         prompt_tokens=named("tgi_request_input_length_sum"),
         output_tokens=named("tgi_request_generated_tokens_sum"),
     ),

@@ -115,6 +115,14 @@ def over(function: str, names: Names, seconds: float) -> str:
     return _per_pod(names, _applied(function, names, seconds))
 
 
+def mean(totals: Names, counts: Names, seconds: float) -> str:
+    return sys.intern(f"{over('rate', totals, seconds)} / {over('rate', counts, seconds)}")
+
+
+def peak(gauge: Names, seconds: float) -> str:
+    return _either([_most(f"max_over_time({s}[{_range(seconds)}])") for s in gauge])
+
+
 def age(names: Names) -> str:
     return _either([f"time() - max by (namespace, pod) (timestamp({s}))" for s in names])
 

@@ -12,9 +12,10 @@ from shorttail.api.durations import seconds
 from shorttail.api.model import Engine
 from shorttail.api.sla import RETRIEVAL_STAGE, Metric, Objective, Stage
 from shorttail.decide.policy import Policy
-from shorttail.observe.metrics import door_metrics, promql
+from shorttail.observe.metrics import door_metrics, promql, work
 from shorttail.observe.metrics.presets import preset_for
 from shorttail.observe.metrics.signals import Preset, Signal, named
+from shorttail.observe.metrics.work import WorkMetric
 
 TREND_SECONDS = 3600
 LOST_REQUESTS = 3
@@ -60,6 +61,7 @@ class PodMetric(StrEnum):
     PAST_REQUESTS = "requests in the last hour"
     PAST_PROMPT = "prompt tokens in the last hour"
     PAST_OUTPUT = "output tokens in the last hour"
+    PAST_CACHED = "prompt tokens that were cached, in the last hour"
     OLDEST_SAMPLE = "age of the oldest sample in the compliance period"
     SAMPLES_KEPT = "samples in the compliance period"
 
@@ -119,6 +121,7 @@ class Queries:
     """The metric whose presence shows that a pod is scraped."""
     figures: dict[PodMetric, str]
     past_figures: dict[PodMetric, str]
+    work: dict[WorkMetric, str]
     rates: dict[Count, str]
     """Over the load window, for each second."""
     counts: dict[Count, str]
@@ -128,6 +131,8 @@ class Queries:
     pooling_by_http: bool
     """Whether to time embedding and reranking by whole HTTP requests, and not by their inputs."""
     objectives: tuple[ObjectiveQuery, ...]
+    at_pods: tuple[Buckets | None, ...]
+    """For each objective, the histogram that the pods themselves export, if there is one."""
     stages: tuple[ObjectiveQuery, ...]
     retrieval: ObjectiveQuery | None
     """The stage that is also judged for each region."""
@@ -140,8 +145,9 @@ class Queries:
 
     @property
     def recent(self) -> set[str]:
-        sources = (*self.objectives, *self.stages, self.first_token)
-        numbers = (*self.figures.values(), *self.rates.values(), *self.counts.values())
+        sources = (*self.objectives, *self.at_pods, *self.stages, self.first_token)
+        tables = (self.figures, self.work, self.rates, self.counts)
+        numbers = (query for table in tables for query in table.values())
         return {*numbers, *(q for s in sources for q in promql_of(s, past=False))}
 
     @property
@@ -198,6 +204,12 @@ def build_queries(
             )
         return _not_measurable(spec.model.engine, metric, "requests" if signal else field)
 
+    def at_pods(objective: Objective) -> Buckets | None:
+        if objective.metric is Metric.HISTOGRAM:
+            return found if isinstance(found := own_histogram(objective), Buckets) else None
+        signal: Signal = getattr(engine, _SIGNALS[objective.metric])
+        return buckets(signal) if signal and objective.metric is not Metric.ERROR_RATE else None
+
     heartbeat = _heartbeat(preset)
     arrivals = _arrivals(Preset() if door_only else engine, door, max(60, span))
     budget, edges = spec.sla.budget, spec.model.bucket_edges
@@ -220,6 +232,7 @@ def build_queries(
         heartbeat=heartbeat[0].name,
         figures=_figures(preset, door, heartbeat, policy) | (_queue_figures(span) if queue else {}),
         past_figures=_past_figures(preset, door, heartbeat[0], period),
+        work=work.queries(engine, window),
         rates=rates,
         counts=_counters(engine, door, lambda names: promql.counted(names, window))
         | _waits(engine, door, promql.bucketed, window)
@@ -231,6 +244,7 @@ def build_queries(
             own_histogram(o) if o.metric is Metric.HISTOGRAM else from_engine(o.metric)
             for o in spec.sla.objectives
         ),
+        at_pods=tuple(map(at_pods, spec.sla.objectives)),
         stages=tuple(stages.values()),
         retrieval=stages.get(RETRIEVAL_STAGE) if spec.retrieval else None,
         first_token=from_engine(Metric.TIME_TO_FIRST_TOKEN) if budget else None,
@@ -283,8 +297,8 @@ def _arrivals(engine: Preset, door: bool, span: float) -> str | None:
         batched = next(iter(engine.http.pooling.names), None)
         terms.append(promql.engine_arrivals(demand, finished, in_flight, batched, span))
     if door:
-        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.NO_DEMAND.names
-        terms.append(promql.door_arrivals(arrived, invalid, span))
+        arrived, no_demand = door_metrics.ARRIVALS.names, door_metrics.NO_DEMAND.names
+        terms.append(promql.door_arrivals(arrived, no_demand, span))
     return " or ".join(terms) or None
 
 
@@ -321,8 +335,8 @@ def _figures(
     if preset.waiting:
         figures[PodMetric.WAITING] = promql.current(preset.waiting.names)
     if door:
-        arrived, invalid = door_metrics.ARRIVALS.names, door_metrics.NO_DEMAND.names
-        figures[PodMetric.DOOR_ARRIVALS] = promql.door_arrivals(arrived, invalid, span)
+        arrived, no_demand = door_metrics.ARRIVALS.names, door_metrics.NO_DEMAND.names
+        figures[PodMetric.DOOR_ARRIVALS] = promql.door_arrivals(arrived, no_demand, span)
         figures[PodMetric.HELD] = promql.current(door_metrics.HELD.names)
     if latest := _arrivals(preset, door, span / 2):
         figures[PodMetric.LATEST_ARRIVALS] = latest
@@ -366,6 +380,7 @@ def _past_figures(
         ),
         (PodMetric.PAST_PROMPT, preset.prompt_tokens),
         (PodMetric.PAST_OUTPUT, preset.output_tokens),
+        (PodMetric.PAST_CACHED, preset.cached_tokens),
     ):
         if signal:
             figures[figure] = promql.over("increase", signal.names, TREND_SECONDS)

@@ -35,6 +35,11 @@ class Signal:
         """Of a histogram: the counter of its samples."""
         return Signal(tuple(name.suffixed("_count") for name in self.names))
 
+    @property
+    def sum(self) -> "Signal":
+        """Of a histogram: the counter of its samples' total."""
+        return Signal(tuple(name.suffixed("_sum") for name in self.names))
+
 
 def named(*names: str, where: tuple[Matcher, ...] = (), unit: Unit = "Seconds") -> Signal:
     return Signal(tuple(Selector(name, where) for name in names), UNIT_SECONDS[unit])
@@ -74,6 +79,11 @@ class Preset:
     refused: Signal = Signal()
     """Requests that the queue had no room for. `requests` leaves them out."""
     first_tokens: Signal = Signal()
+    queue_time: Signal = Signal()
+    prefill_time: Signal = Signal()
+    cached_tokens: Signal = Signal()
+    kv_cache_usage: Signal = Signal()
+    preemptions: Signal = Signal()
     http: Http = Http()
     open_files: Signal = Signal()
     """A gauge of the API server's, in which each request that hangs holds a connection."""

@@ -30,6 +30,8 @@ class Job:
     output_tokens: int
     arrived_at: float
     produced: int = 0
+    queued_at: float = 0
+    scheduled_at: float = 0
     first_token_at: float = 0
     last_token_at: float = 0
     ending: str = "length"
@@ -46,11 +48,12 @@ class Batcher:
     waiting: deque[Job] = field(default_factory=deque)
     running: list[Job] = field(default_factory=list)
 
-    def begin_step(self) -> float:
+    def begin_step(self, now: float) -> float:
         """Admits what fits, and returns how long the step takes."""
         hardware, prompt_tokens = self.hardware, 0
         while self.waiting and self._has_room_for(self.waiting[0]):
             self.running.append(self.waiting.popleft())
+            self.running[-1].scheduled_at = now
             prompt_tokens += self.running[-1].prompt_tokens
         return hardware.step(len(self.running), prompt_tokens)
 
@@ -65,8 +68,12 @@ class Batcher:
     def _has_room_for(self, job: Job) -> bool:
         if len(self.running) >= self.hardware.batch_limit:
             return False
-        needed = sum(each.prompt_tokens + each.output_tokens for each in (job, *self.running))
-        return needed <= self.hardware.memory_tokens or not self.running
+        room = self.hardware.memory_tokens - job.prompt_tokens - job.output_tokens
+        return room == math.inf or self.tokens_held <= room or not self.running
+
+    @property
+    def tokens_held(self) -> int:
+        return sum(job.prompt_tokens + job.output_tokens for job in self.running)
 
     def drop(self, job: Job) -> None:
         if job in self.running:

@@ -23,12 +23,12 @@ class Core:
         batcher, due = self._batcher, 0.0
         while True:
             if not (batcher.running or batcher.waiting):
-                self._metrics.batch(0, 0)
+                self._metrics.batch(batcher)
                 self._work.clear()
                 await self._work.wait()
                 due = time.monotonic()
             # Steps follow a timetable, so that a busy host does not make the simulated GPU slower.
-            step = batcher.begin_step() * faults.current().slowdown
+            step = batcher.begin_step(time.monotonic()) * faults.current().slowdown
             due = max(due, time.monotonic() - 0.01) + step
             await asyncio.sleep(due - time.monotonic())
             while faults.current().stall:
@@ -39,13 +39,14 @@ class Core:
                 if job.done or (job.produced - 1) % self._stream_interval == 0:
                     self._listeners[job].set()
             # Only the core updates the gauges, so they keep their last value while it is frozen.
-            self._metrics.batch(len(batcher.running), len(batcher.waiting))
+            self._metrics.batch(batcher)
 
     async def generate(self, job: Job) -> AsyncGenerator[int, None]:
         """How many tokens have been made since the last time."""
         news = self._listeners[job] = asyncio.Event()
         try:
             await asyncio.sleep(faults.current().delay)
+            job.queued_at = time.monotonic()
             self._batcher.waiting.append(job)
             self._work.set()
             sent = 0

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from shorttail.sandbox.engine.batching import Job
+from shorttail.sandbox.engine.batching import Batcher, Job
 
 # fmt: off
 EDGES: dict[str, Sequence[float]] = {
@@ -50,6 +50,9 @@ class Metrics:
         self._gap = histogram("inter_token_latency", "inter_token_latency")
         self._per_token = histogram("request_time_per_output_token", "inter_token_latency")
         self._end_to_end = histogram("e2e_request_latency", "request_latency")
+        self._queue = histogram("request_queue_time", "request_latency")
+        self._prefill = histogram("request_prefill_time", "request_latency")
+        self._kv_cache = gauge("kv_cache_usage_perc")
         self._prompt_tokens = counter("prompt_tokens")
         self._output_tokens = counter("generation_tokens")
         self._running, self._waiting = gauge("num_requests_running"), gauge("num_requests_waiting")
@@ -74,9 +77,10 @@ class Metrics:
         self._http.labels(path, method, f"{status // 100}xx").inc()
         self._http_duration.observe(seconds)
 
-    def batch(self, running: int, waiting: int) -> None:
-        self._running.set(running)
-        self._waiting.set(waiting)
+    def batch(self, batcher: Batcher) -> None:
+        self._running.set(len(batcher.running))
+        self._waiting.set(len(batcher.waiting))
+        self._kv_cache.set(batcher.tokens_held / batcher.hardware.memory_tokens)
 
     def advanced(self, job: Job, now: float) -> None:
         self._output_tokens.inc(not self._pooling)
@@ -90,4 +94,6 @@ class Metrics:
         if job.done:
             self._finished[job.ending].inc()
             self._end_to_end.observe(now - job.arrived_at)
+            self._queue.observe(job.scheduled_at - job.queued_at)
+            self._prefill.observe(job.first_token_at - job.scheduled_at)
             self._per_token.observe((now - job.first_token_at) / max(1, job.produced - 1))

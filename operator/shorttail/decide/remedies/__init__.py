@@ -1,0 +1,1 @@
+"""What is done about a bad pod or a new revision, within one pool."""
