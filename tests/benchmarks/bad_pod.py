@@ -31,7 +31,8 @@ def incident(kind, window):
             pod, began = ns.pods()[0], time.time()
             name = pod["metadata"]["name"]
             ns.fault(pod, **FAULTS[kind])
-            ns.until("chat", lambda status: name in status.summary, 300)
+            # A pod that is evicted at once is in the summary for only a moment.
+            ns.until("chat", lambda s: name in s.summary + s.decisions[-1].message, 300)
             named = time.time() - began
             eventually(lambda: name not in [p["metadata"]["name"] for p in ns.pods()], 600)
             evicted = time.time() - began

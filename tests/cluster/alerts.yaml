@@ -167,7 +167,7 @@ tests:
   - interval: 1m
     input_series:
       - series: 'shorttail_condition{resource_namespace="ns",resource="chat",type="RevisionHealthy",reason="Trying"}'
-        values: NaNx130
+        values: 0x130
     alert_rule_test:
       - {eval_time: 119m, alertname: ShorttailTrialUnfinished}
       - eval_time: 121m

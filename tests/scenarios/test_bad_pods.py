@@ -109,7 +109,7 @@ def test_with_no_spare_gpu_it_is_evicted_only_if_the_others_have_room(demand, ev
     world.region("only").gpus = 3
     world.spoil(0, **PARTLY_SLOW)
     world.run(20)
-    assert len(world.evictions) == evicted
+    assert world.events.count("Evicted") == evicted
     assert world.condition("CapacityAvailable").status == "True" or evicted
     assert evicted or "no room for its requests" in advice(world)
 
@@ -267,3 +267,29 @@ def test_a_breach_says_where_the_time_goes(change, said):
     assert said in world.pool("only").cause
     assert said in world.status.summary
     assert world.condition("PodsHealthy").status == "True"
+
+
+def test_pods_that_recovered_do_not_hold_up_the_eviction_of_a_stalled_one():
+    world = pool_of()
+    for _ in range(3):
+        world.spoil(0, **PARTLY_SLOW)
+        world.run_until(lambda: world.ordered() == 4, 3)
+        world.spoil(0)
+        world.run_until(lambda: world.ordered() == 3, 5)
+    world.spoil(1, stall=True)
+    world.run_until(lambda: world.evictions, 2)
+
+
+def test_the_added_replica_goes_when_the_fault_turns_out_to_be_shared():
+    world = pool_of()
+    world.spoil(0, **PARTLY_SLOW)
+    world.run_until(lambda: world.ordered() == 4, 3)
+    world.fault("only", **PARTLY_SLOW)
+    assert (world.run(20), world.evictions) == ([("only", 3)], [])
+
+
+def test_a_borderline_pod_is_not_named_over_and_over():
+    world = pool_of(remediation={})
+    world.spoil(0, **SLOW, delayed_percent=13)
+    world.run(120)
+    assert world.events.count("SlowPod") == 1

@@ -313,3 +313,67 @@ def test_a_revision_is_not_blamed_for_a_breach_with_another_cause(minutes, troub
     world.run_until(lambda: world.status.sla.state == "Breached", 3)
     world.run(4)
     assert "BadRevision" not in world.events
+
+
+def test_a_revision_that_was_rolled_back_is_not_promoted_during_an_outage():
+    world = Rollout().roll(**SLOW)
+    world.until_phase("RolledBack", 10)
+    world.region("only").lost = True
+    world.run(2)
+    world.edit_model(replicas={"min": 4, "max": 8})
+    world.run(2)
+    world.region("only").lost = False
+    world.until_phase("RolledBack", 15)
+    assert world.most_new == 1
+
+
+def test_a_bad_old_pod_does_not_excuse_a_bad_revision():
+    world = Rollout()
+    world.spoil(0, **SLOW)
+    world.roll(**A_FIFTH_LATE).until_phase("RolledBack", 15)
+
+
+@pytest.mark.parametrize("fault", [SLOW, {"crashes": True}], ids=str)
+def test_undoing_a_rollout_that_goes_badly_needs_no_trial(fault):
+    world = Rollout(remediation={}).roll(**fault)
+    world.run(7)
+    world._given["remediation"] = ROLL_BACK
+    world.edit_model(image=GOOD)
+    world.run(11)
+    assert (world.status.rollout, world.images()) == (None, [GOOD] * 3)
+
+
+@pytest.mark.parametrize("pinned", [0, 3])
+def test_a_pin_holds_during_a_trial(pinned):
+    world = Rollout(model={"rollout": "ReplaceFirst"}).roll()
+    until = {"shorttail.dev/pin-until": "2030-01-01T00:00:00Z"}
+    world.annotate(until | {"shorttail.dev/pin-replicas": str(pinned)})
+    world.run(1)
+    assert world.images() == [GOOD] * pinned + [NEW] * bool(pinned)
+
+
+def test_a_trial_that_the_api_server_refuses_is_rolled_back():
+    world = Rollout()
+    world.sim.api.fails = lambda write: Failure.REFUSED if "trial" in write.name else None
+    world.roll().until_phase("RolledBack", 5)
+
+
+def test_a_trial_pod_that_ceases_to_be_ready_is_rolled_back():
+    world = Rollout().roll()
+    world.run(6)
+    pod = world.engines()[-1]
+    pod.running, pod.engine, pod.ready_at = False, None, world.now + 3600
+    world.until_phase("RolledBack", 5)
+
+
+def test_a_last_good_revision_that_has_been_mangled_is_ignored():
+    world = Rollout().roll(**SLOW)
+    body = world.sim.api.objects[kinds.DEPLOYMENT, "sim", "chat"]
+    notes = body["metadata"]["annotations"]
+    mangled = {key: text.replace(f'"{GOOD}"', "5") for key, text in notes.items()}
+    world.sim.put(
+        kinds.DEPLOYMENT, "chat", body["metadata"] | {"annotations": mangled}, spec=body["spec"]
+    )
+    world.restart()
+    world.run(1)
+    assert world.condition("Ready").status == "True"

@@ -3287,6 +3287,9 @@ spec:
                           surge:
                             description: Whether a replica was added to take the pod's place.
                             type: boolean
+                          surgeRefused:
+                            description: Whether that replica found no node, and was withdrawn.
+                            type: boolean
                           evicted:
                             description: Whether its eviction was asked for.
                             type: boolean
@@ -3299,7 +3302,8 @@ spec:
                         - since
                         type: object
                       type: array
-                      description: The latest replacements of bad pods, oldest first.
+                      description: The replacements of the last hour and the evictions of the last day,
+                        oldest first.
                     revision:
                       description: The revision that a pool's newest ready pod runs.
                       properties:
@@ -3500,6 +3504,9 @@ spec:
                   since:
                     description: When the trial began.
                     type: string
+                  failingSince:
+                    type: string
+                    description: Since when the trial pod has been unable to start, or to stay ready.
                   windows:
                     description: How many SLA windows have been counted.
                     type: integer

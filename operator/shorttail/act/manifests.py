@@ -84,6 +84,10 @@ def deployment(
         annotations[names.TIER_ANNOTATION] = "fallback"
     elif len(text := Revision.of(spec).text) <= LONGEST_TEXT:
         annotations[names.REVISION_ANNOTATION] = text
+        if live and live.pod_fields:
+            changed = live.pod_fields != text
+            if previous := names.digest(live.pod_fields) if changed else live.previous_revision:
+                annotations[names.PREVIOUS_REVISION_ANNOTATION] = previous
     if link:
         annotations[names.INDEX_ANNOTATION] = link.model_dump_json()
     template, rendering = renderings.kept(
@@ -136,10 +140,19 @@ def trial(
     return merged
 
 
-def disruption_budget(owner: Owner, pool: str) -> Body:
-    """One pod at a time, and broken ones at once, so that a node drain always ends."""
+def disruption_budget(owner: Owner, pool: str, surge: int = 0) -> Body:
+    """One pod at a time, and broken ones at once, so that a node drain always ends.
+
+    A replica that was added to replace a bad pod counts as missing while it loads, so it is allowed
+    for. As many pods must stay as before.
+    """
     labels = owner.pool_labels(pool)
-    spec = {"selector": {"matchLabels": labels}, "maxUnavailable": 1}
+    # A trial pod that is loading would otherwise use up the budget.
+    no_trial = [{"key": names.TRIAL_LABEL, "operator": "DoesNotExist"}]
+    spec = {
+        "selector": {"matchLabels": labels, "matchExpressions": no_trial},
+        "maxUnavailable": 1 + surge,
+    }
     return {
         "metadata": owner.metadata(pool, labels),
         "spec": spec | {"unhealthyPodEvictionPolicy": "AlwaysAllow"},

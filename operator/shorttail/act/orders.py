@@ -16,6 +16,8 @@ class Orders:
     splits: Splits | None
     easy_percent: int | None
     hedge_pools: list[str] | None
+    surging: frozenset[str] = frozenset()
+    """The pools that have a replica added, to replace a bad pod."""
     evictions: tuple[str, ...] = ()
     trial_pool: str | None = None
     """The pool that is to have a trial pod."""
@@ -32,6 +34,9 @@ class Orders:
             splits=plan.splits,
             easy_percent=_easy_percent(spec, plan),
             hedge_pools=_hedge_pools(spec, plan),
+            surging=frozenset(
+                n for n, r in remedies.pools.items() if r.current and r.current.surge
+            ),
             evictions=tuple(each.evict for each in remedies.pools.values() if each.evict),
             trial_pool=trial.pool if (trial := remedies.running_trial) else None,
         )

@@ -65,7 +65,8 @@ class Writer:
                 sent = await self._send(key, write, before, now)
             except ApiError as error:
                 errors[key] = error
-                unsafe |= key.kind not in _CARRY_NO_TRAFFIC
+                dispensable = isinstance(write, Apply) and write.dispensable
+                unsafe |= not dispensable and key.kind not in _CARRY_NO_TRAFFIC
                 route_stuck |= is_route and not isinstance(write, Delete)
                 continue
             route_stuck |= is_route and self._reverts.get(key, Reverts()).persistent(now)

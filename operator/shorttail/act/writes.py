@@ -30,6 +30,8 @@ class Apply:
     kind: Kind
     name: str
     body: Body
+    dispensable: bool = False
+    """Traffic can do without it, so its failure holds up no other write."""
 
     @property
     def intent(self) -> str:
@@ -113,7 +115,8 @@ def needed(
             yield Apply(kinds.SERVICE, name, manifests.service(owner, group_spec, name, in_use))
             yield Apply(kinds.DEPLOYMENT, name, body)
             if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
-                yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
+                budget = manifests.disruption_budget(owner, name, name in orders.surging)
+                yield Apply(kinds.DISRUPTION_BUDGET, name, budget)
         elif site.exists and replicas != pool.replicas:
             yield Scale(name, replicas)
         if pool.managed and not pool.fallback:
@@ -166,7 +169,7 @@ def _trial(
         live = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
         link = manifests.index_link(candidate, pool.region, index, live)
         body = manifests.trial(owner, candidate, pool, settings.helper_image, link)
-        yield Apply(kinds.DEPLOYMENT, name, body)
+        yield Apply(kinds.DEPLOYMENT, name, body, dispensable=True)
     elif (old := view.get(kinds.DEPLOYMENT, name, Deployment)) and old.owner == owner.uid:
         yield Delete(kinds.DEPLOYMENT, name, old.uid, dispensable=True)
 

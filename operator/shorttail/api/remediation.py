@@ -70,6 +70,8 @@ class ReplacementStatus(Model):
     """When the replacement began."""
     surge: bool = False
     """Whether a replica was added to take the pod's place."""
+    surge_refused: bool = False
+    """Whether that replica found no node, and was withdrawn."""
     evicted: bool = False
     """Whether its eviction was asked for."""
     until: Timestamp | None = None
@@ -149,6 +151,8 @@ class RolloutStatus(Model):
     """Whether the pool has given up a replica to make room for the trial pod."""
     since: Timestamp
     """When the trial began."""
+    failing_since: Timestamp | None = None
+    """Since when the trial pod has been unable to start, or to stay ready."""
     windows: Count = 0
     """How many SLA windows have been counted."""
     counted_until: Timestamp | None = None

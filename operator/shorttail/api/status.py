@@ -238,7 +238,7 @@ class PoolStatus(Model):
     bad_pods: list[BadPodStatus] | None = None
     """The pods that do worse than the others."""
     replacements: list[ReplacementStatus] | None = None
-    """The latest replacements of bad pods, oldest first."""
+    """The replacements of the last hour and the evictions of the last day, oldest first."""
     revision: PoolRevisionStatus | None = None
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shorttail.api.conditions import Problem
+from shorttail.api.conditions import Problem, Reason
 from shorttail.decide.account import Account
 from shorttail.decide.histogram import Samples
 
@@ -54,6 +54,13 @@ class TrialPod:
     """None if no pod could be created."""
     restarts: int = 0
     obstacle: Problem | None = None
+    was_ready: bool = False
+    """It has been ready, and is not now."""
+
+    @property
+    def is_failing(self) -> bool:
+        """A pod that waits for a node, or has lost it, says nothing about its revision."""
+        return self.obstacle.reason is Reason.POD_FAILING if self.obstacle else self.was_ready
 
 
 @dataclass(frozen=True, slots=True)

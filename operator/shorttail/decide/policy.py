@@ -81,6 +81,7 @@ class Policy:
     queues: bool = False
     """A front door keeps what pods have no room for, and serves the timely first."""
     replaces_pods: bool = False
+    rolls_back: bool = False
     may_evict: bool = False
     """The operator has the right to."""
     has_spare_gpus: bool = True
@@ -141,6 +142,7 @@ def resolve(
         holds=bool(door and door.hold),
         queues=spec.queue is not None,
         replaces_pods=spec.remediation.pods == "Replace",
+        rolls_back=spec.remediation.rollouts == "RollBack",
         has_spare_gpus=model.rollout != "ReplaceFirst",
         acting=spec.mode == "Enforce",
         tuning=tuning,

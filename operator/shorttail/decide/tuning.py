@@ -95,7 +95,7 @@ class Tuning:
     replacement_period_seconds: float = 3600
     """A pool makes at most `most_replacements` in this time."""
     bad_node_seconds: float = 24 * 3600
-    """A newer pod that goes bad this soon on an evicted pod's node shows a fault of the node."""
+    """For this long after an eviction, a newer bad pod on the same node is not evicted."""
 
     # Revisions
     blame_windows: float = 3

@@ -32,7 +32,7 @@ _HOLDS = {
     " node's. Check it, and drain it.",
     Hold.ONLY_HTTP_ERRORS: "It still answers as many requests as the others, so one client's bad"
     " requests may be the cause. It is not evicted for that.",
-    Hold.TOO_MANY: "The pool has had {most} replacements within {period}, so this one waits.",
+    Hold.TOO_MANY: "The pool has tried {most} replacements within {period}, so this one waits.",
     Hold.OTHERS_STARTING: "It is replaced once the last replacement is ready.",
     Hold.AWAITING_SURGE: "A replica has been added, and the pod is evicted once that is ready.",
     Hold.NO_ROOM: "No replica can be added, and the other pods have no room for its requests.",

@@ -15,7 +15,7 @@ _ENDINGS = {
     TrialEnding.NOTHING_SERVES: "no pod was ready, so there was nothing to compare it with.",
     TrialEnding.WORSE: "{figures}.",
     TrialEnding.STALLED: "its trial pod stalled.",
-    TrialEnding.NO_START: "its trial pod did not start, or kept restarting. {detail}",
+    TrialEnding.NO_START: "its trial pod did not start, or did not stay ready. {detail}",
     TrialEnding.NO_METRICS: "its trial pod has no metrics, and the others do.",
 }
 _NO_NODE = (Reason.GPU_UNAVAILABLE, Reason.UNSCHEDULABLE, Reason.SCHEDULING_GATED)
@@ -63,6 +63,11 @@ def _progress(situation: Situation, trial: Trial) -> tuple[Reason, str]:
         return (
             Reason.TRYING,
             f"That pod is not ready yet. {obstacle.message if obstacle else ''}".rstrip(),
+        )
+    if any(not old.requests for _, old in trial.figures):
+        return (
+            Reason.TRYING,
+            "The pods' own metrics do not show every objective, so it may not end.",
         )
     return Reason.TRYING, "It goes on until that pod has had enough requests to be compared."
 

@@ -57,6 +57,7 @@ def replacements_status(remedy: PoolRemedy) -> list[ReplacementStatus]:
             node=each.node,
             since=stamp(each.since),
             surge=each.surge,
+            surge_refused=each.surge_refused,
             evicted=each.evicted,
             until=stamp(each.until) if each.until else None,
         )
@@ -72,6 +73,7 @@ def _remedy(pool: PoolStatus, now: float) -> PoolRemedy:
             each.node,
             no_later(each.since, now),
             each.surge,
+            each.surge_refused,
             each.evicted,
             no_later(each.until, now) if each.until else None,
         )
@@ -95,6 +97,7 @@ def rollout_status(policy: Policy, trial: Trial, message: str) -> RolloutStatus:
         pool=trial.pool,
         borrows_replica=trial.borrows_replica or None,
         since=stamp(trial.since),
+        failing_since=stamp(trial.failing_since) if trial.failing_since else None,
         windows=trial.windows,
         counted_until=stamp(trial.counted_until) if trial.counted_until else None,
         figures=[
@@ -116,6 +119,7 @@ def _trial(status: RolloutStatus, now: float) -> Trial:
         since=no_later(status.since, now),
         pool=status.pool,
         borrows_replica=bool(status.borrows_replica),
+        failing_since=no_later(status.failing_since, now) if status.failing_since else None,
         windows=status.windows,
         counted_until=no_later(status.counted_until, now) if status.counted_until else 0,
         figures=tuple((tally(each.trial), tally(each.last_good)) for each in status.figures),

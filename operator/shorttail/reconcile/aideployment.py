@@ -65,7 +65,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
                 self._asked = self._interpret(resource.spec, searches)
             self._adopted = resource.revision, searches
         if isinstance(self._asked, Intent):
-            self._rollouts.update(resource, self._asked.spec, self._state.remedies.trial)
+            self._rollouts.update(resource, self._asked.spec, self._state)
         if earlier == (self._adopted, kept := self._rollouts.kept):
             return
         self.intent, self._layout = self._asked, None

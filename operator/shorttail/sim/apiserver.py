@@ -41,6 +41,7 @@ class ApiServer(Client):
         """Those that were tried."""
         self.events: list[Body] = []
         self.fails: Callable[[Write], Failure | None] = lambda write: None
+        self.may_disrupt: Callable[[str], bool] = lambda pod: True
         self._created, self._versions = created, itertools.count(1)
 
     def store(self, kind: Kind, body: Body) -> Body:
@@ -103,6 +104,8 @@ class ApiServer(Client):
         if write.method == "DELETE":
             return self.delete(write.kind, write.name, namespace)
         if write.part == "eviction":
+            if not self.may_disrupt(write.name):
+                raise ApiError(429, "It would violate the pod's disruption budget.")
             self.changes.append(("EVICTED", write.kind, old))
             return {}
         if write.part == "status":

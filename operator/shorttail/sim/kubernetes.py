@@ -90,6 +90,7 @@ class Kubernetes:
         self.warm = False
         """While this is set, a pod is made as if it had been ordered one cold start ago."""
         self._api, self._engine, self._chance = api, engine, random.Random(seed)
+        api.may_disrupt = self.may_disrupt
         self._numbers = itertools.count()
         self._deployments: dict[str, tuple[Body, str]] = {}
         self._published: dict[str, object] = {}
@@ -101,6 +102,15 @@ class Kubernetes:
         name = body["metadata"]["name"]
         spec = body["spec"] | {"replicas": 0} if change == "DELETED" else body["spec"]
         self._deployments[name] = spec, digest(json.dumps(spec["template"]))
+
+    def may_disrupt(self, name: str) -> bool:
+        """By the budget that the operator writes, if the pod's Deployment has one."""
+        deployment = next(pod.deployment for pod in self.pods if pod.name == name)
+        if not (budget := self._api.objects.get((kinds.DISRUPTION_BUDGET, NAMESPACE, deployment))):
+            return True
+        ready = sum(pod.ready for pod in self.pods if pod.deployment == deployment)
+        missing = self._deployments[deployment][0]["replicas"] - ready
+        return bool(missing < budget["spec"]["maxUnavailable"])
 
     def evict(self, name: str, now: float) -> None:
         for pod in (pod for pod in self.pods if pod.name == name):

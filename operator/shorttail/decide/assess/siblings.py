@@ -26,7 +26,9 @@ def bad_pods(policy: Policy, pool: Pool, before: PoolState, now: float) -> tuple
         fault = PodFault.STALLED if pod.name in pool.stalled else compared.fault_of(pod, was)
         if fault:
             found.append(BadPod(pod.name, fault, was.since if was else now, now))
-        elif was and not compared.is_well(pod) and (pool.blind or now - was.seen_at < patience):
+        elif (
+            was and not compared.has_recovered(pod) and (pool.blind or now - was.seen_at < patience)
+        ):
             found.append(was)
     return tuple(found)
 
@@ -57,7 +59,7 @@ class Comparison:
         chance = tuning.still_bad_chance if named else tuning.bad_pod_chance
         for objective in reversed(self._tallies):
             own = self._tallies[objective][pod.name]
-            if own.share < self._least_bad_share(objective):
+            if own.share < (objective.allowed_share if named else self._least_bad_share(objective)):
                 continue
             siblings = self._better_siblings(pod, objective)
             theirs = Tally.total(self._tallies[objective][each.name] for each in siblings)
@@ -77,6 +79,11 @@ class Comparison:
     def is_well(self, pod: ReadyPod) -> bool:
         """It has served requests, and nothing about them stands out."""
         return pod in self._working and not (self.misses(pod) or self._may_crawl(pod))
+
+    def has_recovered(self, pod: ReadyPod) -> bool:
+        """This asks more than `is_well`, so that a borderline pod is not named over and over."""
+        tallies = self._tallies.items()
+        return self.is_well(pod) and all(t[pod.name].share <= o.allowed_share for o, t in tallies)
 
     def misses(self, pod: ReadyPod) -> bool:
         """It misses as often as a bad pod does, whatever the cause and however few its requests."""

@@ -43,7 +43,5 @@ def remedy(
         if (found := replacement.advance(group, each, before.of(each.pool.name), acting, now))
         != PoolRemedy()
     }
-    tried = (
-        trial.advance(snapshot.candidate, plans[0], before.trial, now) if acting else before.trial
-    )
+    tried = trial.advance(snapshot.candidate, plans[0], before.trial, acting, now)
     return Remedies(pools, tried)

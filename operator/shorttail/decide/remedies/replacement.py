@@ -1,5 +1,6 @@
 """Replaces one bad pod at a time: add a replica, wait until it is ready, evict, and scale back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shorttail.api.remediation import PodFault
@@ -10,6 +11,7 @@ from shorttail.decide.pods import ReadyPod
 from shorttail.decide.policy import Policy
 from shorttail.decide.remedies.state import Hold, PoolRemedy, Replacement
 from shorttail.decide.state import BadPod
+from shorttail.decide.tuning import Tuning
 
 
 def advance(
@@ -18,33 +20,59 @@ def advance(
     policy, pods = group.group.policy, {pod.name: pod for pod in plan.pool.pods}
     # A bad trial pod ends its trial instead.
     named = {bad.name: bad for bad in plan.after.bad_pods if not pods[bad.name].trial}
-    current, past = before.current, before.past
+    current, past = before.current, _still_relevant(policy.tuning, before.past, now)
     wanted = policy.replaces_pods and policy.may_evict and plan.eligible and not plan.pool.pinned
-    if current and acting and not (wanted and current.pod in named):
+    compared = Comparison(policy, plan.pool, now) if named else None
+    widespread = compared is not None and _is_widespread(plan, compared)
+    if current and acting and not (wanted and current.pod in named and not widespread):
         ended = replace(current, until=now, evicted=current.evicted and current.pod not in pods)
-        current, past = None, (*past, ended)[-policy.tuning.most_replacements :]
-    if not named:
+        current, past = None, (*past, ended)
+    if compared is None:
         return PoolRemedy(current, past)
 
-    compared = Comparison(policy, plan.pool, now)
-    cases = [
-        _Case(group, plan, compared, pods[name], bad, past, now) for name, bad in named.items()
-    ]
+    cases = (_Case(group, plan, compared, pods[n], bad, past, now) for n, bad in named.items())
     case = min(cases, key=lambda each: each.rank(current))
-    hold = case.forbidden(acting)
+    hold = Hold.WIDESPREAD if widespread else case.forbidden(acting)
     if current is None and (hold := hold or case.must_wait()) is None:
         current = Replacement(case.pod.name, case.pod.node, now)
     if current is None or hold:
         return PoolRemedy(current, past, case.pod.name, hold)
+    current, hold = _next_step(case, current)
+    return PoolRemedy(current, past, current.pod, hold)
 
+
+def _next_step(case: "_Case", current: Replacement) -> tuple[Replacement, Hold | None]:
+    pool = case.plan.pool
+    no_surge = pool.contested or pool.no_spare_gpu or current.surge_refused
+    hold = None if case.is_urgent else case.not_yet(no_surge)
+    if hold is None and pool.no_spare_gpu:
+        # To a disruption budget, the Pending pod is one that is missing already.
+        return replace(current, surge=False, surge_refused=True), Hold.CONFIRMING
     # A pod that is still there has had its eviction refused. A surge may satisfy the budget.
-    refused = current.evicted and now - current.since >= policy.scrape_seconds
-    surge = current.surge or refused or not case.is_urgent
-    current = replace(current, surge=surge and not plan.pool.contested)
-    hold = None if case.is_urgent else case.not_yet()
-    return PoolRemedy(
-        replace(current, evicted=current.evicted or not hold), past, current.pod, hold
-    )
+    refused = current.evicted and case.now - current.since >= case.policy.scrape_seconds
+    surge = (current.surge or refused or not case.is_urgent) and not pool.contested
+    surge &= not current.surge_refused or hold is Hold.NO_ROOM
+    return replace(current, surge=surge, evicted=current.evicted or not hold), hold
+
+
+def _still_relevant(
+    tuning: Tuning, past: Sequence[Replacement], now: float
+) -> tuple[Replacement, ...]:
+    def kept_seconds(each: Replacement) -> float:
+        return tuning.bad_node_seconds if each.evicted else tuning.replacement_period_seconds
+
+    return tuple(each for each in past if now - (each.until or 0) < kept_seconds(each))
+
+
+def _own_pods(plan: PoolPlan) -> list[ReadyPod]:
+    return [pod for pod in plan.pool.pods if not pod.trial]
+
+
+def _is_widespread(plan: PoolPlan, compared: Comparison) -> bool:
+    """A pool's only pod gets a sibling, which then shows whether the fault is shared."""
+    pods, named = _own_pods(plan), {bad.name for bad in plan.after.bad_pods}
+    sharing = sum(pod.name in named or compared.misses(pod) for pod in pods)
+    return sharing > max(1, len(pods) - sharing)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,27 +100,31 @@ class _Case:
     def forbidden(self, acting: bool) -> Hold | None:
         pool, policy = self.plan.pool, self.policy
         holds = {
-            Hold.WIDESPREAD: self._is_widespread,
             Hold.ONLY_HTTP_ERRORS: self._only_http_errors,
             Hold.NOT_ASKED: not policy.replaces_pods,
             Hold.NO_RIGHT: not policy.may_evict,
             Hold.NOT_ACTING: not acting or pool.pinned or not self.plan.eligible,
             Hold.BAD_NODE: self._on_bad_node,
             Hold.BLIND: pool.blind is not None,
-            Hold.ROLLING_OUT: pool.rolling_out and len({p.revision for p in self._own_pods}) > 1,
+            Hold.ROLLING_OUT: pool.rolling_out
+            and len({p.revision for p in _own_pods(self.plan)}) > 1,
         }
         return next((hold for hold, applies in holds.items() if applies), None)
 
     def must_wait(self) -> Hold | None:
         """Why a replacement may not begin."""
         tuning, pool = self.policy.tuning, self.plan.pool
-        ages = (self.now - (each.until or 0) for each in self.past)
-        if sum(age < tuning.replacement_period_seconds for age in ages) >= tuning.most_replacements:
+        period = tuning.replacement_period_seconds
+        recent = [each for each in self.past if self.now - (each.until or 0) < period]
+        evictions = sum(each.evicted for each in recent)
+        # Replicas that were added in vain are limited too, and hold up no urgent eviction.
+        in_vain = 0 if self.is_urgent else len(recent) - evictions
+        if max(evictions, in_vain) >= tuning.most_replacements:
             return Hold.TOO_MANY
         # One at a time: the pod that was last evicted must have a ready successor.
         last = self.past[-1] if self.past else None
-        if last and last.evicted and len(self._own_pods) < pool.replicas:
-            succeeded = any(pod.created_at >= last.since for pod in self._own_pods)
+        if last and last.evicted and len(_own_pods(self.plan)) < pool.replicas:
+            succeeded = any(pod.created_at >= last.since for pod in _own_pods(self.plan))
             return None if succeeded else Hold.OTHERS_STARTING
         return None
 
@@ -104,10 +136,9 @@ class _Case:
         harmful = self.compared.mostly_misses(self.pod) and self._siblings_have_room
         return self.bad.fault is PodFault.STALLED or harmful
 
-    def not_yet(self) -> Hold | None:
-        pool = self.plan.pool
-        if len(self._own_pods) <= self.plan.replicas:
-            if not (pool.contested or pool.no_spare_gpu):
+    def not_yet(self, no_surge: bool) -> Hold | None:
+        if len(_own_pods(self.plan)) <= self.plan.replicas:
+            if not no_surge:
                 return Hold.AWAITING_SURGE
             if not self._siblings_have_room:
                 return Hold.NO_ROOM
@@ -116,19 +147,8 @@ class _Case:
         return None if confirmed and self._has_well_sibling else Hold.CONFIRMING
 
     @property
-    def _own_pods(self) -> list[ReadyPod]:
-        return [pod for pod in self.plan.pool.pods if not pod.trial]
-
-    @property
     def _has_well_sibling(self) -> bool:
         return any(map(self.compared.is_well, self.compared.siblings(self.pod)))
-
-    @property
-    def _is_widespread(self) -> bool:
-        """A pool's only pod gets a sibling, which then shows whether the fault is shared."""
-        pods, named = self._own_pods, {bad.name for bad in self.plan.after.bad_pods}
-        sharing = sum(pod.name in named or self.compared.misses(pod) for pod in pods)
-        return sharing > max(1, len(pods) - sharing)
 
     @property
     def _siblings_have_room(self) -> bool:
@@ -140,14 +160,8 @@ class _Case:
 
     @property
     def _on_bad_node(self) -> bool:
-        pod, most = self.pod, self.policy.tuning.bad_node_seconds
-        return any(
-            each.node == pod.node
-            and each.since <= pod.created_at
-            and self.bad.since - each.since < most
-            for each in self.past
-            if each.evicted and each.node
-        )
+        evictions = (each for each in self.past if each.evicted and each.node)
+        return any(e.node == self.pod.node and e.since <= self.pod.created_at for e in evictions)
 
     @property
     def _only_http_errors(self) -> bool:

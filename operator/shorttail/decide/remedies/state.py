@@ -15,6 +15,8 @@ class Replacement:
     since: float
     surge: bool = False
     """A replica has been added to take the pod's place."""
+    surge_refused: bool = False
+    """That replica found no node, and was withdrawn."""
     evicted: bool = False
     """Its eviction has been asked for. A disruption budget may still refuse that."""
     until: float | None = None
@@ -43,7 +45,7 @@ class Hold(Enum):
 class PoolRemedy:
     current: Replacement | None = None
     past: tuple[Replacement, ...] = ()
-    """The latest, oldest first."""
+    """Those that still bear on the next, oldest first."""
     pod: str | None = None
     """The bad pod that is being replaced, or is first in line."""
     hold: Hold | None = None
@@ -61,6 +63,7 @@ class Trial:
     since: float
     pool: str | None = None
     borrows_replica: bool = False
+    failing_since: float | None = None
     windows: int = 0
     counted_until: float = 0.0
     figures: tuple[tuple[Tally, Tally], ...] = ()

@@ -6,7 +6,6 @@ Counts are added up over SLA windows that do not overlap, so little traffic only
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shorttail.api.conditions import Reason
 from shorttail.api.remediation import TrialEnding, TrialPhase
 from shorttail.decide.assess import effort, tally
 from shorttail.decide.assess.tally import Tally
@@ -21,11 +20,14 @@ Figures = tuple[tuple[Tally, Tally], ...]
 
 
 def advance(
-    candidate: Candidate | None, group: GroupPlan, before: Trial | None, now: float
+    candidate: Candidate | None, group: GroupPlan, before: Trial | None, acting: bool, now: float
 ) -> Trial | None:
+    policy = group.group.policy
     if candidate is None:
         promoted = before and before.phase is TrialPhase.PROMOTED
-        return before if promoted else None
+        return before if promoted and policy.rolls_back else None
+    if not acting:
+        return before if before and before.revision == candidate.revision else None
     trial = before
     if not trial or (trial.revision, trial.generation) != (
         candidate.revision,
@@ -38,19 +40,22 @@ def advance(
         return trial
     host = _host(group, trial.pool)
     if host is None:
-        return trial
+        return Trial(trial.revision, trial.generation, trial.since)
     if host.pool.name != trial.pool:
         trial = Trial(trial.revision, trial.generation, now, host.pool.name)
-    policy = group.group.policy
-    borrows = not (policy.has_spare_gpus or host.pool.contested) and host.replicas > 1
-    return _judge(policy, host.pool, replace(trial, borrows_replica=borrows), now)
+    fixed = host.pool.contested or host.pool.pinned
+    trial = replace(
+        trial, borrows_replica=not (policy.has_spare_gpus or fixed) and host.replicas > 1
+    )
+    trial = _watch(policy, host.pool, trial, now)
+    return trial if trial.ending else _judge(policy, host, trial, now)
 
 
 def _begin(candidate: Candidate, group: GroupPlan, before: Trial | None, now: float) -> Trial:
     """An edit of something else keeps the trial pod. It counts afresh, as targets may be new."""
     trial = Trial(candidate.revision, candidate.generation, now)
-    if before and before.revision == candidate.revision and not before.ending:
-        return replace(trial, since=before.since, pool=before.pool)
+    if before and before.revision == candidate.revision:
+        return trial if before.ending else replace(trial, since=before.since, pool=before.pool)
     serving = any(not pod.trial for each in group.pools for pod in each.pool.pods)
     return trial if serving else replace(trial, ending=TrialEnding.NOTHING_SERVES)
 
@@ -67,11 +72,12 @@ def _host(group: GroupPlan, so_far: str | None) -> PoolPlan | None:
     return max(pools, key=rank, default=None)
 
 
-def _judge(policy: Policy, pool: Pool, trial: Trial, now: float) -> Trial:
-    if failure := _failure(policy, pool, trial, now):
-        return failure
+def _judge(policy: Policy, host: PoolPlan, trial: Trial, now: float) -> Trial:
+    pool, bad = host.pool, {each.name for each in host.after.bad_pods}
     pod = next((p for p in pool.pods if p.trial and p.revision == trial.revision), None)
     old = [each for each in pool.pods if not each.trial and each.account]
+    # A bad pod of the old revision must not excuse a bad new one.
+    old = [each for each in old if each.name not in bad] or old
     warm_at = pod.ready_at + policy.load_window_seconds if pod else now
     if not (pod and pod.account and old and now >= warm_at) or pool.blind:
         return trial
@@ -93,18 +99,25 @@ def _judge(policy: Policy, pool: Pool, trial: Trial, now: float) -> Trial:
     trial = replace(trial, windows=trial.windows + 1, counted_until=now, figures=figures)
     if trial.windows < tuning.trial_windows:
         return trial
-    return replace(trial, ending=_verdict(tuning, objectives, figures))
+    return replace(trial, ending=_verdict(tuning, objectives, figures, _unmeasured(host)))
 
 
-def _failure(policy: Policy, pool: Pool, trial: Trial, now: float) -> Trial | None:
-    """The ways in which a revision fails without a request being counted."""
+def _unmeasured(host: PoolPlan) -> list[Objective]:
+    """The objectives that have no samples in the whole pool, as when no request streams."""
+    return [verdict.objective for verdict in host.health.verdicts if not verdict.samples.count]
+
+
+def _watch(policy: Policy, pool: Pool, trial: Trial, now: float) -> Trial:
+    """Looks for the ways in which a revision fails without a request being counted."""
     tuning, found = policy.tuning, pool.trial
     patience = tuning.trial_patience_load_windows * policy.load_window_seconds
-    if found and found.revision in (None, trial.revision):
-        said = found.obstacle.message if found.obstacle else None
-        failing = found.obstacle and found.obstacle.reason is Reason.POD_FAILING
-        if found.restarts >= tuning.trial_restarts or (failing and now - trial.since >= patience):
-            return replace(trial, ending=TrialEnding.NO_START, detail=said)
+    ours = found if found and found.revision in (None, trial.revision) else None
+    failing = found is None or (ours is not None and ours.is_failing)
+    trial = replace(trial, failing_since=(trial.failing_since or now) if failing else None)
+    overdue = now - (trial.failing_since or now) >= patience
+    if overdue or (ours and ours.restarts >= tuning.trial_restarts):
+        said = ours.obstacle.message if ours and ours.obstacle else None
+        return replace(trial, ending=TrialEnding.NO_START, detail=said)
     old = [
         pod for pod in pool.pods if not pod.trial and pod.account and pod.name not in pool.stalled
     ]
@@ -115,7 +128,7 @@ def _failure(policy: Policy, pool: Pool, trial: Trial, now: float) -> Trial | No
             unseen = pool.blind and pod.account is None and not trial.windows
             if unseen and now - pod.ready_at >= patience:
                 return replace(trial, ending=TrialEnding.NO_METRICS)
-    return None
+    return trial
 
 
 def _added(so_far: Figures, window: Figures) -> Figures:
@@ -128,13 +141,15 @@ def _added(so_far: Figures, window: Figures) -> Figures:
 
 
 def _verdict(
-    tuning: Tuning, objectives: Sequence[Objective], figures: Figures
+    tuning: Tuning,
+    objectives: Sequence[Objective],
+    figures: Figures,
+    unmeasured: Sequence[Objective],
 ) -> TrialEnding | None:
     pairs = [(o, new, old) for o, (new, old) in zip(objectives, figures, strict=True)]
     if any(_is_worse(tuning, *each) for each in pairs):
         return TrialEnding.WORSE
-    # An objective that no pod's engine measures can tell nothing, and must not hold up the rest.
-    measured = [(o, new, old) for o, new, old in pairs if new.requests or old.requests]
+    measured = [(o, new, old) for o, new, old in pairs if old.requests or o not in unmeasured]
     shown = all(_is_no_worse(tuning, *each) for each in measured)
     return TrialEnding.NO_WORSE if shown else None
 

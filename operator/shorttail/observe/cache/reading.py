@@ -128,6 +128,7 @@ def _deployment(body: Body) -> Deployment:
         latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
         pod_kind=_pod_kind(body["spec"].get("template", {}).get("spec", {})),
         pod_fields=annotations.get(names.REVISION_ANNOTATION),
+        previous_revision=annotations.get(names.PREVIOUS_REVISION_ANNOTATION),
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
     )

@@ -74,6 +74,7 @@ class Deployment(Record):
     """A digest of what its pods run, and on which hardware."""
     pod_fields: str | None = None
     """The revision that the operator last wrote, as JSON."""
+    previous_revision: str | None = None
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
 
