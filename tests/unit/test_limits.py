@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from shorttail.api import crds
@@ -22,7 +24,8 @@ def unbounded(schema, path):
 def test_every_list_and_string_has_a_limit_and_the_crd_fits_kubectl_apply(definition):
     spec = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     assert list(unbounded(spec, "spec")) == []
-    assert len(crds.to_yaml(definition)) < 200 * 1024
+    # kubectl apply keeps it as compact JSON in an annotation, of which 256 KiB are allowed.
+    assert len(json.dumps(definition, separators=(",", ":"))) < 200 * 1024
 
 
 def test_what_no_schema_can_limit_is_limited_by_the_operator():
