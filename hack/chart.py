@@ -17,6 +17,17 @@ _REFINED: dict[str, dict[str, Any]] = {
     "prometheus.scrapeInterval": _DURATION,
     "prometheus.timeout": _DURATION,
     "prometheus.url": {"pattern": "^(https?://.+)?$"},
+    "rbac.scaleTargets": {
+        "items": {
+            "type": "object",
+            "required": ["apiGroup", "resource"],
+            "additionalProperties": False,
+            "properties": {
+                "apiGroup": {"type": "string", "pattern": "^[-a-z0-9.]*$"},
+                "resource": {"type": "string", "pattern": "^[a-z][-a-z0-9]*$"},
+            },
+        }
+    },
     "replicas": {"minimum": 0},
     # To YAML, a tag such as 2 is a number.
     "image.tag": {"type": ["string", "integer"]},

@@ -21,6 +21,8 @@ rbac:
   aggregateToDefaultRoles: true
   # Let the operator evict pods in the watched namespaces, for remediation.pods: Replace.
   evictPods: false
+  # More kinds that model.workloads may scale, such as {apiGroup: argoproj.io, resource: rollouts}.
+  scaleTargets: []
 
 prometheus:
   # The query API's base address, with any path prefix. Required.

@@ -4,6 +4,7 @@ The kubelet sends that probe only while the engine is starting, and stops at the
 a probe that follows a success means a new engine process, and warm-up runs again.
 """
 
+import json
 import os
 import signal
 import socket
@@ -17,7 +18,10 @@ import httpx
 
 PORT = 15900
 PATH = "/warm"
+TIMINGS_PATH = "/timings"
+"""When the engine had loaded, and when it was warm. The operator asks once for each new pod."""
 REQUEST_SECONDS = 600
+_POLL_SECONDS = 0.2
 _WARM_FOR_SECONDS = 6
 """A result that no probe has collected by then may be of an engine that has since died."""
 
@@ -28,17 +32,19 @@ class WarmUp:
         self._worker: threading.Thread | None = None
         self._warm_at: float | None = None
         self._failure = ""
+        self._loading = True
+        self.timings: dict[str, float] = {}
 
     def probe(self) -> tuple[bool, str]:
         if self._worker is None or not self._worker.is_alive():
             warm_at, self._warm_at = self._warm_at, None
-            if not self._loaded():
-                return False, "The engine is loading."
-            if warm_at is not None and time.monotonic() - warm_at < _WARM_FOR_SECONDS:
+            self._loading = not self._loaded()
+            fresh = warm_at is not None and time.monotonic() - warm_at < _WARM_FOR_SECONDS
+            if fresh and not self._loading:
                 return True, "Warm."
             self._worker = threading.Thread(target=self._run, daemon=True)
             self._worker.start()
-        return False, f"Warming up. {self._failure}"
+        return False, "The engine is loading." if self._loading else f"Warming up. {self._failure}"
 
     def _loaded(self) -> bool:
         try:
@@ -47,6 +53,11 @@ class WarmUp:
             return False
 
     def _run(self) -> None:
+        # Waiting for the kubelet's next probe would add up to two seconds to every start.
+        while self._loading:
+            time.sleep(_POLL_SECONDS)
+            self._loading = not self._loaded()
+        self.timings.setdefault("loadedAt", time.time())
         for number, body in enumerate(self._bodies, start=1):
             try:
                 response = self._engine.post("/v1/chat/completions", content=body)
@@ -58,6 +69,7 @@ class WarmUp:
                 print(self._failure, flush=True)
                 return
         print(f"Ran {len(self._bodies)} warm-up requests.", flush=True)
+        self.timings.setdefault("warmAt", time.time())
         self._failure, self._warm_at = "", time.monotonic()
 
 
@@ -78,8 +90,10 @@ def main() -> None:
         timeout = 5
 
         def do_GET(self) -> None:
-            warm, text = warm_up.probe() if self.path == PATH else (False, "")
-            self.send_response_only(200 if warm else 503)
+            ok, text = self.path == TIMINGS_PATH, json.dumps(warm_up.timings)
+            if self.path == PATH:
+                ok, text = warm_up.probe()
+            self.send_response_only(200 if ok else 503)
             self.end_headers()
             self.wfile.write(text.encode())
 

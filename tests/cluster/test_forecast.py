@@ -1,6 +1,7 @@
 import json
 import os
 import time
+from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -17,6 +18,7 @@ from tests.support.cluster import (
     run,
     vector_index,
 )
+from tests.support.workloads import adopting, started
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("forecast")]
 COLD_START = 20
@@ -69,6 +71,15 @@ def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(
     with ns.traffic(7):
         late = ns.until("behind", lambda s: s.replicas.desired >= 3 and s.reason == "Demand")
     assert late.replicas.ready == 1
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "LeaderWorkerSet"])
+def test_pods_with_ordinals_have_their_history(with_history, kind):
+    (ns, _), name = with_history, kind.lower()
+    with ExitStack() as stack:
+        ns.apply(adopting(started(ns, stack, kind, name), kind, name, name, mode="Observe"))
+        status = ns.until(name, lambda status: status.forecast.next_peak, seconds=180)
+    assert status.forecast.next_peak.requests_per_second == 7
 
 
 def test_every_query_of_the_dashboard_has_data(with_history):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.support.cluster import resource, run, vector_index
-from tests.support.specs import FALLBACK, GATEWAY, existing
+from tests.support.specs import FALLBACK, GATEWAY, TWO_REGIONS, existing
 
 POOL = {"deployment": "a", "service": "a", "port": 8000}
 HEADER = {"name": "x-task", "value": "easy"}
@@ -12,6 +12,13 @@ PEER = {"name": "b", "peer": {"backendRef": {"name": "b", "port": 80}}}
 PICKER = {"backendRef": {"kind": "InferencePool", "name": "a"}}
 PREFILL_AND_DECODE = existing(*({"deployment": name} | PICKER for name in ("prefill", "decode")))
 SHARED_BACKEND = {"model": PREFILL_AND_DECODE, "routing": GATEWAY}
+TARGET = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "a"}
+WORKLOAD = {"name": "a", "scaleTargetRef": TARGET, "service": "a", "port": 8000}
+ZONES = [{"name": f"zone-{number}"} for number in range(9)]
+
+
+def adopted(*workloads, **model):
+    return existing(**model) | {"existing": None, "workloads": list(workloads)}
 
 
 def objective(**fields):
@@ -48,6 +55,27 @@ def apply(changes):
         ({"model": {"replicas": {"min": 9}}}, "replicas.min", "must not be above max"),
         ({"model": {"replicas": {"min": 0}}}, "replicas.min", "needs a window"),
         ({"model": {"existing": [POOL]}}, "model.image", "exactly one of image and existing"),
+        ({"model": {"workloads": [WORKLOAD]}}, "model.image", "or else workloads"),
+        ({"model": adopted(WORKLOAD, variants=ZONES)}, "model.variants", "no effect with"),
+        (
+            {"model": adopted(WORKLOAD, WORKLOAD | {"name": "b"})},
+            "workloads",
+            "same scaleTargetRef",
+        ),
+        ({"model": adopted(WORKLOAD), "regions": [{"name": "a"}]}, "workloads", "a region from"),
+        (
+            {"model": adopted(WORKLOAD), "remediation": {"rollouts": "RollBack"}},
+            "rollouts",
+            "image",
+        ),
+        ({"model": {"variants": ZONES}, "regions": TWO_REGIONS}, "variants", "need spec.routing"),
+        ({"model": {"variants": ZONES}, "frontDoor": {}}, "frontDoor", "needs a queue or"),
+        (
+            {"model": {"variants": ZONES}, "regions": TWO_REGIONS, "routing": GATEWAY},
+            "spec.model",
+            "16 backends",
+        ),
+        ({"model": {"variants": [{"name": "a", "minReplicas": 9}]}}, "variants", "add up to more"),
         ({"model": {"source": None}}, "model.source", "is required"),
         ({"model": existing(POOL, gpus=1)}, "model.gpus", "no effect with existing"),
         ({"model": existing(POOL, engine="Custom")}, "model.metrics", "required"),

@@ -15,6 +15,7 @@ from tests.support.cluster import stopped
 DAY = 86400
 RAMPS = range(2, 16)
 RAMP_RATE = 7
+_PODS = ("ahead-5d8f7c9b6d-x2x4z", "behind-5d8f7c9b6d-x2x4z", "statefulset-7", "leaderworkerset-7")
 _LOADED_AT = "SHORTTAIL_TEST_HISTORY_MINUTE"
 
 
@@ -30,10 +31,8 @@ def load_ramps():
             "namespace": f"ramp-{ramp}",
             "cluster": "sandbox",
         }
-        for name in ("ahead", "behind"):
-            series.append(
-                (labels | {"pod": f"{name}-5d8f7c9b6d-x2x4z"}, times, np.cumsum(30 * rates))
-            )
+        for pod in _PODS:
+            series.append((labels | {"pod": pod}, times, np.cumsum(30 * rates)))
     replace_with([series])
 
 

@@ -161,7 +161,7 @@ def test_a_pool_keeps_its_helper_image_until_its_own_template_changes():
 
 
 def test_a_node_drain_is_never_blocked_for_good():
-    budget = manifests.disruption_budget(OWNER, "chat")["spec"]
+    budget = manifests.disruption_budget(OWNER, Pool("chat"))["spec"]
     assert (budget["maxUnavailable"], budget["unhealthyPodEvictionPolicy"]) == (1, "AlwaysAllow")
 
 

@@ -11,10 +11,14 @@
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [list, watch, create, patch, delete]
-# Size existing Deployments
+# Size your workloads
 - apiGroups: [apps]
-  resources: [deployments/scale]
+  resources: [deployments/scale, statefulsets/scale]
   verbs: [patch]
+# Size your LeaderWorkerSets
+- apiGroups: [leaderworkerset.x-k8s.io]
+  resources: [leaderworkersets/scale]
+  verbs: [get, patch]
 # Run an index's read replicas
 - apiGroups: [apps]
   resources: [statefulsets]

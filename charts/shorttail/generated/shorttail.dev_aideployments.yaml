@@ -317,11 +317,11 @@ spec:
                   rule: '!self.window.matches(''[a-z]$'') || duration(self.window) >= duration(''5s'')
                     && duration(self.window) <= duration(''1h'')'
               model:
-                description: 'What serves the requests: pods made from `image`, or Deployments that are
-                  `existing`.'
+                description: 'What serves the requests: pods made from `image`, or your `existing` or
+                  `workloads`.'
                 properties:
                   engine:
-                    enum: &id006
+                    enum: &id009
                     - vLLM
                     - SGLang
                     - TGI
@@ -426,7 +426,7 @@ spec:
                         type: string
                         description: A directory on each node, which also suits pools in several regions.
                     type: object
-                    x-kubernetes-validations: &id007
+                    x-kubernetes-validations: &id010
                     - fieldPath: .claimName
                       message: give claimName or hostPath
                       rule: has(self.claimName) != has(self.hostPath)
@@ -443,7 +443,7 @@ spec:
                         maxLength: 512
                         minLength: 1
                         type: string
-                    required: &id008
+                    required: &id011
                     - name
                     type: object
                     description: For gated and private models.
@@ -507,17 +507,17 @@ spec:
                               minimum: 1
                               type: integer
                               description: Its port.
-                          required: &id009
+                          required: &id001
                           - name
                           type: object
-                          x-kubernetes-validations: &id010
+                          x-kubernetes-validations: &id002
                           - fieldPath: .port
                             message: is required for a Service
                             rule: has(self.port) || self.kind != 'Service'
-                      required: &id011
+                      required: &id012
                       - deployment
                       type: object
-                      x-kubernetes-validations: &id012
+                      x-kubernetes-validations: &id013
                       - fieldPath: .service
                         message: give service or backendRef
                         rule: has(self.service) || has(self.backendRef)
@@ -530,6 +530,237 @@ spec:
                     description: Deployments that you already run, one for each region.
                     x-kubernetes-list-map-keys:
                     - deployment
+                    x-kubernetes-list-type: map
+                  workloads:
+                    items:
+                      description: 'A workload that stays yours: only its scale is written.'
+                      properties:
+                        name:
+                          description: The pool's name in status, metrics and annotations.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        scaleTargetRef:
+                          description: Anything in this namespace that has a /scale subresource with a
+                            selector.
+                          properties:
+                            apiVersion:
+                              description: Its API group and version, such as apps/v1.
+                              maxLength: 317
+                              pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*$
+                              type: string
+                            kind:
+                              description: Such as StatefulSet or LeaderWorkerSet. Others need the Helm
+                                value rbac.scaleTargets.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required: &id014
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        service:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: The Service in front of the pods that take requests.
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                          description: The Service's port.
+                        region:
+                          maxLength: 63
+                          pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
+                          type: string
+                          description: The region in which its pods run. Workloads that share one are
+                            its variants.
+                        priority:
+                          default: 0
+                          description: Within a region, the lowest number is filled first, and equals
+                            share the load.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        capacity:
+                          description: What one of its replicas can serve. Defaults to model.capacity.
+                          properties:
+                            requestsPerSecond:
+                              exclusiveMinimum: true
+                              type: number
+                              description: Requests a second, per replica.
+                              minimum: 0
+                            concurrency:
+                              maximum: 100000
+                              minimum: 1
+                              type: integer
+                              description: The requests that a pod runs at once. frontDoor.queue sends
+                                it no more.
+                          type: object
+                          x-kubernetes-validations: &id003
+                          - fieldPath: .requestsPerSecond
+                            message: give this, or concurrency
+                            rule: has(self.requestsPerSecond) || has(self.concurrency)
+                        minReplicas:
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                          description: Replicas kept whatever the load. Defaults to 0 if Shorttail can
+                            move its traffic, else 1.
+                        maxReplicas:
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                          description: The most replicas.
+                        backendRef:
+                          description: What the route names in place of a Service, such as an InferencePool.
+                          properties:
+                            group:
+                              default: ''
+                              description: Its API group. Empty for a Service.
+                              maxLength: 253
+                              pattern: ^[-a-z0-9.]*$
+                              type: string
+                            kind:
+                              default: Service
+                              description: Its kind.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: Its namespace, which then needs a ReferenceGrant. Defaults
+                                to this one.
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              description: Its port.
+                          required: *id001
+                          type: object
+                          x-kubernetes-validations: *id002
+                      required: &id015
+                      - name
+                      - scaleTargetRef
+                      type: object
+                      x-kubernetes-validations: &id016
+                      - fieldPath: .service
+                        message: give service or backendRef
+                        rule: has(self.service) || has(self.backendRef)
+                      - fieldPath: .port
+                        message: goes together with service
+                        rule: has(self.service) == has(self.port)
+                      - fieldPath: .minReplicas
+                        message: must not be above maxReplicas
+                        rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <=
+                          self.maxReplicas'
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Workloads of any kind that you already run, such as a StatefulSet or
+                      a LeaderWorkerSet.
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  variants:
+                    items:
+                      description: 'One kind of hardware that the model runs on: a GPU type, a spot group
+                        or a zone.'
+                      properties:
+                        name:
+                          description: Its name, which becomes part of its pools' names.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        priority:
+                          default: 0
+                          description: Within a region, the lowest number is filled first, and equals
+                            share the load.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        nodeSelector:
+                          additionalProperties:
+                            maxLength: 63
+                            type: string
+                          maxProperties: 16
+                          type: object
+                          description: Labels that its nodes have.
+                        gpus:
+                          maximum: 64
+                          minimum: 0
+                          type: integer
+                          description: Replaces model.gpus.
+                        gpuResourceName:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                          description: Replaces model.gpuResourceName.
+                        args:
+                          items:
+                            maxLength: 8192
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: More arguments for the engine, after model.args.
+                        podTemplate:
+                          type: object
+                          description: Merged over model.podTemplate.
+                          x-kubernetes-preserve-unknown-fields: true
+                        capacity:
+                          description: What one of its replicas can serve. Defaults to model.capacity.
+                          properties:
+                            requestsPerSecond:
+                              exclusiveMinimum: true
+                              type: number
+                              description: Requests a second, per replica.
+                              minimum: 0
+                            concurrency:
+                              maximum: 100000
+                              minimum: 1
+                              type: integer
+                              description: The requests that a pod runs at once. frontDoor.queue sends
+                                it no more.
+                          type: object
+                          x-kubernetes-validations: *id003
+                        minReplicas:
+                          default: 0
+                          description: Replicas kept in each region, whatever the load.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                        maxReplicas:
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                          description: The most replicas in each region.
+                      required: &id017
+                      - name
+                      type: object
+                      x-kubernetes-validations: &id018
+                      - fieldPath: .minReplicas
+                        message: must not be above maxReplicas
+                        rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <=
+                          self.maxReplicas'
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: The kinds of hardware to use. Each has a pool of its own in each region.
+                    x-kubernetes-list-map-keys:
+                    - name
                     x-kubernetes-list-type: map
                   replicas:
                     description: Replicas in total, over all regions.
@@ -546,10 +777,10 @@ spec:
                         maximum: 1000
                         minimum: 0
                         type: integer
-                    required: &id013
+                    required: &id019
                     - max
                     type: object
-                    x-kubernetes-validations: &id014
+                    x-kubernetes-validations: &id020
                     - fieldPath: .min
                       message: must not be above max
                       rule: self.min <= self.max
@@ -568,10 +799,7 @@ spec:
                         description: The requests that a pod runs at once. frontDoor.queue sends it no
                           more.
                     type: object
-                    x-kubernetes-validations: &id015
-                    - fieldPath: .requestsPerSecond
-                      message: give this, or concurrency
-                      rule: has(self.requestsPerSecond) || has(self.concurrency)
+                    x-kubernetes-validations: *id003
                   metrics:
                     description: Metrics to read in place of the engine's preset. Custom has no others.
                     properties:
@@ -588,19 +816,19 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: &id001
+                            x-kubernetes-validations: &id004
                             - message: keys must be Prometheus label names
                               rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: &id002
+                            enum: &id005
                             - Seconds
                             - Milliseconds
                             - Microseconds
                             type: string
-                        required: &id003
+                        required: &id006
                         - name
                         type: object
                         description: Histogram of the wait for the first token.
@@ -617,14 +845,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of each gap between tokens.
                       timePerOutputToken:
@@ -640,14 +868,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of each request's mean time per output token.
                       endToEnd:
@@ -663,14 +891,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of whole requests.
                       requests:
@@ -687,11 +915,11 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: &id004
+                            x-kubernetes-validations: &id007
                             - message: keys must be Prometheus label names
                               rule: self.all(k, k.matches('^[a-zA-Z_][a-zA-Z0-9_.]*$') && !k.startsWith('__'))
                             description: Label values that its series must have.
-                        required: &id005
+                        required: &id008
                         - name
                         type: object
                       errors:
@@ -708,9 +936,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       cancelled:
                         description: Counter of requests that the client gave up on.
@@ -726,9 +954,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       running:
                         description: Gauge of requests being served.
@@ -744,9 +972,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       waiting:
                         description: Gauge of queued requests.
@@ -762,9 +990,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       progress:
                         description: Counter that rises whenever the engine does work. A stall is requests
@@ -781,9 +1009,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       promptTokens:
                         description: Counter of prompt tokens.
@@ -799,9 +1027,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       outputTokens:
                         description: Counter of output tokens.
@@ -817,9 +1045,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                     type: object
                   bucketEdges:
@@ -830,7 +1058,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations: &id016
+                          x-kubernetes-validations: &id021
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                         maxItems: 40
@@ -841,7 +1069,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations: &id017
+                          x-kubernetes-validations: &id022
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                         maxItems: 40
@@ -852,7 +1080,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations: &id018
+                          x-kubernetes-validations: &id023
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                         maxItems: 40
@@ -866,50 +1094,53 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .image
-                  message: give exactly one of image and existing
-                  rule: has(self.image) != has(self.existing)
+                  message: give exactly one of image and existing, or else workloads
+                  rule: '[has(self.image), has(self.existing), has(self.workloads)].exists_one(x, x)'
                 - fieldPath: .source
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.source))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.source)
                 - fieldPath: .command
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.command))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.command)
                 - fieldPath: .args
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.args))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.args)
                 - fieldPath: .port
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.port))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.port)
                 - fieldPath: .healthPath
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.healthPath))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.healthPath)
                 - fieldPath: .gpus
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.gpus))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.gpus)
                 - fieldPath: .bucketEdges
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.bucketEdges))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.bucketEdges)
                 - fieldPath: .startupTimeout
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.startupTimeout))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.startupTimeout)
                 - fieldPath: .drain
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.drain))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.drain)
                 - fieldPath: .gracefulShutdown
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.gracefulShutdown))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.gracefulShutdown)
                 - fieldPath: .rollout
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.rollout))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.rollout)
                 - fieldPath: .cache
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.cache))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.cache)
                 - fieldPath: .huggingFaceToken
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.huggingFaceToken))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.huggingFaceToken)
                 - fieldPath: .podTemplate
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.podTemplate))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.podTemplate)
+                - fieldPath: .variants
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.variants)
                 - fieldPath: .source
                   message: is required for vLLM, SGLang and llama.cpp; other engines take command and
                     args
@@ -922,6 +1153,10 @@ spec:
                   message: a region has one Deployment
                   rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
                     has(b.region) && b.region == a.region))'
+                - fieldPath: .workloads
+                  message: two entries have the same scaleTargetRef
+                  rule: '!has(self.workloads) || self.workloads.all(a, self.workloads.exists_one(b, a.scaleTargetRef.name
+                    == b.scaleTargetRef.name && a.scaleTargetRef.kind == b.scaleTargetRef.kind))'
                 - fieldPath: .name
                   message: SGLang does not start with a colon in the name that it serves
                   optionalOldSelf: true
@@ -937,7 +1172,7 @@ spec:
                   primary's name.
                 properties:
                   engine:
-                    enum: *id006
+                    enum: *id009
                     type: string
                     description: The model server, which selects the metrics to read and how its pods
                       are started.
@@ -1035,7 +1270,7 @@ spec:
                         type: string
                         description: A directory on each node, which also suits pools in several regions.
                     type: object
-                    x-kubernetes-validations: *id007
+                    x-kubernetes-validations: *id010
                   huggingFaceToken:
                     properties:
                       name:
@@ -1049,7 +1284,7 @@ spec:
                         maxLength: 512
                         minLength: 1
                         type: string
-                    required: *id008
+                    required: *id011
                     type: object
                     description: For gated and private models.
                   podTemplate:
@@ -1112,18 +1347,226 @@ spec:
                               minimum: 1
                               type: integer
                               description: Its port.
-                          required: *id009
+                          required: *id001
                           type: object
-                          x-kubernetes-validations: *id010
-                      required: *id011
+                          x-kubernetes-validations: *id002
+                      required: *id012
                       type: object
-                      x-kubernetes-validations: *id012
+                      x-kubernetes-validations: *id013
                     maxItems: 16
                     minItems: 1
                     type: array
                     description: Deployments that you already run, one for each region.
                     x-kubernetes-list-map-keys:
                     - deployment
+                    x-kubernetes-list-type: map
+                  workloads:
+                    items:
+                      description: 'A workload that stays yours: only its scale is written.'
+                      properties:
+                        name:
+                          description: The pool's name in status, metrics and annotations.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        scaleTargetRef:
+                          description: Anything in this namespace that has a /scale subresource with a
+                            selector.
+                          properties:
+                            apiVersion:
+                              description: Its API group and version, such as apps/v1.
+                              maxLength: 317
+                              pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*$
+                              type: string
+                            kind:
+                              description: Such as StatefulSet or LeaderWorkerSet. Others need the Helm
+                                value rbac.scaleTargets.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required: *id014
+                          type: object
+                        service:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: The Service in front of the pods that take requests.
+                        port:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                          description: The Service's port.
+                        region:
+                          maxLength: 63
+                          pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
+                          type: string
+                          description: The region in which its pods run. Workloads that share one are
+                            its variants.
+                        priority:
+                          default: 0
+                          description: Within a region, the lowest number is filled first, and equals
+                            share the load.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        capacity:
+                          description: What one of its replicas can serve. Defaults to model.capacity.
+                          properties:
+                            requestsPerSecond:
+                              exclusiveMinimum: true
+                              type: number
+                              description: Requests a second, per replica.
+                              minimum: 0
+                            concurrency:
+                              maximum: 100000
+                              minimum: 1
+                              type: integer
+                              description: The requests that a pod runs at once. frontDoor.queue sends
+                                it no more.
+                          type: object
+                          x-kubernetes-validations: *id003
+                        minReplicas:
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                          description: Replicas kept whatever the load. Defaults to 0 if Shorttail can
+                            move its traffic, else 1.
+                        maxReplicas:
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                          description: The most replicas.
+                        backendRef:
+                          description: What the route names in place of a Service, such as an InferencePool.
+                          properties:
+                            group:
+                              default: ''
+                              description: Its API group. Empty for a Service.
+                              maxLength: 253
+                              pattern: ^[-a-z0-9.]*$
+                              type: string
+                            kind:
+                              default: Service
+                              description: Its kind.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: Its namespace, which then needs a ReferenceGrant. Defaults
+                                to this one.
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              description: Its port.
+                          required: *id001
+                          type: object
+                          x-kubernetes-validations: *id002
+                      required: *id015
+                      type: object
+                      x-kubernetes-validations: *id016
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Workloads of any kind that you already run, such as a StatefulSet or
+                      a LeaderWorkerSet.
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  variants:
+                    items:
+                      description: 'One kind of hardware that the model runs on: a GPU type, a spot group
+                        or a zone.'
+                      properties:
+                        name:
+                          description: Its name, which becomes part of its pools' names.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        priority:
+                          default: 0
+                          description: Within a region, the lowest number is filled first, and equals
+                            share the load.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        nodeSelector:
+                          additionalProperties:
+                            maxLength: 63
+                            type: string
+                          maxProperties: 16
+                          type: object
+                          description: Labels that its nodes have.
+                        gpus:
+                          maximum: 64
+                          minimum: 0
+                          type: integer
+                          description: Replaces model.gpus.
+                        gpuResourceName:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                          description: Replaces model.gpuResourceName.
+                        args:
+                          items:
+                            maxLength: 8192
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: More arguments for the engine, after model.args.
+                        podTemplate:
+                          type: object
+                          description: Merged over model.podTemplate.
+                          x-kubernetes-preserve-unknown-fields: true
+                        capacity:
+                          description: What one of its replicas can serve. Defaults to model.capacity.
+                          properties:
+                            requestsPerSecond:
+                              exclusiveMinimum: true
+                              type: number
+                              description: Requests a second, per replica.
+                              minimum: 0
+                            concurrency:
+                              maximum: 100000
+                              minimum: 1
+                              type: integer
+                              description: The requests that a pod runs at once. frontDoor.queue sends
+                                it no more.
+                          type: object
+                          x-kubernetes-validations: *id003
+                        minReplicas:
+                          default: 0
+                          description: Replicas kept in each region, whatever the load.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                        maxReplicas:
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                          description: The most replicas in each region.
+                      required: *id017
+                      type: object
+                      x-kubernetes-validations: *id018
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: The kinds of hardware to use. Each has a pool of its own in each region.
+                    x-kubernetes-list-map-keys:
+                    - name
                     x-kubernetes-list-type: map
                   replicas:
                     description: Replicas in total, over all regions.
@@ -1140,9 +1583,9 @@ spec:
                         maximum: 1000
                         minimum: 0
                         type: integer
-                    required: *id013
+                    required: *id019
                     type: object
-                    x-kubernetes-validations: *id014
+                    x-kubernetes-validations: *id020
                   capacity:
                     description: What one replica can serve within the SLA. What is left out is learned.
                     properties:
@@ -1158,7 +1601,7 @@ spec:
                         description: The requests that a pod runs at once. frontDoor.queue sends it no
                           more.
                     type: object
-                    x-kubernetes-validations: *id015
+                    x-kubernetes-validations: *id003
                   metrics:
                     description: Metrics to read in place of the engine's preset. Custom has no others.
                     properties:
@@ -1175,14 +1618,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of the wait for the first token.
                       interTokenLatency:
@@ -1198,14 +1641,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of each gap between tokens.
                       timePerOutputToken:
@@ -1221,14 +1664,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of each request's mean time per output token.
                       endToEnd:
@@ -1244,14 +1687,14 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id001
+                            x-kubernetes-validations: *id004
                             description: Label values that its series must have.
                           unit:
                             default: Seconds
                             description: The unit of the histogram's edges.
-                            enum: *id002
+                            enum: *id005
                             type: string
-                        required: *id003
+                        required: *id006
                         type: object
                         description: Histogram of whole requests.
                       requests:
@@ -1268,9 +1711,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       errors:
                         description: Counter of failed requests.
@@ -1286,9 +1729,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       cancelled:
                         description: Counter of requests that the client gave up on.
@@ -1304,9 +1747,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       running:
                         description: Gauge of requests being served.
@@ -1322,9 +1765,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       waiting:
                         description: Gauge of queued requests.
@@ -1340,9 +1783,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       progress:
                         description: Counter that rises whenever the engine does work. A stall is requests
@@ -1359,9 +1802,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       promptTokens:
                         description: Counter of prompt tokens.
@@ -1377,9 +1820,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                       outputTokens:
                         description: Counter of output tokens.
@@ -1395,9 +1838,9 @@ spec:
                               type: string
                             maxProperties: 8
                             type: object
-                            x-kubernetes-validations: *id004
+                            x-kubernetes-validations: *id007
                             description: Label values that its series must have.
-                        required: *id005
+                        required: *id008
                         type: object
                     type: object
                   bucketEdges:
@@ -1408,7 +1851,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations: *id016
+                          x-kubernetes-validations: *id021
                         maxItems: 40
                         minItems: 1
                         type: array
@@ -1417,7 +1860,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations: *id017
+                          x-kubernetes-validations: *id022
                         maxItems: 40
                         minItems: 1
                         type: array
@@ -1426,7 +1869,7 @@ spec:
                         items:
                           maxLength: 24
                           type: string
-                          x-kubernetes-validations: *id018
+                          x-kubernetes-validations: *id023
                         maxItems: 40
                         minItems: 1
                         type: array
@@ -1444,50 +1887,53 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .image
-                  message: give exactly one of image and existing
-                  rule: has(self.image) != has(self.existing)
+                  message: give exactly one of image and existing, or else workloads
+                  rule: '[has(self.image), has(self.existing), has(self.workloads)].exists_one(x, x)'
                 - fieldPath: .source
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.source))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.source)
                 - fieldPath: .command
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.command))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.command)
                 - fieldPath: .args
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.args))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.args)
                 - fieldPath: .port
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.port))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.port)
                 - fieldPath: .healthPath
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.healthPath))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.healthPath)
                 - fieldPath: .gpus
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.gpus))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.gpus)
                 - fieldPath: .bucketEdges
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.bucketEdges))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.bucketEdges)
                 - fieldPath: .startupTimeout
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.startupTimeout))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.startupTimeout)
                 - fieldPath: .drain
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.drain))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.drain)
                 - fieldPath: .gracefulShutdown
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.gracefulShutdown))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.gracefulShutdown)
                 - fieldPath: .rollout
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.rollout))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.rollout)
                 - fieldPath: .cache
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.cache))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.cache)
                 - fieldPath: .huggingFaceToken
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.huggingFaceToken))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.huggingFaceToken)
                 - fieldPath: .podTemplate
-                  message: has no effect with existing
-                  rule: '!(has(self.existing) && has(self.podTemplate))'
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.podTemplate)
+                - fieldPath: .variants
+                  message: has no effect with existing or workloads
+                  rule: has(self.image) || !has(self.variants)
                 - fieldPath: .source
                   message: is required for vLLM, SGLang and llama.cpp; other engines take command and
                     args
@@ -1500,6 +1946,10 @@ spec:
                   message: a region has one Deployment
                   rule: '!has(self.existing) || self.existing.all(a, !has(a.region) || self.existing.exists_one(b,
                     has(b.region) && b.region == a.region))'
+                - fieldPath: .workloads
+                  message: two entries have the same scaleTargetRef
+                  rule: '!has(self.workloads) || self.workloads.all(a, self.workloads.exists_one(b, a.scaleTargetRef.name
+                    == b.scaleTargetRef.name && a.scaleTargetRef.kind == b.scaleTargetRef.kind))'
                 - fieldPath: .name
                   message: SGLang does not start with a colon in the name that it serves
                   optionalOldSelf: true
@@ -1578,9 +2028,9 @@ spec:
                           minimum: 1
                           type: integer
                           description: Its port.
-                      required: *id009
+                      required: *id001
                       type: object
-                      x-kubernetes-validations: *id010
+                      x-kubernetes-validations: *id002
                     peer:
                       description: Another cluster, whose own operator runs this region. Its figures come
                         from Prometheus.
@@ -1616,9 +2066,9 @@ spec:
                               minimum: 1
                               type: integer
                               description: Its port.
-                          required: *id009
+                          required: *id001
                           type: object
-                          x-kubernetes-validations: *id010
+                          x-kubernetes-validations: *id002
                         maxTrafficPercent:
                           default: 100
                           description: The most traffic that it is sent.
@@ -1902,7 +2352,7 @@ spec:
                           maxLength: 1024
                           pattern: ^[!-~]([ -~]*[!-~])?$
                           type: string
-                      required: &id019
+                      required: &id024
                       - name
                       - value
                       type: object
@@ -1923,7 +2373,7 @@ spec:
                           maxLength: 1024
                           pattern: ^[!-~]([ -~]*[!-~])?$
                           type: string
-                      required: *id019
+                      required: *id024
                       type: object
                     maxItems: 16
                     minItems: 1
@@ -2085,7 +2535,7 @@ spec:
                                 maxLength: 512
                                 minLength: 1
                                 type: string
-                            required: *id008
+                            required: *id011
                             type: object
                         required:
                         - url
@@ -2121,7 +2571,7 @@ spec:
                                 maxLength: 512
                                 minLength: 1
                                 type: string
-                            required: *id008
+                            required: *id011
                             type: object
                         required:
                         - questions
@@ -2207,7 +2657,7 @@ spec:
                             maxLength: 512
                             minLength: 1
                             type: string
-                        required: *id008
+                        required: *id011
                         type: object
                       serviceTier:
                         maxLength: 512
@@ -2367,22 +2817,10 @@ spec:
               message: each entry must have a region from spec.regions
               rule: '!has(self.regions) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(e,
                 has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))'
-            - fieldPath: .retrieval
-              message: needs spec.regions, to know where inference may run
-              rule: '!has(self.retrieval) || has(self.regions) || !has(self.model) || has(self.model.existing)
-                && self.model.existing.all(e, has(e.region))'
-            - fieldPath: .model.metrics
-              message: is required for the Custom engine, unless a frontDoor measures it
-              rule: '!has(self.model) || self.model.engine != ''Custom'' || has(self.model.metrics) ||
-                has(self.frontDoor)'
             - fieldPath: .model.existing
               message: a front door reaches pools by their Services, and not by a backendRef
               rule: '!has(self.frontDoor) || !has(self.model) || !has(self.model.existing) || self.model.existing.all(e,
                 !has(e.backendRef))'
-            - fieldPath: .model.capacity.concurrency
-              message: has no effect without frontDoor.queue
-              rule: '!has(self.model) || !has(self.model.capacity) || !has(self.model.capacity.concurrency)
-                || (has(self.frontDoor) && has(self.frontDoor.queue))'
             - fieldPath: .model.existing
               message: two entries have one backend, so a route cannot split traffic between them. For
                 prefill and decode pools, leave out spec.routing
@@ -2413,26 +2851,46 @@ spec:
                 : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port) ? has(b.backendRef.port)
                 && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)) : !has(b.backendRef)
                 && a.service == b.service && a.port == b.port)))'
+            - fieldPath: .model.workloads
+              message: each entry must have a region from spec.regions
+              rule: '!has(self.regions) || !has(self.model) || !has(self.model.workloads) || self.model.workloads.all(e,
+                has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))'
+            - fieldPath: .model.workloads
+              message: a front door reaches pools by their Services, and not by a backendRef
+              rule: '!has(self.frontDoor) || !has(self.model) || !has(self.model.workloads) || self.model.workloads.all(e,
+                !has(e.backendRef))'
+            - fieldPath: .model.workloads
+              message: two entries have one backend, so a route cannot split traffic between them. For
+                prefill and decode pools, leave out spec.routing
+              rule: '!has(self.routing) || !has(self.model) || !has(self.model.workloads) || self.model.workloads.all(a,
+                self.model.workloads.exists_one(b, has(a.backendRef) ? has(b.backendRef) && a.backendRef.name
+                == b.backendRef.name && a.backendRef.kind == b.backendRef.kind && a.backendRef.group ==
+                b.backendRef.group && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__)
+                && a.backendRef.__namespace__ == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__))
+                && (has(a.backendRef.port) ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port
+                : !has(b.backendRef.port)) : !has(b.backendRef) && a.service == b.service && a.port ==
+                b.port))'
+            - fieldPath: .retrieval
+              message: needs spec.regions, to know where inference may run
+              rule: '!has(self.retrieval) || has(self.regions) || !has(self.model) || has(self.model.existing)
+                && self.model.existing.all(e, has(e.region)) || has(self.model.workloads) && self.model.workloads.all(e,
+                has(e.region))'
+            - fieldPath: .model.metrics
+              message: is required for the Custom engine, unless a frontDoor measures it
+              rule: '!has(self.model) || self.model.engine != ''Custom'' || has(self.model.metrics) ||
+                has(self.frontDoor)'
+            - fieldPath: .model.capacity.concurrency
+              message: has no effect without frontDoor.queue
+              rule: '!has(self.model) || !has(self.model.capacity) || !has(self.model.capacity.concurrency)
+                || (has(self.frontDoor) && has(self.frontDoor.queue))'
             - fieldPath: .fallback.existing
               message: each entry must have a region from spec.regions
               rule: '!has(self.regions) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
                 has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))'
-            - fieldPath: .retrieval
-              message: needs spec.regions, to know where inference may run
-              rule: '!has(self.retrieval) || has(self.regions) || !has(self.fallback) || has(self.fallback.existing)
-                && self.fallback.existing.all(e, has(e.region))'
-            - fieldPath: .fallback.metrics
-              message: is required for the Custom engine, unless a frontDoor measures it
-              rule: '!has(self.fallback) || self.fallback.engine != ''Custom'' || has(self.fallback.metrics)
-                || has(self.frontDoor)'
             - fieldPath: .fallback.existing
               message: a front door reaches pools by their Services, and not by a backendRef
               rule: '!has(self.frontDoor) || !has(self.fallback) || !has(self.fallback.existing) || self.fallback.existing.all(e,
                 !has(e.backendRef))'
-            - fieldPath: .fallback.capacity.concurrency
-              message: has no effect without frontDoor.queue
-              rule: '!has(self.fallback) || !has(self.fallback.capacity) || !has(self.fallback.capacity.concurrency)
-                || (has(self.frontDoor) && has(self.frontDoor.queue))'
             - fieldPath: .fallback.existing
               message: two entries have one backend, so a route cannot split traffic between them. For
                 prefill and decode pools, leave out spec.routing
@@ -2463,6 +2921,38 @@ spec:
                 : !has(b.backendRef.__namespace__)) && (has(a.backendRef.port) ? has(b.backendRef.port)
                 && a.backendRef.port == b.backendRef.port : !has(b.backendRef.port)) : !has(b.backendRef)
                 && a.service == b.service && a.port == b.port)))'
+            - fieldPath: .fallback.workloads
+              message: each entry must have a region from spec.regions
+              rule: '!has(self.regions) || !has(self.fallback) || !has(self.fallback.workloads) || self.fallback.workloads.all(e,
+                has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))'
+            - fieldPath: .fallback.workloads
+              message: a front door reaches pools by their Services, and not by a backendRef
+              rule: '!has(self.frontDoor) || !has(self.fallback) || !has(self.fallback.workloads) || self.fallback.workloads.all(e,
+                !has(e.backendRef))'
+            - fieldPath: .fallback.workloads
+              message: two entries have one backend, so a route cannot split traffic between them. For
+                prefill and decode pools, leave out spec.routing
+              rule: '!has(self.routing) || !has(self.fallback) || !has(self.fallback.workloads) || self.fallback.workloads.all(a,
+                self.fallback.workloads.exists_one(b, has(a.backendRef) ? has(b.backendRef) && a.backendRef.name
+                == b.backendRef.name && a.backendRef.kind == b.backendRef.kind && a.backendRef.group ==
+                b.backendRef.group && (has(a.backendRef.__namespace__) ? has(b.backendRef.__namespace__)
+                && a.backendRef.__namespace__ == b.backendRef.__namespace__ : !has(b.backendRef.__namespace__))
+                && (has(a.backendRef.port) ? has(b.backendRef.port) && a.backendRef.port == b.backendRef.port
+                : !has(b.backendRef.port)) : !has(b.backendRef) && a.service == b.service && a.port ==
+                b.port))'
+            - fieldPath: .retrieval
+              message: needs spec.regions, to know where inference may run
+              rule: '!has(self.retrieval) || has(self.regions) || !has(self.fallback) || has(self.fallback.existing)
+                && self.fallback.existing.all(e, has(e.region)) || has(self.fallback.workloads) && self.fallback.workloads.all(e,
+                has(e.region))'
+            - fieldPath: .fallback.metrics
+              message: is required for the Custom engine, unless a frontDoor measures it
+              rule: '!has(self.fallback) || self.fallback.engine != ''Custom'' || has(self.fallback.metrics)
+                || has(self.frontDoor)'
+            - fieldPath: .fallback.capacity.concurrency
+              message: has no effect without frontDoor.queue
+              rule: '!has(self.fallback) || !has(self.fallback.capacity) || !has(self.fallback.capacity.concurrency)
+                || (has(self.frontDoor) && has(self.frontDoor.queue))'
             - fieldPath: .regions
               message: at least one must be in this cluster
               rule: '!has(self.regions) || self.regions.exists(r, !has(r.peer))'
@@ -2508,8 +2998,46 @@ spec:
             - fieldPath: .frontDoor.hedging
               message: needs a second pool to ask
               rule: '!(has(self.frontDoor) && has(self.frontDoor.hedging)) || (has(self.model.existing)
-                ? size(self.model.existing) > 1 : has(self.regions) && size(self.regions.filter(r, !has(r.peer)))
-                > 1)'
+                ? size(self.model.existing) > 1 : (has(self.model.workloads) ? size(self.model.workloads)
+                : (has(self.regions) ? size(self.regions.filter(r, !has(r.peer))) : 1) * (has(self.model.variants)
+                ? size(self.model.variants) : 1)) > 1)'
+            - fieldPath: .model
+              message: a route takes 16 backends, and the pools, the peers and the fallback come to more
+              rule: '!has(self.model.variants) && !has(self.model.workloads) || !has(self.routing) ||
+                (has(self.model.workloads) ? size(self.model.workloads) : (has(self.regions) ? size(self.regions.filter(r,
+                !has(r.peer))) : 1) * (has(self.model.variants) ? size(self.model.variants) : 1)) + (has(self.regions)
+                ? size(self.regions.filter(r, has(r.peer))) : 0) + (!(has(self.fallback) || (has(self.frontDoor)
+                && has(self.frontDoor.hostedFallback))) ? 0 : has(self.fallback) && has(self.fallback.workloads)
+                ? size(self.fallback.workloads) : has(self.fallback) && has(self.fallback.existing) ?
+                size(self.fallback.existing) : (has(self.regions) ? size(self.regions.filter(r, !has(r.peer)))
+                : 1)) <= 16'
+            - fieldPath: .model.variants
+              message: need spec.routing in more than one region
+              rule: '!has(self.model.variants) || has(self.routing) || (has(self.regions) ? size(self.regions.filter(r,
+                !has(r.peer))) : 1) == 1'
+            - fieldPath: .frontDoor
+              message: needs a queue or spec.routing, to choose among variants or workloads
+              rule: '!has(self.model.variants) && !has(self.model.workloads) || !has(self.frontDoor) ||
+                (has(self.routing) || (has(self.frontDoor) && has(self.frontDoor.queue))) || (has(self.model.workloads)
+                ? size(self.model.workloads) : (has(self.regions) ? size(self.regions.filter(r, !has(r.peer)))
+                : 1) * (has(self.model.variants) ? size(self.model.variants) : 1)) == 1'
+            - fieldPath: .regions
+              message: a region's backendRef does not go with variants or workloads, which each need their
+                own
+              rule: '!has(self.model.variants) && !has(self.model.workloads) || !has(self.regions) ||
+                self.regions.all(r, !has(r.backendRef))'
+            - fieldPath: .model.variants
+              message: their minReplicas, in all regions, add up to more than model.replicas.max
+              rule: '!has(self.model.variants) || (has(self.regions) ? size(self.regions.filter(r, !has(r.peer)))
+                : 1) * self.model.variants.map(v, v.minReplicas).sum() <= self.model.replicas.max'
+            - fieldPath: .model.workloads
+              message: their minReplicas add up to more than model.replicas.max
+              rule: '!has(self.model.workloads) || self.model.workloads.map(w, has(w.minReplicas), w.minReplicas).sum()
+                <= self.model.replicas.max'
+            - fieldPath: .fallback
+              message: has no variants, and its workloads have no priority or capacity of their own
+              rule: '!has(self.fallback) || !has(self.fallback.variants) && (!has(self.fallback.workloads)
+                || self.fallback.workloads.all(w, w.priority == 0 && !has(w.capacity)))'
             - fieldPath: .fallback
               message: needs spec.routing or frontDoor.queue
               rule: '!has(self.fallback) || (has(self.routing) || (has(self.frontDoor) && has(self.frontDoor.queue)))'
@@ -2541,11 +3069,11 @@ spec:
               rule: self.model.replicas.min > 0 || size(self.prewarm.windows) > 0 || (has(self.frontDoor)
                 && has(self.frontDoor.hold))
             - fieldPath: .prewarm.requests
-              message: warm-up runs inside the pod, so it has no effect with model.existing
-              rule: '!has(self.model.existing) || size(self.prewarm.requests) == 0'
+              message: warm-up runs inside the pod, so it has no effect with model.existing or workloads
+              rule: has(self.model.image) || size(self.prewarm.requests) == 0
             - fieldPath: .remediation.rollouts
               message: RollBack needs model.image, as Shorttail does not write an existing pool's pods
-              rule: '!has(self.model.existing) || self.remediation.rollouts != ''RollBack'''
+              rule: has(self.model.image) || self.remediation.rollouts != 'RollBack'
           status:
             description: What Shorttail sees, what it did, and why.
             properties:
@@ -2620,7 +3148,7 @@ spec:
                 description: The verdict for the whole resource.
                 properties:
                   state:
-                    enum: &id020
+                    enum: &id025
                     - Met
                     - Breached
                     - Uncertain
@@ -2650,7 +3178,7 @@ spec:
                           description: What is judged.
                           type: string
                         state:
-                          enum: *id020
+                          enum: *id025
                           type: string
                           description: The verdict.
                         reason:
@@ -2695,7 +3223,7 @@ spec:
                     description: The latency budget.
                     properties:
                       state:
-                        enum: *id020
+                        enum: *id025
                         type: string
                         description: The estimate against the target. It moves nothing.
                       target:
@@ -2728,7 +3256,7 @@ spec:
                               description: What is judged.
                               type: string
                             state:
-                              enum: *id020
+                              enum: *id025
                               type: string
                               description: The verdict.
                             reason:
@@ -2743,7 +3271,7 @@ spec:
                             samples:
                               type: integer
                               description: How many samples the window holds, to two significant figures.
-                          required: &id021
+                          required: &id026
                           - name
                           - state
                           - reason
@@ -2764,7 +3292,7 @@ spec:
                           description: When the first objective's reading changed.
                           type: string
                         state:
-                          enum: *id020
+                          enum: *id025
                           type: string
                           description: Its verdict from then on.
                         level:
@@ -2926,7 +3454,7 @@ spec:
                     type: string
                     description: From when the learned limit is tested again, if the replicas have room
                       for more.
-                required: &id023
+                required: &id028
                 - source
                 type: object
               forecast:
@@ -2984,7 +3512,7 @@ spec:
                   measuredUntil:
                     type: string
                     description: When the last measured pod became ready.
-                required: &id024
+                required: &id029
                 - leadTime
                 type: object
               signals:
@@ -3043,11 +3571,14 @@ spec:
                 items:
                   properties:
                     name:
-                      description: The pool's Deployment.
+                      description: The pool's Deployment, or its entry in model.workloads.
                       type: string
                     region:
                       type: string
                       description: Its region.
+                    variant:
+                      type: string
+                      description: Its entry in status.variants.
                     fallback:
                       type: boolean
                       description: Whether it runs the fallback model.
@@ -3064,7 +3595,7 @@ spec:
                       type: number
                       description: Requests arriving at it.
                     state:
-                      enum: *id020
+                      enum: *id025
                       type: string
                       description: The worst of its verdicts.
                     objectives:
@@ -3076,7 +3607,7 @@ spec:
                             description: What is judged.
                             type: string
                           state:
-                            enum: *id020
+                            enum: *id025
                             type: string
                             description: The verdict.
                           reason:
@@ -3091,7 +3622,7 @@ spec:
                           samples:
                             type: integer
                             description: How many samples the window holds, to two significant figures.
-                        required: *id021
+                        required: *id026
                         type: object
                       type: array
                     retrieval:
@@ -3101,7 +3632,7 @@ spec:
                           description: What is judged.
                           type: string
                         state:
-                          enum: *id020
+                          enum: *id025
                           type: string
                           description: The verdict.
                         reason:
@@ -3116,7 +3647,7 @@ spec:
                         samples:
                           type: integer
                           description: How many samples the window holds, to two significant figures.
-                      required: *id021
+                      required: *id026
                       type: object
                     callersPercent:
                       type: integer
@@ -3174,7 +3705,7 @@ spec:
                           type: boolean
                           description: Whether most of what it still gets is late, so that even a pool
                             in breach covers for it.
-                      required: &id025
+                      required: &id030
                       - limitPercent
                       - since
                       - relapses
@@ -3217,7 +3748,7 @@ spec:
                             type: string
                             description: Its node.
                           fault:
-                            enum: &id022
+                            enum: &id027
                             - Slow
                             - Failing
                             - Stalled
@@ -3258,7 +3789,7 @@ spec:
                             description: The pod.
                             type: string
                           fault:
-                            enum: *id022
+                            enum: *id027
                             type: string
                             description: What is wrong with it.
                           since:
@@ -3323,6 +3854,40 @@ spec:
                       required:
                       - name
                       type: object
+                    lastStart:
+                      description: One cold start, by phase. Kubernetes gives its times in whole seconds.
+                      properties:
+                        pod:
+                          description: The pod.
+                          type: string
+                        readyAt:
+                          description: When it became ready.
+                          type: string
+                        nodeSeconds:
+                          description: 'Waiting for a node: from its creation until it was scheduled.'
+                          type: integer
+                        imageSeconds:
+                          description: 'Pulling the image: until its containers had started. Volumes and
+                            init containers count.'
+                          type: integer
+                        loadSeconds:
+                          description: 'Loading: until the engine was healthy. It includes warming up,
+                            if that is left out.'
+                          type: integer
+                        warmUpSeconds:
+                          type: integer
+                          description: 'Warming up: running prewarm.requests.'
+                        longest:
+                          description: The longest phase, and what would shorten it.
+                          type: string
+                      required:
+                      - pod
+                      - readyAt
+                      - nodeSeconds
+                      - imageSeconds
+                      - loadSeconds
+                      - longest
+                      type: object
                   required:
                   - name
                   - replicas
@@ -3330,6 +3895,81 @@ spec:
                   - state
                   type: object
                 type: array
+              variants:
+                items:
+                  description: What is known of one variant or workload, over all regions.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    capacity:
+                      description: What one replica can serve within the SLA.
+                      properties:
+                        requestsPerSecond:
+                          type: number
+                          description: The figure in use.
+                        source:
+                          description: Spec; Learned; or Learning, while no limit has been met and the
+                            figure is a guess.
+                          type: string
+                        tokensPerRequest:
+                          type: number
+                          description: Output tokens, plus prompt tokens at a twenty-fifth.
+                        bestTokensPerSecond:
+                          type: number
+                          description: The most that a replica is known to serve within the SLA.
+                        tokensPerSecond:
+                          type: number
+                          description: Capacity in tokens a second, the unit in which it is learned.
+                        retestTokensPerSecond:
+                          type: number
+                          description: A higher capacity that is in use while the learned limit is tested
+                            again.
+                        learnedFor:
+                          type: string
+                          description: A digest of the model and objectives that the learned figures hold
+                            for.
+                        learnedOn:
+                          items:
+                            type: string
+                          type: array
+                          description: Digests of the kinds of pod that capacity was learned on.
+                        rollingOut:
+                          type: boolean
+                          description: Older pods still serve, so capacity will be learned again when
+                            they have gone.
+                        runningAtLimit:
+                          type: number
+                          description: The requests that a replica runs at once when it serves its learned
+                            limit.
+                        retestAt:
+                          type: string
+                          description: From when the learned limit is tested again, if the replicas have
+                            room for more.
+                      required: *id028
+                      type: object
+                    coldStart:
+                      description: The time from a pod's creation until it takes traffic.
+                      properties:
+                        leadTime:
+                          description: How far ahead replicas are ordered.
+                          type: string
+                        recentSeconds:
+                          description: The last measured cold starts.
+                          items:
+                            type: integer
+                          type: array
+                        measuredUntil:
+                          type: string
+                          description: When the last measured pod became ready.
+                      required: *id029
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Each variant. status.capacity and status.coldStart are then those of the
+                  preferred one.
               fallback:
                 description: The fallback model. Its pools are listed with the others.
                 properties:
@@ -3388,7 +4028,7 @@ spec:
                         type: string
                         description: From when the learned limit is tested again, if the replicas have
                           room for more.
-                    required: *id023
+                    required: *id028
                     type: object
                   coldStart:
                     description: The time from a pod's creation until it takes traffic.
@@ -3404,7 +4044,7 @@ spec:
                       measuredUntil:
                         type: string
                         description: When the last measured pod became ready.
-                    required: *id024
+                    required: *id029
                     type: object
                 required:
                 - trafficPercent
@@ -3454,7 +4094,7 @@ spec:
                           type: boolean
                           description: Whether most of what it still gets is late, so that even a pool
                             in breach covers for it.
-                      required: *id025
+                      required: *id030
                       type: object
                   required:
                   - region
@@ -3528,7 +4168,7 @@ spec:
                             missed:
                               description: Those that provably missed the objective.
                               type: integer
-                          required: &id026
+                          required: &id031
                           - requests
                           - missed
                           type: object
@@ -3541,7 +4181,7 @@ spec:
                             missed:
                               description: Those that provably missed the objective.
                               type: integer
-                          required: *id026
+                          required: *id031
                           type: object
                           description: At the other pods of its pool, in the same windows.
                       required:

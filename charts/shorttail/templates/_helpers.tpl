@@ -65,6 +65,11 @@ metadata:
   {{- end }}
   labels: {{- include "shorttail.labels" .root | nindent 4 }}
 rules: {{- .root.Files.Get (printf "generated/rules-%s.yaml" .scope) | nindent 2 }}
+  {{- if eq .scope "watched" }}
+  {{- range .root.Values.rbac.scaleTargets }}
+  - {apiGroups: [{{ toJson .apiGroup }}], resources: [{{ printf "%s/scale" .resource | toJson }}], verbs: [get, patch]}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -41,7 +41,7 @@ def configuration(
     for site, way_in in ways_in:
         pool, model = site.pool, fallback if fallback and site.pool.fallback else spec.model
         others = {
-            each.pool.name: f"http://{other.door}:{other.port}"
+            each.pool.name: other.url
             for each, other in ways_in
             if door.hedging and each is not site and not (each.pool.fallback or pool.fallback)
         }

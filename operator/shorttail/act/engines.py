@@ -46,7 +46,9 @@ def _edges(model: ModelSpec) -> dict[str, list[float]]:
 
 def _across_gpus(model: ModelSpec, option: str, rules: Rules) -> list[str]:
     """Both engines use one GPU unless told otherwise."""
-    chosen = any(re.match(_SETS_PARALLELISM[rules], word) for word in model.args or ())
+    chosen = any(
+        re.match(_SETS_PARALLELISM[min(rules, Rules.SECOND)], word) for word in model.args or ()
+    )
     return [f"{option}={model.gpus}"] if (model.gpus or 0) > 1 and not chosen else []
 
 

@@ -38,6 +38,12 @@ class Owner:
     def pool_labels(self, pool: str) -> dict[str, str]:
         return self.labels | {names.POOL_LABEL: pool}
 
+    def pod_labels(self, pool: Pool) -> dict[str, str]:
+        """A region's variants have the pool label that it has without them, and so its Service."""
+        if pool.variant and pool.entry:
+            return self.pool_labels(pool.entry) | {names.VARIANT_LABEL: pool.variant}
+        return self.pool_labels(pool.name)
+
     def metadata(self, name: str, labels: Mapping[str, str]) -> Body:
         reference = {
             "apiVersion": API_VERSION,
@@ -78,7 +84,7 @@ def deployment(
     helper_image: str,
     link: pods.IndexLink | None = None,
 ) -> Body:
-    labels = owner.pool_labels(pool.name)
+    labels = owner.pod_labels(pool)
     annotations = {names.REGION_ANNOTATION: pool.region} if pool.region else {}
     if pool.fallback:
         annotations[names.TIER_ANNOTATION] = "fallback"
@@ -91,7 +97,9 @@ def deployment(
     if link:
         annotations[names.INDEX_ANNOTATION] = link.model_dump_json()
     template, rendering = renderings.kept(
-        partial(pods.template, spec, labels, pool.region, link), live, helper_image
+        partial(pods.template, pods.for_variant(spec, pool.variant), labels, pool.region, link),
+        live,
+        helper_image,
     )
     annotations |= rendering
     if not spec.prewarm.requests:
@@ -140,37 +148,39 @@ def trial(
     return merged
 
 
-def disruption_budget(owner: Owner, pool: str, surge: int = 0) -> Body:
+def disruption_budget(owner: Owner, pool: Pool, surge: int = 0) -> Body:
     """One pod at a time, and broken ones at once, so that a node drain always ends.
 
     A replica that was added to replace a bad pod counts as missing while it loads, so it is allowed
     for. As many pods must stay as before.
     """
-    labels = owner.pool_labels(pool)
-    # A trial pod that is loading would otherwise use up the budget.
-    no_trial = [{"key": names.TRIAL_LABEL, "operator": "DoesNotExist"}]
-    spec = {
-        "selector": {"matchLabels": labels, "matchExpressions": no_trial},
-        "maxUnavailable": 1 + surge,
-    }
+    labels = owner.pod_labels(pool)
+    # A trial pod that is loading would use up the budget, and no pod can be evicted under two.
+    others = [key for key in (names.TRIAL_LABEL, names.VARIANT_LABEL) if key not in labels]
+    not_those = [{"key": key, "operator": "DoesNotExist"} for key in others]
+    selector = {"matchLabels": labels, "matchExpressions": not_those}
+    spec = {"selector": selector, "maxUnavailable": 1 + surge}
     return {
-        "metadata": owner.metadata(pool, labels),
+        "metadata": owner.metadata(pool.name, labels),
         "spec": spec | {"unhealthyPodEvictionPolicy": "AlwaysAllow"},
     }
 
 
 def service(
-    owner: Owner, spec: AIDeploymentSpec, pool: str, in_use: Mapping[int, str] | None = None
+    owner: Owner, spec: AIDeploymentSpec, pool: Pool, in_use: Mapping[int, str] | None = None
 ) -> Body:
     """`in_use` names the ports that traffic may be using, which all lead to the same pods.
 
     They keep their names, as a renamed port has no endpoints for a moment.
     """
-    labels, number, kept = owner.pool_labels(pool), pods.port(spec.model), dict(in_use or {})
+    labels, number, kept = owner.pod_labels(pool), pods.port(spec.model), dict(in_use or {})
     target = (spec.retrieval and spec.retrieval.port) or "http"
     named = {number: f"http-{number}" if "http" in kept.values() else "http"} | kept
     ports = [{"name": name, "port": port, "targetPort": target} for port, name in named.items()]
-    return {"metadata": owner.metadata(pool, labels), "spec": {"selector": labels, "ports": ports}}
+    return {
+        "metadata": owner.metadata(pool.name, labels),
+        "spec": {"selector": labels, "ports": ports},
+    }
 
 
 def pod_monitor(

@@ -15,7 +15,7 @@ from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec, WarmUpRequest
 from shorttail.api.durations import seconds
 from shorttail.api.fields import Model
-from shorttail.api.model import ModelSpec
+from shorttail.api.model import Engine, ModelSpec
 from shorttail.kube.kinds import Body
 
 ENDPOINT_REMOVAL_SECONDS = 5
@@ -33,6 +33,13 @@ _EXIT_SECONDS = 10
 _PROBE_SECONDS = 2
 _CACHE = "/model-cache"
 _CACHE_VARIABLES = {"HF_HOME": "huggingface", "VLLM_CACHE_ROOT": "vllm", "LLAMA_CACHE": "llama.cpp"}
+_VLLM_CACHE_VARIABLES = {
+    # Kernels that are compiled and tuned outside torch.compile would go to the home directory.
+    "TRITON_CACHE_DIR": f"{_CACHE}/triton",
+    "FLASHINFER_WORKSPACE_BASE": f"{_CACHE}/flashinfer",
+    # Keeps the measured size of the KV cache, so that later starts skip the memory profiling.
+    "VLLM_ENABLE_STARTUP_PLAN": "1",
+}
 
 
 class IndexLink(Model):
@@ -54,6 +61,24 @@ def metrics_port_name(model: ModelSpec) -> str:
 
 def startup_seconds(model: ModelSpec) -> int:
     return math.ceil(seconds(model.startup_timeout or "30m"))
+
+
+def for_variant(spec: AIDeploymentSpec, name: str | None) -> AIDeploymentSpec:
+    """The spec, with a variant's own fields put into its model."""
+    model = spec.model
+    if not (variant := next((each for each in model.variants or () if each.name == name), None)):
+        return spec
+    nodes = {"spec": {"nodeSelector": variant.node_selector}} if variant.node_selector else {}
+    template = model.pod_template or {}
+    for changes in (variant.pod_template or {}, nodes):
+        template = overlay(template, changes, Rules.SECOND)
+    own = {
+        "gpus": model.gpus if variant.gpus is None else variant.gpus,
+        "gpu_resource_name": variant.gpu_resource_name or model.gpu_resource_name,
+        "args": [*(model.args or ()), *(variant.args or ())],
+        "pod_template": template,
+    }
+    return spec.model_copy(update={"model": model.model_copy(update=own)})
 
 
 def template(
@@ -172,9 +197,9 @@ def _engine(model: ModelSpec, drain_seconds: int, rules: Rules) -> Body:
         container["resources"] = {"limits": {model.gpu_resource_name: str(model.gpus)}}
     if model.cache:
         container["volumeMounts"].append({"name": "model-cache", "mountPath": _CACHE})
-        container["env"] += [
-            {"name": k, "value": f"{_CACHE}/{v}"} for k, v in _CACHE_VARIABLES.items()
-        ]
+        more = _VLLM_CACHE_VARIABLES if model.engine is Engine.VLLM and rules >= Rules.THIRD else {}
+        variables = {name: f"{_CACHE}/{folder}" for name, folder in _CACHE_VARIABLES.items()} | more
+        container["env"] += [{"name": name, "value": value} for name, value in variables.items()]
     if token := model.hugging_face_token:
         container["env"].append(
             {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": token.to_json()}}

@@ -40,7 +40,7 @@ def pods_of(
     return Pods(
         host=host(owner, site.pool.name, cluster_domain),
         port=port,
-        concurrency=model.capacity.concurrency if model.capacity else None,
+        concurrency=model.capacity_of(site.pool.variant).concurrency,
         vllm=model.engine is Engine.VLLM
         and not (spec.retrieval and spec.retrieval.application == "InPod"),
         metrics_port=LAUNCHES[model.engine].metrics_port or metrics_port,
@@ -57,9 +57,12 @@ def other_doors(
     if not spec.queue or site.pool.fallback or (spec.retrieval and not spec.routing):
         return None
     priorities = {region.name: region.priority for region in spec.local_regions}
-    ranked = sorted(sites, key=lambda each: priorities.get(each.pool.region or "", 0))
+    ranked = sorted(
+        sites,
+        key=lambda each: (priorities.get(each.pool.region or "", 0), each.pool.variant_priority),
+    )
     return {
-        each.pool.name: f"http://{each.entrance.door}:{each.entrance.port}"
+        each.pool.name: each.entrance.url
         for each in ranked
         if each.entrance and each.service and each is not site and each.pool.fallback == fallback
         if not fallback or each.pool.region != site.pool.region

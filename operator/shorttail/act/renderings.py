@@ -16,6 +16,8 @@ class Rules(IntEnum):
     FIRST = 1
     SECOND = 2
     """Long keep-alives, Kubernetes' merge keys, exact flags for parallelism, and a literal $."""
+    THIRD = 3
+    """vLLM keeps more in `model.cache`."""
 
 
 LATEST = max(Rules)

@@ -21,6 +21,7 @@ from shorttail.observe.cache.records import Route
 Backends = Mapping[str, Body]
 """The backendRef of each pool and peer that the route may name."""
 
+_MOST_BACKENDS = 16
 _LOCAL_ONLY = Header(name=names.LOCAL_ONLY_HEADER, value="true")
 _ORIGINALS = TypeAdapter(dict[str, dict[str, int]])
 _ORIGINALS_PATH = "/metadata/annotations/" + names.ORIGINAL_WEIGHTS_ANNOTATION.replace("/", "~1")
@@ -73,6 +74,9 @@ def owned(
 
     def rule(headers: Sequence[Header | None], weights: Weights, *, crossing: bool) -> Body:
         backends = {**pools, **peers} if crossing else {k: pools[k] for k in weights if k in pools}
+        if len(backends) > _MOST_BACKENDS:  # Pools that are leaving come on top of the spec's.
+            heaviest = sorted(backends, key=lambda k: -weights.get(k, 0))[:_MOST_BACKENDS]
+            backends = {k: ref for k, ref in backends.items() if k in heaviest}
         made: Body = {
             "matches": [_match(header) for header in headers],
             **({} if routing.omit_timeout else {"timeouts": {"request": timeout}}),

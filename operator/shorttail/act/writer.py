@@ -73,7 +73,7 @@ class Writer:
             unsafe |= route_stuck
             rerouted |= sent and is_route
             if sent and _growth(write, before):
-                scaled.add(write.name)
+                scaled.add((isinstance(write, Scale) and write.pool) or write.name)
         # A conflict or a timeout happens every day, and is no news until it comes twice in a row.
         lasting = (
             _failure(k, e) for k, e in errors.items() if not e.retryable or k in self._failed

@@ -43,6 +43,8 @@ class Scale:
     name: str
     replicas: int
     kind: Kind = kinds.DEPLOYMENT
+    pool: str | None = None
+    """Its pool, which may have another name."""
 
     @property
     def intent(self) -> str:
@@ -99,6 +101,7 @@ def needed(
             yield Evict(name, pod.uid)
 
     kept, index = set(), layout.index if isinstance(layout.index, IndexView) else None
+    shared: set[str] = set()
     for site in layout.all_sites:
         pool, name, eligible = site.pool, site.pool.name, site.pool.name in orders.eligible
         group_spec = fallback_spec if fallback_spec and pool.fallback else spec
@@ -112,13 +115,16 @@ def needed(
             in_use = _ports_in_use(
                 owner, spec, site, pods.port(group_spec.model), settings, layout, view
             )
-            yield Apply(kinds.SERVICE, name, manifests.service(owner, group_spec, name, in_use))
+            yield Apply(kinds.SERVICE, name, manifests.service(owner, group_spec, pool, in_use))
+            if pool.variant and pool.entry and pool.entry not in shared:
+                shared.add(pool.entry)
+                yield _shared_service(owner, spec, pool.entry, in_use, view)
             yield Apply(kinds.DEPLOYMENT, name, body)
             if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
-                budget = manifests.disruption_budget(owner, name, name in orders.surging)
+                budget = manifests.disruption_budget(owner, pool, name in orders.surging)
                 yield Apply(kinds.DISRUPTION_BUDGET, name, budget)
-        elif site.exists and replicas != pool.replicas:
-            yield Scale(name, replicas)
+        elif site.exists and site.target and replicas != pool.replicas:
+            yield Scale(site.target.name, replicas, site.kind, name)
         if pool.managed and not pool.fallback:
             tried = candidate if name == orders.trial_pool else None
             kept.add(names.trial_name(name))
@@ -139,6 +145,7 @@ def needed(
     )
     yield from monitoring(owner, owner.name, names.POOL_LABEL, ports, settings, view)
     wanted = dict.fromkeys((kinds.DEPLOYMENT, kinds.SERVICE, kinds.DISRUPTION_BUDGET), kept)
+    wanted[kinds.SERVICE] = kept | shared
     theirs = spec.routing and spec.routing.existing
     route_names = {theirs.name if theirs else owner.name} if spec.routing else set()
     yield from leftovers(owner, {kinds.HTTP_ROUTE: route_names} | wanted, view)
@@ -154,6 +161,16 @@ def reroutes(due: Iterable[Write], view: View) -> bool:
         if isinstance(write, Patch):
             return True
     return False
+
+
+def _shared_service(
+    owner: Owner, spec: AIDeploymentSpec, name: str, in_use: Collection[int], view: View
+) -> Apply:
+    """It leads to all of a region's variants, and keeps an old port as long as a variant does."""
+    live = view.get(kinds.SERVICE, name, Service)
+    ours, in_use = services.http_ports(live) if live else {}, {*in_use, pods.port(spec.model)}
+    kept = {port: port_name for port, port_name in ours.items() if port in in_use}
+    return Apply(kinds.SERVICE, name, manifests.service(owner, spec, Pool(name), kept))
 
 
 def _trial(
@@ -194,15 +211,22 @@ def _door(
             kinds.DEPLOYMENT, name, doors.deployment(owner, name, region, door, config, live, image)
         )
         if not view.taken(kinds.DISRUPTION_BUDGET, name, owner.uid):
-            yield Apply(kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, name))
+            yield Apply(
+                kinds.DISRUPTION_BUDGET, name, manifests.disruption_budget(owner, Pool(name))
+            )
 
 
 def _headless(owner: Owner, door: str, config: DoorConfig, layout: Layout) -> Iterator[Write]:
     """The Services by which a front door finds its siblings, and the pods of its pools."""
-    theirs = {site.pool.name: site.own_pods.selector for site in layout.all_sites if site.own_pods}
+    selectors = {
+        site.pool.name: site.own_pods.selector if site.own_pods else owner.pod_labels(site.pool)
+        for site in layout.all_sites
+    }
     ports = {each.pool: each.pods.port for each in config.upstreams if each.pods}
     for name, port in (ports | {door: config.metrics_port}).items():
-        body = queues.headless_service(owner, name, theirs.get(name, owner.pool_labels(name)), port)
+        body = queues.headless_service(
+            owner, name, selectors.get(name, owner.pool_labels(name)), port
+        )
         yield Apply(kinds.SERVICE, body["metadata"]["name"], body)
 
 

@@ -161,17 +161,13 @@ _ONE_BACKEND = (
 
 
 def _tier_rules(tier: str) -> tuple[dict[str, str], ...]:
-    existing = f"self.{tier}.existing"
+    lists = [f"self.{tier}.{field}" for field in ("existing", "workloads")]
+    regional = " || ".join(f"has({each}) && {each}.all(e, has(e.region))" for each in lists)
     return (
+        *_adopted_rules(tier, "existing"),
+        *_adopted_rules(tier, "workloads"),
         rule(
-            f"!has(self.regions) || !has(self.{tier}) || !has({existing}) || {existing}.all(e,"
-            " has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))",
-            "each entry must have a region from spec.regions",
-            f"{tier}.existing",
-        ),
-        rule(
-            f"!has(self.retrieval) || has(self.regions) || !has(self.{tier})"
-            f" || has({existing}) && {existing}.all(e, has(e.region))",
+            f"!has(self.retrieval) || has(self.regions) || !has(self.{tier}) || {regional}",
             "needs spec.regions, to know where inference may run",
             "retrieval",
         ),
@@ -182,25 +178,36 @@ def _tier_rules(tier: str) -> tuple[dict[str, str], ...]:
             f"{tier}.metrics",
         ),
         rule(
-            f"!has(self.frontDoor) || !has(self.{tier}) || !has({existing})"
-            f" || {existing}.all(e, !has(e.backendRef))",
-            "a front door reaches pools by their Services, and not by a backendRef",
-            f"{tier}.existing",
-        ),
-        rule(
             f"!has(self.{tier}) || !has(self.{tier}.capacity)"
             f" || !has(self.{tier}.capacity.concurrency) || {_door_has('queue')}",
             "has no effect without frontDoor.queue",
             f"{tier}.capacity.concurrency",
         ),
-        *later_rules(
-            f"!has(self.routing) || !has(self.{tier}) || !has({existing})"
-            f" || {existing}.all(a, {existing}.exists_one(b, has(a.backendRef)"
-            f" ? {_SAME_REF}"
-            " : !has(b.backendRef) && a.service == b.service && a.port == b.port))",
-            _ONE_BACKEND,
-            f"{tier}.existing",
+    )
+
+
+def _adopted_rules(tier: str, field: str) -> tuple[dict[str, str], ...]:
+    entries, path = f"self.{tier}.{field}", f"{tier}.{field}"
+    absent = f"!has(self.{tier}) || !has({entries})"
+    own_backends = (
+        f"!has(self.routing) || {absent}"
+        f" || {entries}.all(a, {entries}.exists_one(b, has(a.backendRef) ? {_SAME_REF}"
+        " : !has(b.backendRef) && a.service == b.service && a.port == b.port))"
+    )
+    distinct = own_backends, _ONE_BACKEND, path
+    return (
+        rule(
+            f"!has(self.regions) || {absent} || {entries}.all(e,"
+            " has(e.region) && self.regions.exists(r, r.name == e.region && !has(r.peer)))",
+            "each entry must have a region from spec.regions",
+            path,
         ),
+        rule(
+            f"!has(self.frontDoor) || {absent} || {entries}.all(e, !has(e.backendRef))",
+            "a front door reaches pools by their Services, and not by a backendRef",
+            path,
+        ),
+        *(later_rules(*distinct) if field == "existing" else [rule(*distinct)]),
     )
 
 
@@ -210,6 +217,59 @@ def _door_has(feature: str) -> str:
 
 _ANY_FALLBACK = f"(has(self.fallback) || {_door_has('hostedFallback')})"
 _CAN_OVERFLOW = f"(has(self.routing) || {_door_has('queue')})"
+_LOCAL_REGIONS = "(has(self.regions) ? size(self.regions.filter(r, !has(r.peer))) : 1)"
+_PEERS = "(has(self.regions) ? size(self.regions.filter(r, has(r.peer))) : 0)"
+_PRIMARY_POOLS = (
+    "(has(self.model.workloads) ? size(self.model.workloads)"
+    f" : {_LOCAL_REGIONS} * (has(self.model.variants) ? size(self.model.variants) : 1))"
+)
+_FALLBACK_POOLS = (
+    f"(!{_ANY_FALLBACK} ? 0 : has(self.fallback) && has(self.fallback.workloads)"
+    " ? size(self.fallback.workloads) : has(self.fallback) && has(self.fallback.existing)"
+    f" ? size(self.fallback.existing) : {_LOCAL_REGIONS})"
+)
+_NO_VARIANTS = "!has(self.model.variants) && !has(self.model.workloads)"
+_VARIANT_RULES = (
+    rule(
+        f"{_NO_VARIANTS} || !has(self.routing)"
+        f" || {_PRIMARY_POOLS} + {_PEERS} + {_FALLBACK_POOLS} <= 16",
+        "a route takes 16 backends, and the pools, the peers and the fallback come to more",
+        "model",
+    ),
+    rule(
+        f"!has(self.model.variants) || has(self.routing) || {_LOCAL_REGIONS} == 1",
+        "need spec.routing in more than one region",
+        "model.variants",
+    ),
+    rule(
+        f"{_NO_VARIANTS} || !has(self.frontDoor) || {_CAN_OVERFLOW} || {_PRIMARY_POOLS} == 1",
+        "needs a queue or spec.routing, to choose among variants or workloads",
+        "frontDoor",
+    ),
+    rule(
+        f"{_NO_VARIANTS} || !has(self.regions) || self.regions.all(r, !has(r.backendRef))",
+        "a region's backendRef does not go with variants or workloads, which each need their own",
+        "regions",
+    ),
+    rule(
+        f"!has(self.model.variants) || {_LOCAL_REGIONS}"
+        " * self.model.variants.map(v, v.minReplicas).sum() <= self.model.replicas.max",
+        "their minReplicas, in all regions, add up to more than model.replicas.max",
+        "model.variants",
+    ),
+    rule(
+        "!has(self.model.workloads) || self.model.workloads.map(w, has(w.minReplicas),"
+        " w.minReplicas).sum() <= self.model.replicas.max",
+        "their minReplicas add up to more than model.replicas.max",
+        "model.workloads",
+    ),
+    rule(
+        "!has(self.fallback) || !has(self.fallback.variants) && (!has(self.fallback.workloads)"
+        " || self.fallback.workloads.all(w, w.priority == 0 && !has(w.capacity)))",
+        "has no variants, and its workloads have no priority or capacity of their own",
+        "fallback",
+    ),
+)
 _DOOR_RULES = (
     rule(
         "!has(self.frontDoor) || !(has(self.routing) && has(self.routing.existing))"
@@ -225,7 +285,7 @@ _DOOR_RULES = (
     rule(f"!{_door_has('easy')} || {_ANY_FALLBACK}", "needs a fallback", "frontDoor.easy"),
     rule(
         f"!{_door_has('hedging')} || (has(self.model.existing) ? size(self.model.existing) > 1"
-        " : has(self.regions) && size(self.regions.filter(r, !has(r.peer))) > 1)",
+        f" : {_PRIMARY_POOLS} > 1)",
         "needs a second pool to ask",
         "frontDoor.hedging",
     ),
@@ -269,6 +329,7 @@ class AIDeploymentSpec(Model):
             "regions",
         ),
         *_DOOR_RULES,
+        *_VARIANT_RULES,
         rule(
             f"!has(self.fallback) || {_CAN_OVERFLOW}",
             "needs spec.routing or frontDoor.queue",
@@ -315,12 +376,12 @@ class AIDeploymentSpec(Model):
             "model.replicas.min",
         ),
         rule(
-            "!has(self.model.existing) || size(self.prewarm.requests) == 0",
-            "warm-up runs inside the pod, so it has no effect with model.existing",
+            "has(self.model.image) || size(self.prewarm.requests) == 0",
+            "warm-up runs inside the pod, so it has no effect with model.existing or workloads",
             "prewarm.requests",
         ),
         rule(
-            "!has(self.model.existing) || self.remediation.rollouts != 'RollBack'",
+            "has(self.model.image) || self.remediation.rollouts != 'RollBack'",
             "RollBack needs model.image, as Shorttail does not write an existing pool's pods",
             "remediation.rollouts",
         ),

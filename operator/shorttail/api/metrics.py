@@ -32,6 +32,7 @@ DEMAND = _gauge("demand_requests_per_second", "Arrivals, wherever they were serv
 FORECAST = _gauge("forecast_requests_per_second", "Expected arrivals, one cold start ahead")
 RECOMMENDED = _gauge("recommended_replicas", "Replicas decided on, written or not", "pool")
 READY = _gauge("ready_replicas", "Replicas that can take traffic", "pool")
+COLD_START = _gauge("cold_start_seconds", "Each phase of the latest cold start", "pool", "phase")
 WEIGHT = _gauge("traffic_percent", "The share of a pool or peer", "pool")
 FALLBACK_SECONDS = _gauge("fallback_seconds", "How long traffic has overflowed to the fallback")
 QUEUE_REQUESTS = _gauge(

@@ -66,13 +66,16 @@ class Capacity(Model):
     """The requests that a pod runs at once. frontDoor.queue sends it no more."""
 
 
+_HAS_BACKEND = (
+    rule("has(self.service) || has(self.backendRef)", "give service or backendRef", "service"),
+    rule("has(self.service) == has(self.port)", "goes together with service", "port"),
+)
+
+
 class ExistingPool(Model):
     """A Deployment that stays yours: only its scale is written."""
 
-    model_config = checked(
-        rule("has(self.service) || has(self.backendRef)", "give service or backendRef", "service"),
-        rule("has(self.service) == has(self.port)", "goes together with service", "port"),
-    )
+    model_config = checked(*_HAS_BACKEND)
 
     deployment: ObjectName
     """The Deployment, in this namespace."""
@@ -84,6 +87,81 @@ class ExistingPool(Model):
     """The region in which its pods run."""
     backend_ref: BackendRef | None = None
     """What the route names in place of a Service, such as an InferencePool."""
+
+
+class ScaleTarget(Model):
+    """Anything in this namespace that has a /scale subresource with a selector."""
+
+    api_version: Annotated[
+        str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*$")
+    ]
+    """Its API group and version, such as apps/v1."""
+    kind: Annotated[str, Field(max_length=63, pattern="^[A-Za-z][A-Za-z0-9]*$")]
+    """Such as StatefulSet or LeaderWorkerSet. Others need the Helm value rbac.scaleTargets."""
+    name: ObjectName
+    """Its name."""
+
+
+_MIN_WITHIN_MAX = rule(
+    "!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas",
+    "must not be above maxReplicas",
+    "minReplicas",
+)
+
+
+class Workload(Model):
+    """A workload that stays yours: only its scale is written."""
+
+    model_config = checked(*_HAS_BACKEND, _MIN_WITHIN_MAX)
+
+    name: Name
+    """The pool's name in status, metrics and annotations."""
+    scale_target_ref: ScaleTarget
+    service: Name | None = None
+    """The Service in front of the pods that take requests."""
+    port: Port | None = None
+    """The Service's port."""
+    region: RegionName | None = None
+    """The region in which its pods run. Workloads that share one are its variants."""
+    priority: int = Field(0, ge=0, le=100)
+    """Within a region, the lowest number is filled first, and equals share the load."""
+    capacity: Capacity | None = None
+    """What one of its replicas can serve. Defaults to model.capacity."""
+    min_replicas: Replicas | None = None
+    """Replicas kept whatever the load. Defaults to 0 if Shorttail can move its traffic, else 1."""
+    max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
+    """The most replicas."""
+    backend_ref: BackendRef | None = None
+    """What the route names in place of a Service, such as an InferencePool."""
+
+
+class Variant(Model):
+    """One kind of hardware that the model runs on: a GPU type, a spot group or a zone."""
+
+    model_config = checked(_MIN_WITHIN_MAX)
+
+    name: Name
+    """Its name, which becomes part of its pools' names."""
+    priority: int = Field(0, ge=0, le=100)
+    """Within a region, the lowest number is filled first, and equals share the load."""
+    node_selector: (
+        Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=16)] | None
+    ) = None
+    """Labels that its nodes have."""
+    gpus: Annotated[int, Field(ge=0, le=64)] | None = None
+    """Replaces model.gpus."""
+    gpu_resource_name: Text | None = None
+    """Replaces model.gpuResourceName."""
+    args: Annotated[list[Argument], Field(max_length=32)] | None = None
+    """More arguments for the engine, after model.args."""
+    pod_template: Schemaless | None = None
+    """Merged over model.podTemplate."""
+    capacity: Capacity | None = None
+    """What one of its replicas can serve. Defaults to model.capacity."""
+    min_replicas: Replicas = 0
+    """Replicas kept in each region, whatever the load."""
+    max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
+    """The most replicas in each region."""
 
 
 class Series(Model):
@@ -166,20 +244,23 @@ class SecretKey(Model):
 _MANAGED_ONLY = (
     *("source", "command", "args", "port", "healthPath", "gpus", "bucketEdges", "startupTimeout"),
     *("drain", "gracefulShutdown", "rollout", "cache", "huggingFaceToken", "podTemplate"),
+    "variants",
 )
 
 
 class ModelSpec(Model):
-    """What serves the requests: pods made from `image`, or Deployments that are `existing`."""
+    """What serves the requests: pods made from `image`, or your `existing` or `workloads`."""
 
     model_config = checked(
         rule(
-            "has(self.image) != has(self.existing)",
-            "give exactly one of image and existing",
+            "[has(self.image), has(self.existing), has(self.workloads)].exists_one(x, x)",
+            "give exactly one of image and existing, or else workloads",
             "image",
         ),
         *(
-            rule(f"!(has(self.existing) && has(self.{f}))", "has no effect with existing", f)
+            rule(
+                f"has(self.image) || !has(self.{f})", "has no effect with existing or workloads", f
+            )
             for f in _MANAGED_ONLY
         ),
         rule(
@@ -198,6 +279,13 @@ class ModelSpec(Model):
             " || self.existing.exists_one(b, has(b.region) && b.region == a.region))",
             "a region has one Deployment",
             "existing",
+        ),
+        rule(
+            "!has(self.workloads) || self.workloads.all(a, self.workloads.exists_one(b,"
+            " a.scaleTargetRef.name == b.scaleTargetRef.name"
+            " && a.scaleTargetRef.kind == b.scaleTargetRef.kind))",
+            "two entries have the same scaleTargetRef",
+            "workloads",
         ),
         *later_rules(
             "self.engine != 'SGLang' || !has(self.source)"
@@ -248,10 +336,25 @@ class ModelSpec(Model):
         None, min_length=1, max_length=16, json_schema_extra=keyed_by("deployment")
     )
     """Deployments that you already run, one for each region."""
+    workloads: list[Workload] | None = Field(
+        None, min_length=1, max_length=16, json_schema_extra=keyed_by("name")
+    )
+    """Workloads of any kind that you already run, such as a StatefulSet or a LeaderWorkerSet."""
+    variants: list[Variant] | None = Field(
+        None, min_length=1, max_length=16, json_schema_extra=keyed_by("name")
+    )
+    """The kinds of hardware to use. Each has a pool of its own in each region."""
     replicas: ReplicaRange
     capacity: Capacity | None = None
     metrics: Metrics | None = None
     bucket_edges: BucketEdges | None = None
+
+    def capacity_of(self, variant: str | None) -> Capacity:
+        """A variant's or a workload's own figures, and the model's for those that it leaves out."""
+        listed: list[Variant | Workload] = [*(self.variants or ()), *(self.workloads or ())]
+        own = next((each.capacity for each in listed if each.name == variant), None)
+        given = (each.to_json() for each in (self.capacity, own) if each)
+        return Capacity.model_validate({field: n for each in given for field, n in each.items()})
 
 
 class FallbackSpec(ModelSpec):

@@ -9,6 +9,7 @@ FIELD_MANAGER = "shorttail"
 OWNER_LABEL = f"{GROUP}/owner"
 POOL_LABEL = f"{GROUP}/pool"
 REPLICA_LABEL = f"{GROUP}/replica"
+VARIANT_LABEL = f"{GROUP}/variant"
 TRIAL_LABEL = f"{GROUP}/trial"
 REVISION_LABEL = f"{GROUP}/revision"
 """Only a trial pod has these two."""
@@ -38,6 +39,7 @@ KEEP_ALIVE_SECONDS = 3700
 # this length stay whole, which lets history be attributed to pods that no longer exist.
 WORKLOAD_NAME_LENGTH = 46
 POD_SUFFIX = "-[a-z0-9]{1,10}-[a-z0-9]{5}"
+ORDINAL_SUFFIX = "-[0-9]+"
 
 
 def digest(text: str) -> str:
@@ -53,6 +55,10 @@ def pool_name(owner: str, region: str | None) -> str:
     if plain == wanted and len(plain) <= WORKLOAD_NAME_LENGTH:
         return plain
     return f"{plain[: WORKLOAD_NAME_LENGTH - 9].rstrip('-')}-{digest(f'{owner}/{region}')}"
+
+
+def variant_pool_name(owner: str, region: str | None, variant: str) -> str:
+    return pool_name(owner, f"{region}-{variant}" if region else variant)
 
 
 def fallback_owner(owner: str) -> str:
@@ -87,5 +93,6 @@ def owner_label(owner: str) -> str:
 
 
 def workload_of_pod(pod: str) -> str:
-    """The start of the name of the Deployment that made a pod, from the pod's name alone."""
-    return re.sub(f"{POD_SUFFIX}$", "", pod)[:WORKLOAD_NAME_LENGTH]
+    """The start of the name of the workload that made a pod, from the pod's name alone."""
+    suffix = POD_SUFFIX if re.search(f"{POD_SUFFIX}$", pod) else ORDINAL_SUFFIX
+    return re.sub(f"{suffix}$", "", pod)[:WORKLOAD_NAME_LENGTH]

@@ -198,11 +198,32 @@ class ShortageStatus(Model):
     """What it said."""
 
 
+class StartStatus(Model):
+    """One cold start, by phase. Kubernetes gives its times in whole seconds."""
+
+    pod: str
+    """The pod."""
+    ready_at: Timestamp
+    """When it became ready."""
+    node_seconds: Count
+    """Waiting for a node: from its creation until it was scheduled."""
+    image_seconds: Count
+    """Pulling the image: until its containers had started. Volumes and init containers count."""
+    load_seconds: Count
+    """Loading: until the engine was healthy. It includes warming up, if that is left out."""
+    warm_up_seconds: Count | None = None
+    """Warming up: running prewarm.requests."""
+    longest: str
+    """The longest phase, and what would shorten it."""
+
+
 class PoolStatus(Model):
     name: str
-    """The pool's Deployment."""
+    """The pool's Deployment, or its entry in model.workloads."""
     region: str | None = None
     """Its region."""
+    variant: str | None = None
+    """Its entry in status.variants."""
     fallback: bool | None = None
     """Whether it runs the fallback model."""
     replicas: Count
@@ -240,6 +261,7 @@ class PoolStatus(Model):
     replacements: list[ReplacementStatus] | None = None
     """The replacements of the last hour and the evictions of the last day, oldest first."""
     revision: PoolRevisionStatus | None = None
+    last_start: StartStatus | None = None
 
 
 class PeerStatus(Model):
@@ -305,6 +327,15 @@ class ColdStartStatus(Model):
     """The last measured cold starts."""
     measured_until: Timestamp | None = None
     """When the last measured pod became ready."""
+
+
+class VariantStatus(Model):
+    """What is known of one variant or workload, over all regions."""
+
+    name: str
+    """Its name."""
+    capacity: CapacityStatus | None = None
+    cold_start: ColdStartStatus | None = None
 
 
 class FallbackStatus(Model):
@@ -406,6 +437,8 @@ class AIDeploymentStatus(Model):
     metrics: MetricsStatus | None = None
     pools: list[PoolStatus] = []
     """Each pool."""
+    variants: list[VariantStatus] | None = None
+    """Each variant. status.capacity and status.coldStart are then those of the preferred one."""
     fallback: FallbackStatus | None = None
     peers: list[PeerStatus] | None = None
     """Each region that is another cluster."""

@@ -26,6 +26,7 @@ from shorttail.api.times import moment
 from shorttail.cli import troubles
 from shorttail.cli.terminal import indented, printable
 from shorttail.decide.policy import resolve
+from shorttail.explain.starts import phases
 from shorttail.explain.wording import subject
 from shorttail.kube.kinds import Body
 from shorttail.observe.metrics import promql
@@ -183,7 +184,7 @@ def _pools(status: AIDeploymentStatus) -> RenderableType:
             (
                 f"fallback {pool.region}"
                 if pool.fallback and pool.region
-                else pool.region or pool.name,
+                else "/".join(filter(None, (pool.region, pool.variant))) or pool.name,
                 _state(pool.state),
                 pool.objectives[0].observed if pool.objectives else None,
                 f"{pool.ready}/{pool.replicas}",
@@ -244,6 +245,12 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
         "Not seen": status.requests and status.requests.cannot_see,
         "Queue": status.queue and _queue(status.queue),
         "Replicas": status.replicas and status.replicas.arithmetic,
+        "Variants": ", ".join(
+            f"{v.name} {v.capacity.requests_per_second or '?'} req/s ({v.capacity.source})"
+            for v in status.variants or ()
+            if v.capacity
+        ),
+        "Cold start": _cold_start(status),
         "Fallback": status.fallback
         and status.fallback.since
         and f"{status.fallback.traffic_percent}% by weight, since {status.fallback.since}",
@@ -257,6 +264,14 @@ def _notes(status: AIDeploymentStatus) -> Iterator[tuple[str, str]]:
         "Next": status.next,
     }
     yield from ((label, str(text)) for label, text in notes.items() if text)
+
+
+def _cold_start(status: AIDeploymentStatus) -> str | None:
+    starts = (pool.last_start for pool in status.pools if pool.last_start)
+    if not (start := max(starts, key=lambda start: start.ready_at, default=None)):
+        return None
+    parts = (f"{name.replace('_', '-')} {spell(n)}" for name, n in phases(start).items())
+    return f"{', '.join(parts)}. {start.longest}"
 
 
 def _queue(queue: QueueStatus) -> str:

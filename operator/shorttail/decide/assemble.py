@@ -49,20 +49,22 @@ class Decided:
         moved |= any(
             (p.after.weight, p.after.callers) != (p.before.weight, p.before.callers) for p in pools
         )
-        sizing = supply.placement.sizing
+        sizing, first = supply.placement.sizing, next(iter(group.variants.values()))
         after = GroupState(
             pools={plan.pool.name: plan.after for plan in pools},
             load_replicas=sizing.for_load,
-            learned=group.learned,
-            cold_starts=group.cold_starts,
+            learned=group.variants.get(None, first).learned,
+            cold_starts=group.variants.get(None, first).cold_starts,
+            variants={name: each for name, each in group.variants.items() if name},
             weights_since=now if moved else group.before.weights_since,
             decided_at=now,
         )
         excess = supply.excess(slack=False) - sent.get(FALLBACK_TARGET, 0) / 100 if weights else 0
-        figures = group.capacity_rps, group.lead_seconds, sent, max(0.0, excess)
-        return cls(
-            GroupPlan(group.observed, pools, sizing, group.has_choice, *figures, after), routing
+        totals = group.observed, pools, sizing, supply.placement.wanted_replicas, group.has_choice
+        plan = GroupPlan(
+            *totals, group.capacity_rps, group.lead_seconds, sent, max(0.0, excess), after
         )
+        return cls(plan, routing)
 
 
 def plan_of(
@@ -125,12 +127,15 @@ def _pool_plan(
 ) -> PoolPlan:
     pool, was, placement = each.pool, each.before, routing.supply.placement
     group, weight = placement.group, routing.weights[pool.name] if routing.weights else None
-    offer_rps = overflow.offer_rps(group.policy.tuning, pool, group.capacity_rps, overflow_weights)
+    capacity_rps = group.capacity_rps and each.capacity_rps
+    offer_rps = overflow.offer_rps(group.policy.tuning, pool, capacity_rps, overflow_weights)
     in_trouble = pool.name in routing.supply.limits or each.health.failures_unexplained
     return PoolPlan(
         pool=pool,
         health=each.health,
         diagnosis=each.diagnosis,
+        capacity_rps=capacity_rps,
+        lead_seconds=each.lead_seconds,
         eligible=not claims.leaving,
         replicas=allocation.replicas,
         target=allocation.target,
@@ -146,6 +151,7 @@ def _pool_plan(
             breaker=breaker,
             callers=each.callers,
             shortage=each.shortage if claims.short else None,
+            losses=each.losses,
             recommendations=allocation.recommendations,
             breached=each.health.breached,
             stalled=pool.stalled,

@@ -85,7 +85,7 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """One Deployment, its Service and its share of traffic."""
+    """One workload, its Service and its share of traffic."""
 
     name: str
     region: str | None = None
@@ -93,8 +93,21 @@ class Pool:
     """Pools with a lower number are filled first."""
     min_replicas: int = 0
     max_replicas: int = Tuning.UNLIMITED_REPLICAS
+    variant: str | None = None
+    """Pools of one variant have the same capacity and cold start."""
+    variant_priority: int = 0
+    capacity_rps: float | None = None
+    """What the spec says that one replica of its variant can serve."""
+    region_max_replicas: int = Tuning.UNLIMITED_REPLICAS
+    """For all of its region's pools together."""
+    entry: str | None = None
+    """With no route, pools with the same entry share their traffic: it goes where replicas are."""
     managed: bool = True
-    """False for a Deployment that a team already ran."""
+    """False for a workload that a team already ran."""
+    workload: str | None = None
+    """Such a workload, as KIND/NAME."""
+    has_ordinals: bool = False
+    """Its pods are numbered, so a scale-down takes the last, and not one that is starting."""
     fallback: bool = False
     pinned: bool = False
     contested: bool = False
@@ -143,7 +156,14 @@ class Pool:
     def label(self) -> str:
         if self.fallback and self.region:
             return f"fallback {self.region}"
+        if self.variant:
+            return f"{self.region}/{self.variant}" if self.region and self.managed else self.variant
         return self.region or self.name
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """A region's priority comes before a variant's."""
+        return self.priority, self.variant_priority
 
     @property
     def requests(self) -> float | None:
@@ -199,6 +219,13 @@ class Group:
     @property
     def blind(self) -> Problem | None:
         return next((pool.blind for pool in self.pools if pool.blind), None)
+
+    @property
+    def shares_entry(self) -> bool:
+        entries = {pool.entry for pool in self.pools}
+        return (
+            len(self.pools) > len(entries) == 1 and None not in entries and not self.policy.routed
+        )
 
     @property
     def undercounts(self) -> bool:
@@ -281,9 +308,9 @@ def eligible(pools: Sequence[Pool]) -> list[Pool]:
 
 
 def tiers(pools: Sequence[Pool]) -> Iterator[list[Pool]]:
-    """A tier is the pools of one priority. The preferred tier comes first."""
-    ranked = sorted(pools, key=lambda pool: pool.priority)
-    return (list(tier) for _, tier in groupby(ranked, key=lambda pool: pool.priority))
+    """A tier is the pools of one rank. The preferred tier comes first."""
+    ranked = sorted(pools, key=lambda pool: pool.rank)
+    return (list(tier) for _, tier in groupby(ranked, key=lambda pool: pool.rank))
 
 
 def preferred(pools: Sequence[Pool]) -> list[Pool]:

@@ -7,6 +7,7 @@ from shorttail.api.overrides import Overrides
 from shorttail.decide.inputs import Group, Pool, Snapshot
 from shorttail.decide.replicas.windows import Schedule
 from shorttail.decide.state import FALLBACK_TARGET, peer_target
+from shorttail.decide.tuning import Tuning
 
 
 def scalable(snapshot: Snapshot) -> list[str]:
@@ -51,7 +52,13 @@ def _with_pinned_pools(group: Group, given: Overrides) -> Group:
 def _fixed(pool: Pool, replicas: int | None) -> Pool:
     if replicas is None or not pool.in_spec:
         return pool
-    return replace(pool, min_replicas=replicas, max_replicas=replicas, pinned=True)
+    return replace(
+        pool,
+        min_replicas=replicas,
+        max_replicas=replicas,
+        region_max_replicas=Tuning.UNLIMITED_REPLICAS,
+        pinned=True,
+    )
 
 
 def _with_total(group: Group, total: int) -> Group:

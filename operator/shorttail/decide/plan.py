@@ -17,6 +17,8 @@ class PoolPlan:
     pool: Pool
     health: Health
     diagnosis: Diagnosis
+    capacity_rps: float | None
+    lead_seconds: float
     eligible: bool
     replicas: int
     target: int
@@ -42,6 +44,8 @@ class GroupPlan:
     group: Group
     pools: tuple[PoolPlan, ...]
     sizing: Sizing
+    wanted_replicas: int
+    """What the group would have with no maximum, in replicas of the variants that it would use."""
     has_choice: bool
     """Traffic has more than one place to go."""
     capacity_rps: float | None

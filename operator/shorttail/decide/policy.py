@@ -32,7 +32,7 @@ class Objective:
         if given.max_error_percent is not None:
             percentile = exact(100 - given.max_error_percent)
         elif given.min_tokens_per_second is not None:
-            threshold = exact(1 / _bounded(given.min_tokens_per_second))
+            threshold = exact(1 / bounded_rate(given.min_tokens_per_second))
         elif given.target is not None:
             threshold = seconds(given.target)
         action = given.action or ("Report" if given.metric is Metric.END_TO_END else "Enforce")
@@ -128,7 +128,7 @@ def resolve(
         window_seconds=max(seconds(spec.sla.window), tuning.scrapes_per_window * scrape_seconds),
         load_window_seconds=tuning.load_window_seconds(scrape_seconds),
         scrape_seconds=scrape_seconds,
-        capacity_rps=_bounded(given_rps) if given_rps else None,
+        capacity_rps=bounded_rate(given_rps) if given_rps else None,
         schedule=Schedule(zone or _zone(prewarm.time_zone), tuple(map(Span.of, prewarm.windows))),
         shortfall=prewarm.forecast.shortfall_percent / 100 if forecasts else None,
         scale_down_seconds=seconds(prewarm.scale_down_delay or "0s"),
@@ -177,7 +177,7 @@ def _budget_slack(budget: sla.Budget | None, objectives: tuple[Objective, ...]) 
     return max(0, exact(seconds(budget.target) - stages.planned(budget) - next(first_token, 0)))
 
 
-def _bounded(rate: float) -> float:
+def bounded_rate(rate: float) -> float:
     return min(max(rate, 1 / Tuning.LARGEST_RATE), Tuning.LARGEST_RATE)
 
 

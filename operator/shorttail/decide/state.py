@@ -80,6 +80,16 @@ class Shortage:
 
 
 @dataclass(frozen=True, slots=True)
+class Losses:
+    """How often a pool has lately lost ready replicas that it still wanted."""
+
+    count: int
+    at: float
+    """When it was last seen to lack them."""
+    lasting: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class BadPod:
     """A pod that has been named for doing worse than its siblings."""
 
@@ -110,6 +120,7 @@ class PoolState:
     callers: float = 0.0
     """The share of all traffic that asks for this pool's region."""
     shortage: Shortage | None = None
+    losses: Losses | None = None
     recommendations: tuple[Recommendation, ...] = ()
     """The peaks within the release delay, the highest and oldest first."""
     breached: bool = False
@@ -167,17 +178,30 @@ class ColdStarts:
 
 
 @dataclass(frozen=True, slots=True)
+class VariantState:
+    learned: Learned = Learned()
+    cold_starts: ColdStarts = ColdStarts()
+
+
+@dataclass(frozen=True, slots=True)
 class GroupState:
     pools: Mapping[str, PoolState] = field(default_factory=dict)
     load_replicas: int | None = None
     """The replicas that demand or the forecast last asked for."""
     learned: Learned = Learned()
     cold_starts: ColdStarts = ColdStarts()
+    """These two are for the pools with no variant or, if there are none, the preferred variant."""
+    variants: Mapping[str, VariantState] = field(default_factory=dict)
     weights_since: float = 0.0
     decided_at: float | None = None
 
     def of(self, pool: str) -> PoolState:
         return self.pools.get(pool) or PoolState()
+
+    def of_variant(self, name: str | None) -> VariantState:
+        if name is None:
+            return VariantState(self.learned, self.cold_starts)
+        return self.variants.get(name) or VariantState()
 
 
 @dataclass(frozen=True, slots=True)

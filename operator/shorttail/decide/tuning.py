@@ -222,6 +222,13 @@ class Tuning:
     """A queue passes, so it orders at most this multiple of the replicas that demand needs."""
     index_outage_seconds: float = 300
     """A region keeps its GPUs this long without its index, since they may be hard to get back."""
+    stand_in_seconds: float = 900
+    """Replicas that stood in for a variant's lost ones stay this long after those are back."""
+    most_losses: int = 3
+    """Each further loss doubles that time, until there have been this many."""
+    loss_memory_seconds: float = 2 * 3600
+    unequal_capacity_ratio: float = 1.25
+    """Variants that share a Service are warned of if their capacities differ by this much."""
     fallback_lead_share: float = 0.75
     """While primary replicas load, fallback ones are ordered only if this much quicker to start."""
 

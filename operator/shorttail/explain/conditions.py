@@ -1,5 +1,6 @@
 """The conditions. Each is derived from the situation here, and set nowhere else."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -194,14 +195,15 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
         and withheld.reason is not Reason.STARTING
     ):
         return Finding.against(withheld)
-    allowed = min(
-        primary.sizing.maximum, sum(p.pool.max_replicas for p in primary.pools if p.eligible)
-    )
-    if 0 < allowed < primary.sizing.wanted and not situation.overrides.replicas:
+    by_region: defaultdict[tuple[str | None, int], int] = defaultdict(int)
+    for pool in (each.pool for each in primary.pools if each.eligible):
+        by_region[pool.region, pool.region_max_replicas] += pool.max_replicas
+    allowed = min(primary.sizing.maximum, sum(min(most, n) for (_, most), n in by_region.items()))
+    if 0 < allowed < primary.wanted_replicas and not situation.overrides.replicas:
         return Finding(
             False,
             Reason.AT_MAXIMUM,
-            f"{primary.sizing.wanted} replicas are needed and {allowed} allowed."
+            f"{primary.wanted_replicas} replicas are needed and {allowed} allowed."
             " Raise spec.model.replicas.max, or the regions' maxReplicas.",
         )
     window = primary.sizing.window

@@ -8,8 +8,9 @@ from shorttail.api.conditions import Condition
 from shorttail.api.metrics import Gauge
 from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
+from shorttail.decide.plan import PoolPlan
 from shorttail.decide.state import peer_target
-from shorttail.explain import queue, wording
+from shorttail.explain import queue, starts, wording
 from shorttail.explain.situation import Situation
 
 Sample = tuple[Gauge, tuple[str, ...], float]
@@ -55,19 +56,26 @@ def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[
     if plan.fallback:
         since = None if situation.observing else state.fallback_since
         yield metrics.FALLBACK_SECONDS, (), situation.now - (since or situation.now)
-    for each in plan.primary.pools:
-        if (region := each.pool.region) and each.pool.in_spec:
-            yield metrics.DECIDED_AT, (region,), situation.now
-            if situation.spec.routing and not (situation.route and not situation.route.refusal):
-                yield metrics.SPARE, (region,), -math.inf
-            elif each.offer_rps is not None:
-                yield metrics.SPARE, (region,), each.offer_rps
-            if situation.spec.retrieval:
-                yield (
-                    metrics.INDEX_FRESH,
-                    (region,),
-                    each.pool.has_index and each.pool.remote is None,
-                )
+    for pool, start in situation.starts.items():
+        for phase, seconds in starts.phases(start).items():
+            yield metrics.COLD_START, (pool, phase), seconds
+    staying = [each for each in plan.primary.pools if each.pool.in_spec]
+    for region in dict.fromkeys(filter(None, (each.pool.region for each in staying))):
+        yield from _of_region(situation, region, [p for p in staying if p.pool.region == region])
+
+
+def _of_region(situation: Situation, region: str, pools: Sequence[PoolPlan]) -> Iterator[Sample]:
+    """What peers read. A variant that offers nothing does not withdraw the others' offers."""
+    offers, pool = [each.offer_rps for each in pools if each.offer_rps is not None], pools[0].pool
+    yield metrics.DECIDED_AT, (region,), situation.now
+    if situation.spec.routing and not (situation.route and not situation.route.refusal):
+        yield metrics.SPARE, (region,), -math.inf
+    elif finite := [offer for offer in offers if math.isfinite(offer)]:
+        yield metrics.SPARE, (region,), sum(finite)
+    elif len(offers) == len(pools):
+        yield metrics.SPARE, (region,), -math.inf
+    if situation.spec.retrieval:
+        yield metrics.INDEX_FRESH, (region,), pool.has_index and pool.remote is None
 
 
 def of_conditions(kind: str, conditions: Sequence[Condition]) -> Iterator[Sample]:

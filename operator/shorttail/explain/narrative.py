@@ -31,10 +31,30 @@ def arithmetic(plan: GroupPlan) -> str:
     text = f"Largest of {', '.join(claims)} = {sizing.wanted}"
     if sizing.wanted > sizing.maximum:
         text += f", limited to the maximum of {sizing.maximum}"
+    if len(plan.state.variants) > 1:
+        text += f", counted in replicas of {next(iter(plan.state.variants))}"
     if plan.replicas != sizing.total:
         parts = (f"{p.pool.label} {p.replicas} ({p.reason})" for p in plan.pools if p.replicas)
         text += f"; ordered {plan.replicas}: {', '.join(parts) or 'no region qualifies'}"
     return f"{text}."
+
+
+def unequal_variants(situation: Situation) -> Iterator[str]:
+    """A figure that is still a guess is too high, if anything, so the lowest must be known."""
+    plan = situation.plan.primary
+    rates = {
+        p.pool.variant: p.capacity_rps or 0 for p in plan.pools if p.pool.variant and p.pool.in_spec
+    }
+    if not (rates and plan.group.shares_entry) or situation.policy.queues:
+        return
+    slowest, fastest = min(rates, key=rates.__getitem__), max(rates.values())
+    given = any(p.pool.variant == slowest and p.pool.capacity_rps for p in plan.pools)
+    known = given or plan.state.variants[slowest].learned.sla_tokens_per_second
+    if known and fastest > situation.policy.tuning.unequal_capacity_ratio * rates[slowest]:
+        yield (
+            f"The variants share one Service, which gives every pod the same load, but {slowest}"
+            " can serve less than the others. Add spec.routing or frontDoor.queue."
+        )
 
 
 def shifted(plan: Plan) -> str | None:
@@ -94,7 +114,7 @@ def holding(situation: Situation) -> str | None:
     if breached and not situation.has_choice:
         return (
             "Traffic has nowhere else to go, and replicas are added only for load."
-            if plan.sizing.wanted <= plan.sizing.maximum
+            if plan.wanted_replicas <= plan.sizing.maximum
             else "Traffic has nowhere else to go, and replicas are at their maximum."
         )
     if any(

@@ -45,7 +45,9 @@ def blamed(situation: Situation) -> Problem | None:
         if (revision := plan.after.revision) and revision.blamed:
             pool, advice = plan.pool, "Undo the last edit."
             if not pool.managed:
-                advice = f"To go back: kubectl rollout undo deployment/{pool.name}"
+                workload = (pool.workload or "").lower()
+                undoes = workload.startswith(("deployment/", "statefulset/"))
+                advice = f"To go back: kubectl rollout undo {workload}" if undoes else advice
             elif situation.spec.remediation.rollouts == "Report" and not pool.fallback:
                 advice += " With spec.remediation.rollouts: RollBack, one pod would have tried it."
             began = f"The breach began with the rollout of revision {revision.name} of {pool.name}."

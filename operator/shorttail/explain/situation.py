@@ -7,6 +7,7 @@ from datetime import datetime
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
 from shorttail.api.overrides import Overrides
+from shorttail.api.status import StartStatus
 from shorttail.decide.inputs import Background
 from shorttail.decide.plan import Plan
 from shorttail.decide.policy import Policy
@@ -60,6 +61,8 @@ class Situation:
     route: RouteVerdict | None = None
     warnings: tuple[str, ...] = ()
     scrape_interval: str = "15s"
+    starts: Mapping[str, StartStatus] = field(default_factory=dict)
+    """The latest cold start of each pool."""
     last_good: str | None = None
     """The revision that the pools keep, while they are kept from the spec's."""
     matchers: dict[str, str] = field(default_factory=dict)

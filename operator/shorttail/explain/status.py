@@ -17,7 +17,6 @@ from shorttail.api.status import (
 from shorttail.api.times import stamp
 from shorttail.decide.inputs import Peer
 from shorttail.decide.plan import Plan, PoolPlan
-from shorttail.decide.remedies.state import PoolRemedy
 from shorttail.decide.state import FALLBACK_TARGET, Phase, peer_target
 from shorttail.explain import (
     causes,
@@ -59,6 +58,7 @@ def describe(
     made = [
         Decision(time=stamp(situation.now), reason=d.reason, message=d.message) for d in decided
     ]
+    warnings = [*situation.warnings, *narrative.unequal_variants(situation)]
     carried_out = situation.outcome.complete and not (situation.blocker or situation.observing)
     references = previous.applied_references if situation.blocker else list(situation.references)
     status = AIDeploymentStatus(
@@ -67,19 +67,20 @@ def describe(
         applied_references=references or None,
         conditions=current,
         reason=_headline(situation, current),
-        warnings=list(situation.warnings) or None,
+        warnings=warnings or None,
         holding=narrative.holding(situation),
         sla=sla.sla_status(situation, previous.sla),
         capacity=stored.capacity_status(primary),
         # The end of loading is written at once. Its start is not, or a restart would write it all.
         forecast=previous.forecast if primary.group.history_pending else None,
-        pools=[_pool(pool, plan.state.remedies.of(pool.pool.name)) for pool in plan.all_pools],
+        pools=[_pool(situation, pool) for pool in plan.all_pools],
+        variants=stored.variants_status(primary) or None,
         fallback=_fallback(plan),
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
         rollout=_rollout(situation),
         decisions=[*previous.decisions, *made][-REMEMBERED_DECISIONS:],
     )
-    fresh = (text for text in situation.warnings if text not in (previous.warnings or ()))
+    fresh = (text for text in warnings if text not in (previous.warnings or ()))
     warned = (Event(Reason.SPEC_WARNING, text, warning=True) for text in fresh)
     named = [Event(each.reason, each.message, warning=True) for each in pods.news(situation)]
     said = {event.reason for event in (*named, *decided)} & _SAID_ONCE
@@ -200,13 +201,15 @@ def _peer(peer: Peer, plan: Plan) -> PeerStatus:
     )
 
 
-def _pool(plan: PoolPlan, remedy: PoolRemedy) -> PoolStatus:
+def _pool(situation: Situation, plan: PoolPlan) -> PoolStatus:
+    remedy = situation.plan.state.remedies.of(plan.pool.name)
     pool, after, searches = plan.pool, plan.after, plan.health.retrieval
     arriving = None if pool.blind else pool.load.arriving
     verdicts = plan.health.verdicts
     return PoolStatus(
         name=pool.name,
         region=pool.region,
+        variant=pool.variant,
         fallback=pool.fallback or None,
         replicas=plan.replicas,
         ready=pool.ready,
@@ -225,4 +228,5 @@ def _pool(plan: PoolPlan, remedy: PoolRemedy) -> PoolStatus:
         bad_pods=list(map(stored_remedies.bad_pod_status, after.bad_pods)) or None,
         replacements=stored_remedies.replacements_status(remedy) or None,
         revision=after.revision and stored_remedies.revision_status(after.revision),
+        last_start=situation.starts.get(pool.name),
     )

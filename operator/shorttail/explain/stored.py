@@ -12,6 +12,7 @@ from shorttail.api.status import (
     CutStatus,
     PoolStatus,
     ShortageStatus,
+    VariantStatus,
 )
 from shorttail.api.times import moment, no_later, stamp
 from shorttail.decide.inputs import Role
@@ -28,6 +29,7 @@ from shorttail.decide.state import (
     PoolState,
     Shortage,
     State,
+    VariantState,
     peer_target,
 )
 from shorttail.decide.tuning import DEFAULT_TUNING
@@ -41,7 +43,8 @@ def from_status(status: AIDeploymentStatus, now: float) -> State:
     own = (pool for pool in status.pools if not pool.fallback)
     primary = _group(own, 100, status.capacity, status.cold_start, now)
     load_replicas = status.replicas.for_load if status.replicas else None
-    groups = {Role.PRIMARY: replace(primary, load_replicas=load_replicas)}
+    variants = {v.name: _variant(v.capacity, v.cold_start, now) for v in status.variants or ()}
+    groups = {Role.PRIMARY: replace(primary, load_replicas=load_replicas, variants=variants)}
     weights = {peer_target(peer.region): peer.weight for peer in peers}
     shares = OverflowShares(0, sum(weights.values()) / 100, 0)
     if fallback:
@@ -67,12 +70,34 @@ def _group(
     cold_start: ColdStartStatus | None,
     now: float,
 ) -> GroupState:
+    known = _variant(capacity, cold_start, now)
     return GroupState(
         pools={pool.name: _pool(pool, traffic_percent, now) for pool in pools},
-        learned=_learned(capacity, now) if capacity and capacity.learned_for else Learned(),
-        cold_starts=_cold_starts(cold_start, now),
+        learned=known.learned,
+        cold_starts=known.cold_starts,
         weights_since=now,
     )
+
+
+def _variant(
+    capacity: CapacityStatus | None, cold_start: ColdStartStatus | None, now: float
+) -> VariantState:
+    learned = _learned(capacity, now) if capacity and capacity.learned_for else Learned()
+    return VariantState(learned, _cold_starts(cold_start, now))
+
+
+def variants_status(plan: GroupPlan) -> list[VariantStatus]:
+    pools = {each.pool.variant: each for each in plan.pools}
+    return [
+        VariantStatus(
+            name=name,
+            capacity=_capacity_status(
+                pools[name].pool.capacity_rps, pools[name].capacity_rps, known.learned
+            ),
+            cold_start=_cold_start_status(pools[name].lead_seconds, known.cold_starts),
+        )
+        for name, known in plan.state.variants.items()
+    ]
 
 
 def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
@@ -92,12 +117,20 @@ def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
 
 
 def capacity_status(plan: GroupPlan) -> CapacityStatus:
-    if plan.group.policy.capacity_rps:
-        return CapacityStatus(requests_per_second=plan.capacity_rps, source="Spec")
-    learned = plan.state.learned
+    first = next(iter(plan.state.variants), None)
+    given = (each.pool.capacity_rps for each in plan.pools if each.pool.variant == first)
+    given_rps = next(given, None) or plan.group.policy.capacity_rps
+    return _capacity_status(given_rps, plan.capacity_rps, plan.state.learned)
+
+
+def _capacity_status(
+    given_rps: float | None, rps: float | None, learned: Learned
+) -> CapacityStatus:
+    if given_rps:
+        return CapacityStatus(requests_per_second=rps, source="Spec")
     limit, trusted = learned.sla_tokens_per_second, learned.trusted_tokens_per_second
     return CapacityStatus(
-        requests_per_second=plan.capacity_rps and rounded(plan.capacity_rps),
+        requests_per_second=rps and rounded(rps),
         source="Learning" if limit is None else "Learned",
         tokens_per_request=rounded(learned.tokens_per_request, 3),
         best_tokens_per_second=rounded(learned.peak_tokens_per_second, 3),
@@ -131,9 +164,12 @@ def _learned(status: CapacityStatus, now: float) -> Learned:
 
 
 def cold_start_status(plan: GroupPlan) -> ColdStartStatus:
-    starts = plan.state.cold_starts
+    return _cold_start_status(plan.lead_seconds, plan.state.cold_starts)
+
+
+def _cold_start_status(lead_seconds: float, starts: ColdStarts) -> ColdStartStatus:
     return ColdStartStatus(
-        lead_time=spell(round(plan.lead_seconds)),
+        lead_time=spell(round(lead_seconds)),
         recent_seconds=[round(seconds) for seconds in starts.seconds],
         measured_until=stamp(starts.until) if starts.until else None,
     )

@@ -1,6 +1,7 @@
 """The kinds that Shorttail touches, and where the API serves them."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from shorttail.api import GROUP, VERSION
@@ -43,6 +44,13 @@ AUTOSCALER = Kind("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPo
 SCALED_OBJECT = Kind("keda.sh", "v1alpha1", "scaledobjects", "ScaledObject")
 LEASE = Kind("coordination.k8s.io", "v1", "leases", "Lease")
 CRD = Kind("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
+
+
+@cache
+def discovered(api_version: str, plural: str, name: str) -> Kind:
+    """Kinds are told apart by identity, so each is made once."""
+    group, _, version = api_version.rpartition("/")
+    return Kind(group, version, plural, name)
 
 
 def condition(body: Body, kind: str) -> Body:

@@ -1,6 +1,7 @@
-"""Whether something else scales a Deployment. Two writers would undo each other all day."""
+"""Whether something else scales a workload. Two writers would undo each other all day."""
 
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.model import ScaleTarget
 from shorttail.api.routing import ExistingRoute
 from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
@@ -8,8 +9,8 @@ from shorttail.observe.cache.cluster import View
 from shorttail.observe.cache.records import Deployment, Record, Resource, Route, scaling, weighing
 
 
-def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
-    group = scaling(pool.name)
+def find(resource: Resource, pool: Pool, target: ScaleTarget, view: View) -> Problem | None:
+    name, group = target.name, scaling(target.name, target.kind)
     # KEDA works through an HPA of its own, which is not the one to delete.
     for kind in (kinds.SCALED_OBJECT, kinds.AUTOSCALER):
         for other in view.group(kind, group, Record):
@@ -17,15 +18,15 @@ def find(resource: Resource, pool: Pool, view: View) -> Problem | None:
                 "Delete it, or have it follow shorttail_recommended_replicas, for which Prometheus"
                 " must scrape the operator."
             )
-            return _rival(f"{kind.name} {other.name} scales {pool.name}", fix)
+            return _rival(f"{kind.name} {other.name} scales {name}", fix)
     if pool.managed:
         return None
-    fix = "Take the Deployment out of one of them."
-    deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
-    if deployment and deployment.made_for:
-        return _rival(f"AIDeployment {deployment.made_for} made {pool.name}", fix)
+    fix = f"Take the {target.kind} out of one of them."
+    deployment = view.get(kinds.DEPLOYMENT, name, Deployment)
+    if target.kind == kinds.DEPLOYMENT.name and deployment and deployment.made_for:
+        return _rival(f"AIDeployment {deployment.made_for} made {name}", fix)
     if earlier := _earlier(resource, group, view):
-        return _rival(f"AIDeployment {earlier} had {pool.name} first", fix)
+        return _rival(f"AIDeployment {earlier} had {name} first", fix)
     return None
 
 

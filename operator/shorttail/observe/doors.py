@@ -22,6 +22,10 @@ class Entrance:
     """None while no ready pod has this port."""
     problem: Problem | None
 
+    @property
+    def url(self) -> str:
+        return f"http://{self.door}:{self.port}"
+
 
 @dataclass(frozen=True, slots=True)
 class PodSelection:

@@ -4,20 +4,34 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from shorttail.api import names
-from shorttail.api.aideployment import AIDeploymentSpec, Region
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.model import ScaleTarget
 from shorttail.api.routing import BackendRef
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide.inputs import Pool, Start
 from shorttail.decide.policy import Policy
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe import conflicts, doors, retrieval, revisions, routes, services
+from shorttail.observe import (
+    conflicts,
+    doors,
+    retrieval,
+    revisions,
+    routes,
+    services,
+    wanted,
+    workloads,
+)
 from shorttail.observe.cache.cluster import View
-from shorttail.observe.cache.records import Deployment, Pod, Resource, Service
+from shorttail.observe.cache.records import Deployment, Pod, Resource, Service, replica_pods
+from shorttail.observe.wanted import Wanted
+from shorttail.observe.workloads import Lookups
 
 # A longer start is an outage, such as a wait for quota, and no guide to the next one.
 _LONGEST_START_SECONDS = 3600
+# A node autoscaler delivers sooner. A longer wait is for GPUs that could not be had at all.
+_LONGEST_NODE_WAIT_SECONDS = 900
 _NO_NODE = (Reason.GPU_UNAVAILABLE, Reason.UNSCHEDULABLE)
 
 
@@ -38,6 +52,9 @@ class Site:
     entrance: doors.Entrance | None = None
     own_pods: doors.PodSelection | None = None
     """How a queue reaches the pods of an existing pool."""
+    target: ScaleTarget | None = None
+    """None for a hosted API."""
+    kind: Kind = kinds.DEPLOYMENT
 
     @property
     def behind_door(self) -> bool:
@@ -86,11 +103,16 @@ def survey(
     fallback_spec: AIDeploymentSpec | None,
     policy: Policy,
     view: View,
+    lookups: Lookups | None = None,
 ) -> Layout:
     index = retrieval.find(spec, view)
 
+    def sites_of(own: AIDeploymentSpec, *, fallback: bool) -> tuple[Site, ...]:
+        listed = _wanted(resource, own, view, fallback=fallback)
+        return tuple(placed(_site(each, lookups or {}, view)) for each in listed)
+
     def placed(site: Site) -> Site:
-        if conflict := conflicts.find(resource, site.pool, view):
+        if site.target and (conflict := conflicts.find(resource, site.pool, site.target, view)):
             site = replace(site, conflict=conflict, pool=replace(site.pool, contested=True))
         if spec.queue and not site.pool.managed and site.service and site.port:
             behind = doors.pods_behind(site.pool.name, site.service, site.port, view)
@@ -99,27 +121,23 @@ def survey(
             return site
         return replace(site, pool=retrieval.placed(site.pool, spec, policy, index))
 
-    sites = tuple(map(placed, _sites(resource, spec, view, fallback=False)))
-    fallback = (
-        tuple(map(placed, _sites(resource, fallback_spec, view, fallback=True)))
-        if fallback_spec
-        else ()
-    )
+    sites = sites_of(spec, fallback=False)
+    fallback = sites_of(fallback_spec, fallback=True) if fallback_spec else ()
     if spec.front_door:
         fallback += tuple(_hosted(resource, sites) if spec.front_door.hosted_fallback else ())
         renamed = fallback_spec is not None and fallback_spec.public_name != spec.public_name
-        sites = _with_doors(resource, sites, view, only_way_in=False)
-        fallback = _with_doors(resource, fallback, view, only_way_in=renamed)
-    wanted = [site for site in sites + fallback if site.pool.in_spec]
-    blocker = _blocker(resource, spec, wanted, view)
+        sites = _with_doors(resource, sites, view, only_way_in=False, routed=bool(spec.routing))
+        fallback = _with_doors(resource, fallback, view, only_way_in=renamed, routed=True)
+    in_spec = [site for site in sites + fallback if site.pool.in_spec]
+    blocker = _blocker(resource, spec, in_spec, view)
     theirs = spec.routing.existing if spec.routing else None
     conflict = conflicts.on_route(resource, theirs, view) if theirs else None
-    return Layout(sites, fallback, blocker, _references(spec, wanted, view), index, conflict)
+    return Layout(sites, fallback, blocker, _references(spec, in_spec, view), index, conflict)
 
 
 def _references(spec: AIDeploymentSpec, sites: list[Site], view: View) -> dict[str, Problem | None]:
     named = {
-        f"{site.pool.name} {site.service} {site.port}": site.missing
+        f"{_reference(site)} {site.service} {site.port}": site.missing
         for site in sites
         if not site.pool.managed
     }
@@ -134,6 +152,13 @@ def _references(spec: AIDeploymentSpec, sites: list[Site], view: View) -> dict[s
     return {names.digest(reference): problem for reference, problem in named.items()}
 
 
+def _reference(site: Site) -> str:
+    """Stored statuses have digests of this, so a Deployment goes by its name alone."""
+    target = site.target or workloads.deployment(site.pool.name)
+    plain = target.kind == kinds.DEPLOYMENT.name
+    return target.name if plain else f"{target.api_version} {target.kind} {target.name}"
+
+
 def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) -> Problem | None:
     for kind, name in claimed:
         if view.taken(kind, name, resource.uid):
@@ -145,32 +170,19 @@ def name_taken(resource: Resource, claimed: list[tuple[Kind, str]], view: View) 
     return None
 
 
-def _sites(
+def _wanted(
     resource: Resource, spec: AIDeploymentSpec, view: View, *, fallback: bool
-) -> Iterator[Site]:
-    regions = {region.name: region for region in spec.local_regions}
+) -> list[Wanted]:
+    """The pools in the spec, and those that the resource made earlier and still has."""
     prefix = names.fallback_owner(resource.name) if fallback else resource.name
-    wanted: list[tuple[Pool, str | None, int | None, BackendRef | None]] = []
-    for entry in spec.model.existing or ():
-        pool = Pool(entry.deployment, entry.region, min_replicas=min(1, spec.model.replicas.min))
-        region = regions.get(entry.region or "")
-        pool = replace(_pool(entry.deployment, region) if region else pool, managed=False)
-        backend = entry.backend_ref or (region.backend_ref if region else None)
-        wanted.append((pool, entry.service, entry.port, backend))
-    for region in regions.values() if spec.model.image else ():
-        pool = _pool(names.pool_name(prefix, region.name), region)
-        wanted.append((pool, pool.name, None, region.backend_ref))
-    if spec.model.image and not wanted:
-        wanted.append((pool := Pool(names.pool_name(prefix, None)), pool.name, None, None))
-
-    in_spec = {pool.name for pool, *_ in wanted}
+    listed = wanted.pools(prefix, spec, fallback=fallback)
+    in_spec = {each.pool.name for each in listed}
     for old in view.group(kinds.DEPLOYMENT, resource.uid, Deployment):
         if old.name not in in_spec and old.role == ("fallback" if fallback else None):
-            wanted.append((Pool(old.name, old.region, in_spec=False), old.name, None, None))
-    for pool, service, port, backend in wanted:
-        yield _site(
-            replace(pool, fallback=True) if fallback else pool, service, port, backend, view
-        )
+            entry = names.pool_name(prefix, old.region)
+            pool = Pool(old.name, old.region, variant=old.variant, entry=entry, in_spec=False)
+            listed.append(Wanted.managed(pool))
+    return [replace(each, pool=replace(each.pool, fallback=fallback)) for each in listed]
 
 
 def _hosted(resource: Resource, primary: tuple[Site, ...]) -> Iterator[Site]:
@@ -184,28 +196,26 @@ def _hosted(resource: Resource, primary: tuple[Site, ...]) -> Iterator[Site]:
 
 
 def _with_doors(
-    resource: Resource, sites: tuple[Site, ...], view: View, *, only_way_in: bool
+    resource: Resource, sites: tuple[Site, ...], view: View, *, only_way_in: bool, routed: bool
 ) -> tuple[Site, ...]:
     group = [site.pool for site in sites if site.pool.in_spec]
+    if not routed:
+        # Clients call the first port. A pool that variants are taking over from keeps it meanwhile.
+        entries = {pool.entry for pool in group if pool.variant}
+        group = [s.pool for s in sites if not s.pool.in_spec and s.pool.name in entries] + group
 
     def with_door(site: Site) -> Site:
         site = replace(site, entrance=doors.entrance(resource.name, site.pool, group, view))
         closed = (only_way_in or not site.service) and not site.behind_door
         return replace(site, pool=replace(site.pool, ready=0)) if closed else site
 
-    return tuple(with_door(site) if site.pool.in_spec else site for site in sites)
+    return tuple(with_door(site) if site.pool in group else site for site in sites)
 
 
-def _pool(name: str, region: Region) -> Pool:
-    most = region.max_replicas or 1000
-    return Pool(name, region.name, region.priority, region.min_replicas, most)
-
-
-def _site(
-    pool: Pool, service_name: str | None, port: int | None, backend: BackendRef | None, view: View
-) -> Site:
-    deployment = view.get(kinds.DEPLOYMENT, pool.name, Deployment)
-    pods = view.group(kinds.POD, pool.name, Pod)
+def _site(listed: Wanted, lookups: Lookups, view: View) -> Site:
+    pool, service_name, port = listed.pool, listed.service, listed.port
+    found = workloads.find(listed.target, service_name, lookups, view)
+    deployment, pods = found.record, found.pods
     trial, trial_pods = revisions.trial_of(pool.name, view) if pool.managed else (None, [])
     # A trial pod takes its share of the pool's traffic. Its troubles are not the pool's.
     serving = (*pods, *trial_pods)
@@ -219,12 +229,8 @@ def _site(
         ports = services.http_ports(service) if service else {}
         usable = (port for port in ports if services.port_is_ready(view, pool.name, ports[port]))
         port, missing = next(usable, next(iter(ports), None)), None
-    elif deployment is None:
-        missing = Problem(
-            Reason.DEPLOYMENT_NOT_FOUND,
-            f"There is no Deployment {pool.name} in this namespace."
-            " Create it, or correct the name.",
-        )
+    else:
+        missing = found.problem or missing
 
     replicas = deployment.replicas if deployment else 0
     present = [pod for pod in pods if not pod.leaving]
@@ -232,7 +238,8 @@ def _site(
     refused = [pod.obstacle for pod in present if pod.obstacle and pod.obstacle.reason in _NO_NODE]
     obstacle = next(filter(None, (*refused, *(pod.obstacle for pod in present))), None)
     if (
-        obstacle
+        pool.managed
+        and obstacle
         and obstacle.reason is Reason.GPU_UNAVAILABLE
         and len(present) > sum(pod.ready for pod in present) >= replicas > 0
     ):
@@ -242,9 +249,7 @@ def _site(
             f" ReplaceFirst, which is downtime for a pool of one. {obstacle.message}",
         )
     starts = (
-        Start(pod.first_ready_at, pod.first_ready_at - pod.created_at, pod.witnessed)
-        for pod in pods
-        if pod.first_ready_at is not None and not pod.restarts
+        _start(pod, pod.first_ready_at) for pod in pods if pod.first_ready_at and not pod.restarts
     )
     observed = replace(
         pool,
@@ -257,24 +262,47 @@ def _site(
         pod_kind=deployment.pod_kind if deployment else None,
         rolling_out=deployment is not None and not deployment.rolled_out,
         trial=trial,
+        has_ordinals=any(pod.workload.startswith(replica_pods("")) for pod in pods),
         starts=tuple(start for start in starts if start.seconds <= _LONGEST_START_SECONDS),
     )
-    return Site(observed, service_name, port, serving, deployment is not None, missing, backend)
+    return Site(
+        observed,
+        service_name,
+        port,
+        serving,
+        deployment is not None,
+        missing,
+        listed.backend,
+        target=listed.target,
+        kind=found.kind,
+    )
+
+
+def _start(pod: Pod, ready_at: float) -> Start:
+    scheduled_at = pod.scheduled_at or pod.created_at
+    shortage = scheduled_at - pod.created_at > _LONGEST_NODE_WAIT_SECONDS
+    return Start(ready_at, ready_at - (scheduled_at if shortage else pod.created_at), pod.witnessed)
 
 
 def _blocker(
     resource: Resource, spec: AIDeploymentSpec, sites: list[Site], view: View
 ) -> Problem | None:
     pools = [site.pool.name for site in sites]
+    entrances = {site.entrance.door for site in sites if site.entrance}
+    shared = {s.pool.entry for s in sites if s.pool.managed and s.pool.variant and s.pool.entry}
     if twice := next((name for name in pools if pools.count(name) > 1), None):
         return Problem(Reason.NAME_TAKEN, f"Deployment {twice} would be two pools. Use it for one.")
+    if twice := next(
+        (s.pool.name for s in sites if s.pool.variant and s.pool.name in entrances | shared), None
+    ):
+        return Problem(Reason.NAME_TAKEN, f"Two things would be named {twice}. Rename its variant.")
     claimed: list[tuple[Kind, str]] = [
         (kind, site.pool.name)
         for site in sites
         for kind in (kinds.DEPLOYMENT, kinds.SERVICE)
         if site.pool.managed
     ]
-    entrances = {site.entrance.door for site in sites if site.entrance}
+    claimed += [(kinds.SERVICE, name) for name in shared]
     claimed += [(kind, door) for door in entrances for kind in (kinds.DEPLOYMENT, kinds.SERVICE)]
     listed = (*pools, *entrances) if spec.queue else ()
     claimed += [(kinds.SERVICE, names.headless_service(name)) for name in listed]

@@ -44,7 +44,8 @@ def _of_queue(spec: AIDeploymentSpec, sites: Sequence[Site]) -> Iterator[str]:
                 " limit on concurrency."
             )
     for field, model in (("model", spec.model), ("fallback", spec.fallback)):
-        if model and not (model.capacity and model.capacity.concurrency):
+        variants = [s.pool.variant for s in sites if s.pool.fallback == (field == "fallback")]
+        if model and not all(model.capacity_of(variant).concurrency for variant in variants):
             preset = preset_for(model)
             if not (preset.running and preset.waiting):
                 yield (

@@ -10,11 +10,10 @@ from shorttail.act.writes import Write
 from shorttail.api import overrides
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
-from shorttail.api.names import door_name, trial_name
 from shorttail.api.overrides import Overrides
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide import applied, pins
-from shorttail.decide.inputs import Background, Group, Pool, Role, Snapshot
+from shorttail.decide.inputs import Background, Group, Role, Snapshot
 from shorttail.decide.loop import decide
 from shorttail.decide.plan import Plan
 from shorttail.decide.replicas.sizing import forecast_config
@@ -27,7 +26,7 @@ from shorttail.kube.kinds import Body
 from shorttail.observe import pools, retrieval, routes, warnings, weights
 from shorttail.observe.cache.cluster import Key
 from shorttail.observe.cache.records import Resource, Route
-from shorttail.observe.metrics import coverage, peers
+from shorttail.observe.metrics import coverage, lineage, peers
 from shorttail.observe.metrics.lineage import Lineage
 from shorttail.observe.metrics.measure import Measured, MetricsView, measure, with_fallback
 from shorttail.observe.metrics.signals import Signal
@@ -37,7 +36,9 @@ from shorttail.reconcile.controller import Controller
 from shorttail.reconcile.intent import Intent, interpret
 from shorttail.reconcile.naming import NameCheck
 from shorttail.reconcile.rollouts import Rollouts
+from shorttail.reconcile.scales import Scales, unwatched
 from shorttail.reconcile.shared import Shared
+from shorttail.reconcile.starts import Starts
 
 _FINE_ENOUGH_WEIGHT = 20
 
@@ -52,6 +53,8 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         self._adopted: tuple[int, Signal | None] | None = None
         """The generation, and the index's search latency, that `intent` was made from."""
         self._rollouts = Rollouts(self._view)
+        self._scales = Scales(shared.client, shared.cluster, key.namespace)
+        self._starts = Starts(shared.http, stored)
         self._layout: Layout | None = None
         self._fulfilled: Orders | None = None
         """Orders that `_layout` meets already, so that they need not be rendered again."""
@@ -84,6 +87,8 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         intent = self.intent
         if isinstance(intent, Problem):
             return intent
+        if not await self._read_scales(intent, now):
+            return None
         layout = self._survey(resource, intent)
         snapshot, background = self._observe(intent, layout, now)
         names = pins.scalable(snapshot), pins.routable(snapshot)
@@ -115,11 +120,25 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         if not blocker:
             self._state = situation.plan.state
 
+        await self._starts.update(intent.spec, layout)
+        situation = replace(situation, starts=self._starts.latest)
         brief, events = status.describe(situation, previous)
         self.gauges = list(gauges.of_deployment(situation, brief))
         if not self._publisher.may_write(previous, brief, now):
             return None
         return status.with_figures(brief, situation), events
+
+    def close(self) -> None:
+        self._scales.close()
+
+    async def _read_scales(self, intent: Intent, now: float) -> bool:
+        """False while a workload is unknown. Acting then would take it for deleted."""
+        targets = unwatched((intent.spec.model, intent.spec.fallback))
+        stale, before = self._key not in self._shared.cluster.up_to_date, dict(self._scales.lookups)
+        known = await self._scales.refresh(targets, stale, now)
+        if self._scales.lookups != before:
+            self._layout = None
+        return known
 
     def _survey(self, resource: Resource, intent: Intent) -> Layout:
         """Most passes bring new metrics and find the cluster as it was."""
@@ -129,7 +148,9 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             up_to_date.add(self._key)
             self._layout = self._fulfilled = None
             specs = intent.spec, intent.fallback_spec
-            self._layout = pools.survey(resource, *specs, intent.policy, self._view)
+            self._layout = pools.survey(
+                resource, *specs, intent.policy, self._view, self._scales.lookups
+            )
         return self._layout
 
     def _writes(self, intent: Intent, layout: Layout, orders: Orders) -> list[Write]:
@@ -192,7 +213,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             )
             groups.append(replace(fallback.group, role=Role.FALLBACK, withheld=withheld))
             evidence = with_fallback(primary, fallback, intent.queries)
-        groups[0] = self._with_forecast(groups, intent, now)
+        groups[0] = self._with_forecast(groups[0], layout, intent, now)
         readings = self._shared.recent.readings
         others = peers.read(self._key.name, intent.spec, intent.policy, readings, self._view)
         return Snapshot(tuple(groups), evidence, others), primary.background
@@ -211,23 +232,19 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             shared.recent.readings,
             shared.past.readings,
             coverage.no_target_hint(group.spec, monitors),
-            Lineage.of(_workloads(group.spec, [site.pool for site in sites]), self._view),
+            Lineage.of(lineage.names_of(group.spec, sites), self._view),
         )
         return measure(metrics, sites, layout.index, now)
 
-    def _with_forecast(self, groups: Sequence[Group], intent: Intent, now: float) -> Group:
-        primary, forecasts, query = groups[0], self._shared.forecasts, intent.queries.arrivals
+    def _with_forecast(self, primary: Group, layout: Layout, intent: Intent, now: float) -> Group:
+        forecasts, query = self._shared.forecasts, intent.queries.arrivals
         config = forecast_config(intent.policy, self._state.of(Role.PRIMARY))
         if config is None or query is None:
             forecasts.forget(self._key)
             return primary
         # What overflowed to the fallback was demand too, unless requests can ask for it.
-        counted = [primary] if intent.policy.chosen_fallback else groups
-        pools = [pool for group in counted for pool in group.pools]
-        workloads = _workloads(intent.spec, pools)
-        if intent.spec.front_door:
-            # History is fetched by the names of pods, and a front door's are not its pool's.
-            workloads |= {door_name(self._key.name, pool.region) for pool in pools}
+        sites = layout.sites if intent.policy.chosen_fallback else layout.all_sites
+        workloads = lineage.names_for_demand(self._key.name, intent.spec, sites)
         forecaster = forecasts.follow(self._key, query, Lineage.of(workloads, self._view), config)
         if forecaster is None:
             return replace(primary, history_pending=True)
@@ -251,9 +268,3 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             len(ours) < len(listed) and sum(r.get("weight", 1) for r in ours) < _FINE_ENOUGH_WEIGHT
         )
         return RouteVerdict(route.answered, route.refusal, coarse)
-
-
-def _workloads(spec: AIDeploymentSpec, pools: Sequence[Pool]) -> set[str]:
-    """The Deployments whose pods take the pools' traffic."""
-    tried = pools if spec.remediation.rollouts == "RollBack" else ()
-    return {pool.name for pool in pools} | {trial_name(pool.name) for pool in tried}

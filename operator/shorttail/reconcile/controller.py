@@ -51,6 +51,9 @@ class Controller(ABC, Generic[S]):
     ) -> tuple[S, list[Event]] | Problem | None:
         """The new status and its Events, or why the spec is unusable, or None to write nothing."""
 
+    def close(self) -> None:
+        """The resource has gone."""
+
     async def reconcile(self, resource: Resource, now: float) -> bool:
         """False if it met a bug. Raises ApiError if the status cannot be written."""
         previous, sound = self._publisher.latest(), True

@@ -1,7 +1,6 @@
 """Whether the fallback serves the public model name. If it did not, it would answer 404."""
 
 import asyncio
-import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.observe import services
 from shorttail.observe.cache.cluster import View
 from shorttail.observe.pools import Site
+from shorttail.reconcile.asking import get_json
 
 TIMEOUT_SECONDS = 3
 RETRY_SECONDS = 30
-_LARGEST_ANSWER = 1 << 20
 _NAMING_OPTIONS = ("--served", "--alias", "-a")
 
 Process = tuple[str, int]
@@ -71,14 +70,10 @@ class NameCheck:
     async def _models(self, address: str | None, port: int | None) -> list[str] | None:
         if not (address and port):
             return None
-        url, body = httpx.URL(scheme="http", host=address, port=port, path="/v1/models"), b""
+        answer = await get_json(self._http, address, port, "/v1/models", TIMEOUT_SECONDS)
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS), self._http.stream("GET", url) as response:
-                async for chunk in response.raise_for_status().aiter_raw():
-                    if len(body := body + chunk) > _LARGEST_ANSWER:
-                        return None
-            return [str(model["id"]) for model in json.loads(body)["data"]]
-        except (httpx.HTTPError, TimeoutError, ValueError, KeyError, TypeError, RecursionError):
+            return [str(model["id"]) for model in answer["data"]]
+        except (KeyError, TypeError, RecursionError):
             return None
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +58,12 @@ class Manifest:
 
     @property
     def workloads(self) -> set[str]:
-        existing = {pool.deployment for pool in self.spec.model.existing or ()}
-        regions = [region.name for region in self.spec.regions or ()]
-        managed = {names.pool_name(self.name, region) for region in (*regions, None)}
-        return existing or managed
+        model, regions = self.spec.model, [None, *(each.name for each in self.spec.regions or ())]
+        adopted = {pool.deployment for pool in model.existing or ()}
+        adopted |= {each.scale_target_ref.name for each in model.workloads or ()}
+        pairs = product(regions, model.variants or ())
+        variants = {names.variant_pool_name(self.name, region, v.name) for region, v in pairs}
+        return adopted or {names.pool_name(self.name, region) for region in regions} | variants
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -168,7 +168,8 @@ class Operator:
         visible = self._watches.shows_all_of(key.namespace)
         resource = self._shared.cluster.get(key) if visible else None
         if not isinstance(resource, Resource) or resource.deleting:
-            self._controllers.pop(key, None)
+            if gone := self._controllers.pop(key, None):
+                gone.close()
             self._recent.forget(key)
             self._past.forget(key)
             self._forecasts.forget(key)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from shorttail.act.pods import ENDPOINT_REMOVAL_SECONDS
-from shorttail.api.names import NODE_REGION_LABEL, POOL_LABEL, digest
+from shorttail.api.names import NODE_REGION_LABEL, digest
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
@@ -33,6 +33,7 @@ class Region:
     """Lowering it preempts the newest pods."""
     lost: bool = False
     """Its nodes have stopped, and their pods with them."""
+    cold_start_seconds: float | None = None
 
 
 @dataclass(eq=False)
@@ -45,6 +46,7 @@ class Pod:
     created_at: float
     labels: dict[str, str] = field(default_factory=dict)
     node: str | None = None
+    scheduled_at: float = 0
     restarts: int = 0
     ready_at: float = math.inf
     """When it has loaded, or will have. Infinite until it is scheduled."""
@@ -56,7 +58,10 @@ class Pod:
     region: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.region = self.spec.get("nodeSelector", {}).get(NODE_REGION_LABEL, "")
+        selector = dict(self.spec.get("nodeSelector", {}))
+        self.region = "/".join(
+            filter(None, [selector.pop(NODE_REGION_LABEL, ""), *selector.values()])
+        )
 
     @property
     def scheduled(self) -> bool:
@@ -65,10 +70,6 @@ class Pod:
     @property
     def ready(self) -> bool:
         return self.running and self.deleted_at is None
-
-    @property
-    def service(self) -> str:
-        return self.labels.get(POOL_LABEL, self.deployment)
 
     @property
     def is_door(self) -> bool:
@@ -81,18 +82,19 @@ class Kubernetes:
     ) -> None:
         self.cold_start_seconds = cold_start_seconds
         self.regions: defaultdict[str, Region] = defaultdict(Region)
-        """Pods with no region in their node selector run in the one named ""."""
+        """By the values of a pod's node selector, the region's first: "", "east" or "east/h100"."""
         self.faults: dict[str, Faults] = {}
         """By the name of a pod, node, image, Deployment or region. The first of those applies."""
         self.pods: list[Pod] = []
         self.endpoints: dict[str, list[Pod]] = {}
-        """The ready pods of each Service, which has the name of its Deployment."""
+        """The ready pods of each Service. One with no selector has its namesake Deployment's."""
         self.warm = False
         """While this is set, a pod is made as if it had been ordered one cold start ago."""
         self._api, self._engine, self._chance = api, engine, random.Random(seed)
         api.may_disrupt = self.may_disrupt
         self._numbers = itertools.count()
         self._deployments: dict[str, tuple[Body, str]] = {}
+        self._selectors: dict[str, dict[str, str]] = {}
         self._published: dict[str, object] = {}
 
     def next_ready_at(self, now: float) -> float:
@@ -102,6 +104,10 @@ class Kubernetes:
         name = body["metadata"]["name"]
         spec = body["spec"] | {"replicas": 0} if change == "DELETED" else body["spec"]
         self._deployments[name] = spec, digest(json.dumps(spec["template"]))
+
+    def on_service(self, body: Body) -> None:
+        if (selector := body["spec"].get("selector")) and "clusterIP" not in body["spec"]:
+            self._selectors[body["metadata"]["name"]] = selector
 
     def may_disrupt(self, name: str) -> bool:
         """By the budget that the operator writes, if the pod's Deployment has one."""
@@ -125,8 +131,12 @@ class Kubernetes:
             self._schedule(region, [pod for pod in self.pods if pod.region == name], now)
         for pod in self.pods:
             self._publish_pod(pod)
-        for name in self._deployments:
-            self.endpoints[name] = [p for p in self.pods if p.service == name and p.ready]
+        ready = [pod for pod in self.pods if pod.ready]
+        for name in self._deployments | self._selectors:
+            if selector := self._selectors.get(name):
+                self.endpoints[name] = [p for p in ready if p.labels.items() >= selector.items()]
+            else:
+                self.endpoints[name] = [pod for pod in ready if pod.deployment == name]
             self._publish_endpoints(name)
             self._publish_rollout(name)
 
@@ -200,8 +210,13 @@ class Kubernetes:
                 nodes = (f"{pod.region or 'node'}-{number}" for number in itertools.count())
                 pod.node = next(n for n in nodes if all(n != other.node for other in placed))
                 placed += [pod] * (not pod.is_door)
-                start = _DOOR_START_SECONDS if pod.is_door else self.cold_start_seconds
+                start = (
+                    _DOOR_START_SECONDS
+                    if pod.is_door
+                    else region.cold_start_seconds or self.cold_start_seconds
+                )
                 pod.ready_at = now + (not self.warm) * start
+                pod.scheduled_at = pod.ready_at - start
                 self._run(pod, now)
 
     def _stop(self, pod: Pod) -> None:
@@ -250,7 +265,12 @@ class Kubernetes:
         ready = {"status": str(pod.running), "lastTransitionTime": stamp(changed_at)}
         # A node that has stopped reporting leaves the containers' own condition as it was.
         containers = {"status": str(pod.running or pod.lost_at is not None)}
-        return [{"type": "Ready"} | ready, {"type": "ContainersReady"} | containers]
+        placed = {
+            "type": "PodScheduled",
+            "status": "True",
+            "lastTransitionTime": stamp(pod.scheduled_at),
+        }
+        return [placed, {"type": "Ready"} | ready, {"type": "ContainersReady"} | containers]
 
     def _publish_rollout(self, name: str) -> None:
         if body := self._api.objects.get((kinds.DEPLOYMENT, NAMESPACE, name)):

@@ -184,6 +184,8 @@ class Simulation:
                 continue
             if kind is kinds.DEPLOYMENT:
                 self.kubernetes.on_deployment(change, body)
+            elif kind is kinds.SERVICE and change != "DELETED":
+                self.kubernetes.on_service(body)
             elif kind is kinds.HTTP_ROUTE:
                 self.gateway.on_route(change, body)
             if change == "DELETED":
@@ -240,6 +242,8 @@ def _not_simulated(spec: AIDeploymentSpec) -> Iterator[str]:
     yield from (f"{o.metric} objectives" for o in spec.sla.objectives if o.metric not in timed)
     for model in filter(None, (spec.model, spec.fallback)):
         yield from [f"the engine {model.engine}"] * (model.engine is not Engine.VLLM)
+        targets = (each.scale_target_ref.kind for each in model.workloads or ())
+        yield from (f"the kind {kind}" for kind in targets if kind != kinds.DEPLOYMENT.name)
         yield from ["bucketEdges"] * bool(model.bucket_edges)
         yield from ["model.metrics"] * bool(model.metrics)
     for feature in ("cache", "easy", "hedging", "hostedFallback", "maxOutputTokens"):

@@ -149,7 +149,8 @@ def demand(index: Resource, view: View) -> InferenceRegions:
     for reader in view.group(kinds.AI_DEPLOYMENT, reading(index.name), Resource):
         spec = reader.spec
         regions = {r["name"] for r in spec.get("regions", ()) if "peer" not in r}
-        regions |= {e["region"] for e in spec["model"].get("existing", ()) if "region" in e}
+        adopted = (*spec["model"].get("existing", ()), *spec["model"].get("workloads", ()))
+        regions |= {each["region"] for each in adopted if "region" in each}
         pools = view.group(kinds.DEPLOYMENT, reader.uid, Deployment)
         kept |= regions | {pool.region for pool in pools if pool.region}
         if spec.get("mode") != "Observe" and not reader.deleting:

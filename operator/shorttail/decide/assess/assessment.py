@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Diagnosis
-from shorttail.decide.assess import blame, callers, capacity, coldstart, health, siblings
+from shorttail.decide.assess import blame, callers, capacity, coldstart, health, siblings, variants
 from shorttail.decide.assess.diagnosis import diagnose
 from shorttail.decide.assess.health import Health
 from shorttail.decide.inputs import Group, Pool, Role, Snapshot
@@ -13,12 +13,13 @@ from shorttail.decide.state import (
     BadPod,
     ColdStarts,
     GroupState,
-    Learned,
+    Losses,
     Overload,
     PoolRevision,
     PoolState,
     Shortage,
     State,
+    VariantState,
 )
 
 
@@ -36,6 +37,7 @@ class PoolAssessment:
     lead_seconds: float
     """How long before it is needed a replica must be ordered."""
     shortage: Shortage | None
+    losses: Losses | None
     callers: float
     """The share of all traffic that names this pool's region."""
 
@@ -49,9 +51,10 @@ class Assessment:
     pools: Mapping[str, PoolAssessment]
     has_choice: bool
     """Traffic has more than one place to go: another pool, a peer or the other group."""
-    learned: Learned
+    variants: Mapping[str | None, VariantState]
+    """The preferred one comes first."""
     capacity_rps: float | None
-    """What the group is sized by. None until a primary replica has been seen at work."""
+    """The preferred variant's. None until a primary replica has been seen at work."""
     cold_starts: ColdStarts
     lead_seconds: float
 
@@ -72,6 +75,14 @@ def assess(snapshot: Snapshot, state: State, demand_rps: float, now: float) -> l
     return found
 
 
+@dataclass(frozen=True, slots=True)
+class _Findings:
+    health: Health
+    diagnosis: Diagnosis
+    overload: Overload | None
+    bad_pods: tuple[BadPod, ...]
+
+
 def _assess_group(
     snapshot: Snapshot,
     group: Group,
@@ -80,44 +91,63 @@ def _assess_group(
     assumed_rps: float,
     now: float,
 ) -> Assessment:
-    policy, learned = group.policy, capacity.still_valid(group, before.learned)
-    known_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
-    findings, overloads, bad_pods = {}, {}, {}
+    policy, parts, states = group.policy, variants.split(group), {}
+    findings: dict[str, _Findings] = {}
+    for name, part in parts.items():
+        found, states[name] = _assess_variant(snapshot, part, before, name, least_rps, now)
+        findings |= found
+    rates = variants.capacities(parts, states, least_rps)
+    # A variant that has never started is taken to be as quick as one that has.
+    measured = next((s.cold_starts for s in states.values() if s.cold_starts.seconds), ColdStarts())
+    starts = {n: s.cold_starts if s.cold_starts.seconds else measured for n, s in states.items()}
+    own_callers, pools = callers.estimate(group, before, now), {}
     for pool in group.pools:
-        checked = health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
-        was = before.of(pool.name)
-        bad_pods[pool.name] = bad = siblings.bad_pods(policy, pool, was, now)
-        diagnosis, overloads[pool.name] = diagnose(policy, pool, checked, bad, learned, was, now)
-        findings[pool.name] = checked, diagnosis
-    learned = capacity.update(group, learned, findings, before, now)
-    capacity_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
-    cold_starts = coldstart.record(group, before.cold_starts)
-    lead_seconds = coldstart.lead_seconds(policy, cold_starts)
-    own_callers = callers.estimate(group, before, now)
-    pools = {
-        pool.name: PoolAssessment(
-            pool,
-            before.of(pool.name),
-            *findings[pool.name],
-            overload=overloads[pool.name],
-            bad_pods=bad_pods[pool.name],
-            revision=blame.follow_revision(
-                policy, pool, *findings[pool.name], before.of(pool.name), now
-            ),
-            capacity_rps=capacity_rps or assumed_rps,
-            lead_seconds=lead_seconds,
-            shortage=_shortage(pool, before.of(pool.name).shortage, now),
+        was, own = before.of(pool.name), findings[pool.name]
+        pools[pool.name] = PoolAssessment(
+            *(pool, was, own.health, own.diagnosis, own.overload, own.bad_pods),
+            revision=blame.follow_revision(policy, pool, own.health, own.diagnosis, was, now),
+            capacity_rps=rates[pool.variant] or assumed_rps,
+            lead_seconds=coldstart.lead_seconds(policy, starts[pool.variant]),
+            shortage=_shortage(pool, was.shortage, now),
+            losses=variants.losses(policy.tuning, pool, was, now),
             callers=own_callers.get(pool.name, 0.0),
         )
-        for pool in group.pools
-    }
-    has_choice = len(snapshot.all_pools) + len(snapshot.peers) > 1
-    if group.role is Role.FALLBACK:
-        # It has to be sized before it has ever had a request.
-        capacity_rps = capacity_rps or assumed_rps
+    first = next(iter(parts))
     return Assessment(
-        group, before, pools, has_choice, learned, capacity_rps, cold_starts, lead_seconds
+        group,
+        before,
+        pools,
+        has_choice=len(snapshot.all_pools) + len(snapshot.peers) > 1,
+        variants=states,
+        # A fallback has to be sized before it has ever had a request.
+        capacity_rps=rates[first] or (assumed_rps if group.role is Role.FALLBACK else None),
+        cold_starts=starts[first],
+        lead_seconds=max(coldstart.lead_seconds(policy, each) for each in starts.values()),
     )
+
+
+def _assess_variant(
+    snapshot: Snapshot,
+    part: Group,
+    before: GroupState,
+    name: variants.Name,
+    least_rps: float,
+    now: float,
+) -> tuple[dict[str, _Findings], VariantState]:
+    policy, known = part.policy, before.of_variant(name)
+    learned = capacity.still_valid(part, known.learned)
+    known_rps = max(least_rps, capacity.known_rps(policy, learned) or 0) or None
+    found = {}
+    for pool in part.pools:
+        was = before.of(pool.name)
+        checked = health.check(policy, pool, known_rps, _better_elsewhere(snapshot, pool))
+        bad = siblings.bad_pods(policy, pool, was, now)
+        found[pool.name] = _Findings(
+            checked, *diagnose(policy, pool, checked, bad, learned, was, now), bad
+        )
+    diagnosed = {pool: (each.health, each.diagnosis) for pool, each in found.items()}
+    learned = capacity.update(part, learned, diagnosed, before, now)
+    return found, VariantState(learned, coldstart.record(part, known.cold_starts))
 
 
 def _better_elsewhere(snapshot: Snapshot, pool: Pool) -> bool:

@@ -24,8 +24,14 @@ def advance(
     wanted = policy.replaces_pods and policy.may_evict and plan.eligible and not plan.pool.pinned
     compared = Comparison(policy, plan.pool, now) if named else None
     widespread = compared is not None and _is_widespread(plan, compared)
-    if current and acting and not (wanted and current.pod in named and not widespread):
-        ended = replace(current, until=now, evicted=current.evicted and current.pod not in pods)
+    if current and wanted and _awaits_ordinal(plan, current):
+        return PoolRemedy(current, past, next(iter(named), None), Hold.OTHERS_STARTING)
+    if (
+        current
+        and acting
+        and (not wanted or widespread or current.pod not in named or _has_left(plan, current))
+    ):
+        ended = replace(current, until=now, evicted=current.evicted and _has_left(plan, current))
         current, past = None, (*past, ended)
     if compared is None:
         return PoolRemedy(current, past)
@@ -53,6 +59,17 @@ def _next_step(case: "_Case", current: Replacement) -> tuple[Replacement, Hold |
     surge = (current.surge or refused or not case.is_urgent) and not pool.contested
     surge &= not current.surge_refused or hold is Hold.NO_ROOM
     return replace(current, surge=surge, evicted=current.evicted or not hold), hold
+
+
+def _has_left(plan: PoolPlan, current: Replacement) -> bool:
+    """Where pods have ordinals, a newer pod takes the same name."""
+    return not any(p.name == current.pod and p.created_at < current.since for p in plan.pool.pods)
+
+
+def _awaits_ordinal(plan: PoolPlan, current: Replacement) -> bool:
+    """Scaling back would take the added pod, and not the evicted pod's successor, which loads."""
+    evicted = current.surge and current.evicted and _has_left(plan, current)
+    return plan.pool.has_ordinals and evicted and len(_own_pods(plan)) <= plan.replicas
 
 
 def _still_relevant(
@@ -155,7 +172,7 @@ class _Case:
         pool = self.plan.pool
         well = sum(map(self.compared.is_well, pool.pods))
         return max(pool.load.arriving or 0, pool.load.latest) <= well * (
-            self.group.capacity_rps or 0
+            self.plan.capacity_rps or 0
         )
 
     @property

@@ -1,11 +1,12 @@
 """Grants claims within the maximum. Replicas are ordered at once, and released after a delay."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shorttail.decide.assess.assessment import Assessment
 from shorttail.decide.inputs import Pool
 from shorttail.decide.replicas.claims import Claim, PoolClaims, ranked
+from shorttail.decide.replicas.spreading import room_in
 from shorttail.decide.state import Recommendation
 
 
@@ -23,7 +24,7 @@ def allocate(
     group: Assessment, claims: Mapping[str, PoolClaims], now: float
 ) -> dict[str, Allocation]:
     pools, maximum = group.observed.pools, group.policy.max_replicas
-    targets = grant(ranked(pools, claims), maximum)
+    targets = grant(ranked(pools, claims), pools, maximum)
     held = {p.name: _hold(group, p, claims[p.name], targets[p.name], now) for p in pools}
     kept = {name: each.replicas for name, each in held.items()}
 
@@ -33,22 +34,24 @@ def allocate(
         kept[max(staying, key=lambda name: kept[name] - targets[name])] -= 1
 
     # Replicas that are still held count towards the maximum, so growth may have to wait for them.
-    spare, allocations = maximum - sum(kept.values()), {}
-    for name in sorted(kept, key=lambda name: -claims[name].cover):
-        growth = max(0, min(targets[name] - kept[name], spare), claims[name].minimum - kept[name])
-        spare -= growth
+    allocations = {}
+    for pool in sorted(pools, key=lambda pool: -claims[pool.name].cover):
+        name, spare = pool.name, room_in(pool, pools, kept, maximum)
+        kept[name] += max(
+            0, min(targets[name] - kept[name], spare), claims[name].minimum - kept[name]
+        )
         timers = held[name].recommendations, held[name].next_release
-        allocations[name] = Allocation(kept[name] + growth, targets[name], *timers)
+        allocations[name] = Allocation(kept[name], targets[name], *timers)
     return allocations
 
 
-def grant(claims: Iterable[Claim], maximum: int) -> dict[str, int]:
+def grant(claims: Iterable[Claim], pools: Sequence[Pool], maximum: int) -> dict[str, int]:
     """Each claim in turn gets as much as is left."""
     granted: dict[str, int] = {}
     for claim in claims:
         has, wanted = granted.get(claim.pool.name, 0), claim.replicas
         if not claim.guaranteed:
-            wanted = min(wanted, claim.pool.max_replicas, has + maximum - sum(granted.values()))
+            wanted = min(wanted, has + room_in(claim.pool, pools, granted, maximum))
         granted[claim.pool.name] = max(has, wanted)
     return granted
 
@@ -58,7 +61,10 @@ def _hold(group: Assessment, pool: Pool, claims: PoolClaims, target: int, now: f
     unsure = (group.observed.undercounts or group.observed.history_pending) and pool.in_spec
     # No traffic can reach a pool that is still starting, which is no reason to cancel it.
     starting = not (pool.ready or pool.obstacle or target or claims.leaving)
-    needed, delay = pool.replicas if unsure or starting else target, _release_delay(group, pool)
+    needed, delay = (
+        pool.replicas if unsure or starting else target,
+        _release_delay(group, pool, now),
+    )
     # With no record, as after a restart, what is running counts as needed until now.
     earlier = group.before.of(pool.name).recommendations or (Recommendation(pool.replicas, now),)
     peaks = [each for each in earlier if each.replicas > needed and now - each.at < delay]
@@ -72,7 +78,7 @@ def _hold(group: Assessment, pool: Pool, claims: PoolClaims, target: int, now: f
     return Allocation(kept, target, recommendations, release)
 
 
-def _release_delay(group: Assessment, pool: Pool) -> float:
+def _release_delay(group: Assessment, pool: Pool, now: float) -> float:
     policy = group.policy
     delays = [policy.scale_down_seconds]
     if group.observed.forecast is None or pool.load.standing_queue:
@@ -82,4 +88,9 @@ def _release_delay(group: Assessment, pool: Pool) -> float:
         delays.append(policy.load_window_seconds)  # Traffic that was shifted has then gone.
     if not pool.has_index:
         delays.append(policy.tuning.index_outage_seconds)
+    for each in group.pools.values() if pool.variant else ():
+        # GPUs that have just come back, as spot nodes do, may soon go again.
+        if each.losses and each.pool.rank < pool.rank:
+            wait = policy.tuning.stand_in_seconds * (1 << each.losses.count - 1)
+            delays.append(wait * (now - each.losses.at < wait))
     return max(delays)

@@ -23,7 +23,7 @@ def replicas(group: Assessment, demand_rps: float, breakers: Breakers, now: floa
     if not (capacity_rps and (waiting := sum(load.waiting for load in loads))):
         return 0
     arriving = min(demand_rps, sum(max(load.arriving or 0, load.latest) for load in loads))
-    room = capacity_rps * sum(pool.serving for pool in pools)
+    room = sum(each.capacity_rps * each.pool.serving for each in group.pools.values())
     # Requests that are refused, or that clients give up on, do not pile up.
     growth = max(0.0, arriving - max(room, sum(load.finishing + load.unserved for load in loads)))
     cold_start = coldstart.longest_seconds(policy, group.cold_starts)

@@ -43,7 +43,7 @@ class Claim:
 
 def ranked(pools: Sequence[Pool], claims: Mapping[str, PoolClaims]) -> Iterator[Claim]:
     """Every claim, the strongest first. Among equals, the preferred pool comes first."""
-    ordered = [(pool, claims[pool.name]) for pool in sorted(pools, key=lambda p: p.priority)]
+    ordered = [(pool, claims[pool.name]) for pool in sorted(pools, key=lambda p: p.rank)]
     staying = [(pool, own) for pool, own in ordered if not own.leaving]
     leaving = [(pool, own) for pool, own in ordered if own.leaving]
     yield from (Claim(pool, own.minimum, guaranteed=True) for pool, own in ordered)
@@ -54,6 +54,7 @@ def ranked(pools: Sequence[Pool], claims: Mapping[str, PoolClaims]) -> Iterator[
     yield from (Claim(pool, own.traffic) for pool, own in ordered)
     yield from (Claim(pool, own.cover) for pool, own in staying)
     yield from (Claim(pool, own.baseline) for pool, own in staying)
+    yield from (Claim(pool, min(own.pending or 0, pool.scheduled + 1)) for pool, own in staying)
     yield from (Claim(pool, own.pending or 0) for pool, own in staying)
     if not any(pool.serving for pool, _ in staying):
         # Even at a maximum of one, the old replica serves until the new one can.
@@ -62,6 +63,9 @@ def ranked(pools: Sequence[Pool], claims: Mapping[str, PoolClaims]) -> Iterator[
 
 def claim(group: Assessment, routing: Routing, now: float) -> dict[str, PoolClaims]:
     supply, weights = routing.supply, routing.weights
+    if group.observed.shares_entry:
+        # Traffic follows the replicas, so they are claimed as if a route had these weights.
+        weights = shares.for_now(supply)
     stuck = {
         pool.name: pool.serving
         for pool in supply.placement.eligible
@@ -74,11 +78,22 @@ def claim(group: Assessment, routing: Routing, now: float) -> dict[str, PoolClai
             free = _of_pools(group, as_if, weights, stuck)[name]
             wanted = max(free.baseline, free.cover)
             # Pending pods stay for one lead time, in case nodes are coming. Then one is left, to
-            # show when GPUs are back.
+            # show when GPUs are back. A node autoscaler gets nodes only for the pods that it sees,
+            # so with nowhere else to order, all that are needed stay Pending.
             waiting = each.pool.replicas if now - shortage.since < each.lead_seconds else 0
-            pending = min(wanted, max(shortage.fits + 1, waiting))
+            elsewhere = _can_order_elsewhere(group, supply, claims)
+            pending = min(wanted, max(shortage.fits + 1, waiting)) if elsewhere else wanted
             claims[name] = replace(claims[name], pending=pending, short=wanted > shortage.fits)
     return claims
+
+
+def _can_order_elsewhere(
+    group: Assessment, supply: Supply, claims: Mapping[str, PoolClaims]
+) -> bool:
+    free = (p for p in supply.placement.eligible if not group.pools[p.name].shortage)
+    return is_steered(group) and any(
+        max(claims[p.name].baseline, claims[p.name].cover) < p.max_replicas for p in free
+    )
 
 
 def _of_pools(
@@ -91,7 +106,8 @@ def _of_pools(
     elif supply.demand_rps and not is_steered(group):
         carried = {p.name: (p.load.arriving or 0) / supply.demand_rps for p in supply.pools}
     covered = carried
-    if weights and not pinned:
+    # With no replica left anywhere there are no weights, and cover is needed most.
+    if (weights or (stuck and is_steered(group) and len(group.pools) > 1)) and not pinned:
         covered = shares.after_cover(supply, stuck) if supply.needs_cover or stuck else {}
 
     claims = {}

@@ -30,6 +30,8 @@ class Sizing:
     for_demand: int
     for_queue: int
     maximum: int
+    unrounded: float
+    """The replicas that the load needs, as a fraction. Another variant rounds it differently."""
 
     @property
     def floor(self) -> int:
@@ -59,31 +61,32 @@ def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -
     policy, forecast, pools = group.policy, group.observed.forecast, group.observed.pools
     tuning, before = policy.tuning, group.before.load_replicas or 0
     live_rps, for_forecast = _without_noise(group, demand_rps), None
+    planned_rps = live_rps / tuning.target_utilisation
     if (capacity_rps := group.capacity_rps) is None:
         for_demand = _without_capacity(group.observed, demand_rps)
     elif forecast is None:
-        for_demand = replicas_for(
-            tuning, live_rps, capacity_rps * tuning.target_utilisation, before
-        )
+        for_demand = replicas_for(tuning, planned_rps, capacity_rps, before)
     else:
         for_demand = replicas_for(tuning, live_rps, capacity_rps)
         ahead_rps = forecast.rate if forecast.expected > tuning.silent_forecast_rps else 0
-        for_forecast = replicas_for(tuning, max(live_rps, ahead_rps), capacity_rps, before)
+        planned_rps = max(live_rps, ahead_rps)
+        for_forecast = replicas_for(tuning, planned_rps, capacity_rps, before)
     if policy.holds and any(pool.load.held or pool.load.overflowed for pool in pools):
         for_demand = max(1, for_demand)
     # A queue passes, so it is no reason to tell anyone to raise a maximum.
     allowed = min(policy.max_replicas, sum(pool.max_replicas for pool in eligible(pools)))
+    for_queue = min(allowed, backlog.replicas(group, demand_rps, breakers, now))
+    unrounded = planned_rps / capacity_rps if capacity_rps else 0
     return Sizing(
         demand_rps=demand_rps,
-        planned_rps=max(live_rps, forecast.rate)
-        if forecast
-        else live_rps / tuning.target_utilisation,
+        planned_rps=max(live_rps, forecast.rate) if forecast else planned_rps,
         minimum=policy.min_replicas,
         window=policy.schedule.due(now, group.lead_seconds),
         for_forecast=for_forecast,
         for_demand=for_demand,
-        for_queue=min(allowed, backlog.replicas(group, demand_rps, breakers, now)),
+        for_queue=for_queue,
         maximum=policy.max_replicas,
+        unrounded=max(unrounded or for_demand, for_queue if for_queue > for_demand else 0),
     )
 
 
@@ -121,8 +124,8 @@ def _without_capacity(group: Group, demand_rps: float) -> int:
     """Until a replica's capacity is known, a group with traffic keeps what it has."""
     pools = group.pools
     # A standby region's minimum is not there for the load.
-    first = min((pool.priority for pool in eligible(pools)), default=0)
-    standby = sum(min(p.replicas, p.min_replicas) for p in pools if p.priority > first)
+    first = min((pool.rank for pool in eligible(pools)), default=(0, 0))
+    standby = sum(min(p.replicas, p.min_replicas) for p in pools if p.rank > first)
     ordered = sum(pool.replicas for pool in pools) - standby
     ready = max(0, sum(pool.ready for pool in pools) - standby)
     in_flight = sum(pool.load.running + pool.load.waiting for pool in pools)

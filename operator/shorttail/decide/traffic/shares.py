@@ -56,6 +56,10 @@ class Supply:
         each = self.capacity_rps[pool.name] / self.demand_rps if self.demand_rps else 100.0
         return replicas * each
 
+    def by_capacity(self, replicas: Mapping[str, int]) -> dict[str, float]:
+        """Pools' sizes, by which equals share the load."""
+        return {name: count * self.placement.worth[name] for name, count in replicas.items()}
+
     def room(self, pool: Pool, replicas: float) -> float:
         return min(self.limits.get(pool.name, 1.0), self.share_served(pool, replicas))
 
@@ -83,8 +87,8 @@ def when_healthy(supply: Supply) -> Weights:
     shares = dict.fromkeys((pool.name for pool in supply.pools), 0.0)
     room = {pool.name: supply.share_served(pool, baseline[pool.name]) for pool in pools}
     _give_callers(shares, supply, room)
-    _fill(shares, pools, room, baseline)
-    _spread_rest(shares, baseline)
+    _fill(shares, pools, room, sizes := supply.by_capacity(baseline))
+    _spread_rest(shares, sizes)
     return in_proportion(shares) if any(baseline.values()) else {}
 
 
@@ -113,13 +117,13 @@ def for_now(supply: Supply) -> Weights | None:
         }
         if some is staying:
             _give_callers(shares, supply, room)
-        _fill(shares, some, room, keeps)
+        _fill(shares, some, room, supply.by_capacity(keeps))
     # Nothing has room. A slow answer from a limited pool beats overloading the healthy ones.
     full = {pool.name: supply.share_served(pool, size[pool.name]) for pool in pools}
-    slow = {*supply.needs_cover, *supply.slow_retrieval}
-    _fill(shares, [pool for pool in pools if pool.name not in slow], full, size)
-    _fill(shares, pools, full, size)
-    _spread_rest(shares, size)
+    slow, sizes = {*supply.needs_cover, *supply.slow_retrieval}, supply.by_capacity(size)
+    _fill(shares, [pool for pool in pools if pool.name not in slow], full, sizes)
+    _fill(shares, pools, full, sizes)
+    _spread_rest(shares, sizes)
     return in_proportion(shares)
 
 
@@ -140,7 +144,7 @@ def after_cover(supply: Supply, stuck: Mapping[str, int]) -> Shares:
     room = {name: min(1.0, share) for name, share in room.items()}
     sizes = {name: max(1, count) for name, count in supply.placement.baseline_replicas.items()}
     _give_callers(shares, supply, room)
-    _fill(shares, pools, room, sizes)
+    _fill(shares, pools, room, supply.by_capacity(sizes))
     return shares
 
 
@@ -197,7 +201,7 @@ def _give_callers(shares: Shares, supply: Supply, room: Mapping[str, float]) -> 
 
 
 def _fill(
-    shares: Shares, pools: Sequence[Pool], room: Mapping[str, float], sizes: Mapping[str, int]
+    shares: Shares, pools: Sequence[Pool], room: Mapping[str, float], sizes: Mapping[str, float]
 ) -> None:
     """Gives the traffic that is left to each tier in turn, and within a tier by size."""
     for tier in tiers(pools):

@@ -49,13 +49,17 @@ def _by_caller(
     }
     default = in_proportion(rest) if sum(rest.values()) >= 1 else weights
     by_region = {}
-    for pool in supply.pools:
-        others = ({k: v for k, v in each.items() if k != pool.name} for each in (default, weights))
+    for region in dict.fromkeys(p.region for p in supply.pools if p.region and p.in_spec):
+        near = [pool for pool in supply.pools if pool.region == region]
+        # Callers ask for a region. Its variants share them as they share its other traffic.
+        parts = {p.name: weights[p.name] for p in near if weights[p.name]}
+        parts = parts or {min(near, key=lambda p: (not p.serving, p.rank)).name: 1}
+        others = ({k: v for k, v in each.items() if k not in parts} for each in (default, weights))
         takers = next((each for each in others if any(each.values())), {})
-        keep = kept[pool.name] if takers else 1.0
-        spilled = {name: (1 - keep) * w / sum(takers.values()) for name, w in takers.items()}
-        if pool.region and pool.in_spec:
-            by_region[pool.region] = in_proportion({pool.name: keep} | spilled)
+        keep = {n: (kept[n] if takers else 1) * w / sum(parts.values()) for n, w in parts.items()}
+        spill = max(0.0, 1 - sum(keep.values()))
+        spilled = {name: spill * w / sum(takers.values()) for name, w in takers.items()}
+        by_region[region] = in_proportion(keep | spilled)
     return default, by_region
 
 

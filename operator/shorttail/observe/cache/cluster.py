@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind
-from shorttail.observe.cache.reading import read
+from shorttail.observe.cache.reading import read, read_scale
 from shorttail.observe.cache.records import Deployment, Pod, Record
 
 GONE_POD_SECONDS = 300
@@ -53,6 +53,10 @@ class Cluster:
             self._file(key, record)
             if record:
                 self._versions[key] = version
+
+    def put_scale(self, key: Key, body: Body) -> None:
+        """For a kind that is not watched. Whoever puts it takes it out with `remove`."""
+        self._file(key, read_scale(body))
 
     def mark_listed(self, source: tuple[Kind, str]) -> None:
         """That a kind is there, or that it has no more objects, can be news to any reader."""

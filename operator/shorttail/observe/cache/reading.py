@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from sys import intern
 
 from shorttail.api import names, overrides
@@ -30,7 +31,13 @@ from shorttail.observe.cache.records import (
     weighing,
 )
 
-_TEMPLATE_LABELS = (names.REVISION_LABEL, "pod-template-hash", "controller-revision-hash")
+_TEMPLATE_LABELS = (
+    names.REVISION_LABEL,
+    "leaderworkerset.sigs.k8s.io/template-revision-hash",
+    "rollouts-pod-template-hash",
+    "pod-template-hash",
+    "controller-revision-hash",
+)
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +83,10 @@ def _resource(body: Body) -> Resource:
 def _claims(spec: Body) -> tuple[str, ...]:
     """A spec of another shape claims nothing, and its own status says what is wrong with it."""
     try:
-        models = (spec.get(field, {}) for field in ("model", "fallback"))
+        models = [spec.get(field, {}) for field in ("model", "fallback")]
         claims = {scaling(e["deployment"]) for model in models for e in model.get("existing", ())}
+        targets = (e["scaleTargetRef"] for each in models for e in each.get("workloads", ()))
+        claims |= {scaling(target["name"], target["kind"]) for target in targets}
         if route := spec.get("routing", {}).get("existing"):
             claims.add(weighing(route["name"], route.get("rule")))
         if index := spec.get("retrieval", {}).get("index"):
@@ -129,9 +138,16 @@ def _deployment(body: Body) -> Deployment:
         pod_kind=_pod_kind(body["spec"].get("template", {}).get("spec", {})),
         pod_fields=annotations.get(names.REVISION_ANNOTATION),
         previous_revision=annotations.get(names.PREVIOUS_REVISION_ANNOTATION),
+        variant=body["metadata"].get("labels", {}).get(names.VARIANT_LABEL),
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
     )
+
+
+def read_scale(body: Body) -> Deployment:
+    """A Scale leaves out its replicas when there are none."""
+    replicas, selector = body["spec"].get("replicas", 0), body.get("status", {}).get("selector")
+    return replace(_deployment(body), replicas=replicas, selector=selector, pod_kind=None)
 
 
 def _pod_kind(pod: Body) -> str:
@@ -165,9 +181,14 @@ def _pod(body: Body) -> Pod | None:
         workload = controller["name"].removesuffix(f"-{labels['pod-template-hash']}")
     elif controller.get("kind") == kinds.STATEFUL_SET.name:
         workload = replica_pods(controller["name"])
-    else:
+    elif controller.get("kind") in ("Job", "DaemonSet", "Node") or not labels:
         return None
-    ready = condition(body, "Ready")
+    else:
+        workload = ""
+    ready, scheduled = condition(body, "Ready"), condition(body, "PodScheduled")
+    states = (each.get("state", {}) for each in status.get("containerStatuses", ()))
+    starts = [moment(at) for each in states if (at := each.get("running", {}).get("startedAt"))]
+    placed_at = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
     changed_at = moment(ready.get("lastTransitionTime") or metadata["creationTimestamp"])
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     return Pod(
@@ -182,6 +203,11 @@ def _pod(body: Body) -> Pod | None:
         leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
         obstacle=obstacles.of_pod(body, containers),
         template=intern(next((labels[key] for key in _TEMPLATE_LABELS if key in labels), "")),
+        labels=()
+        if names.OWNER_LABEL in labels
+        else tuple((intern(k), intern(v)) for k, v in labels.items()),
+        scheduled_at=moment(placed_at) if placed_at else None,
+        started_at=max(starts, default=None),
     )
 
 
@@ -207,11 +233,10 @@ def _takes_traffic(conditions: Body) -> bool:
     return not (unready or conditions.get("terminating"))
 
 
-def _autoscaler(body: Body) -> Autoscaler | None:
+def _autoscaler(body: Body) -> Autoscaler:
     target = body["spec"].get("scaleTargetRef", {})
-    if target.get("kind", kinds.DEPLOYMENT.name) != kinds.DEPLOYMENT.name:
-        return None
-    return Autoscaler(*_identity(body, edits=False), target.get("name", ""))
+    scaled = scaling(target.get("name", ""), target.get("kind", kinds.DEPLOYMENT.name))
+    return Autoscaler(*_identity(body, edits=False), scaled)
 
 
 def _other_writer(body: Body) -> str | None:

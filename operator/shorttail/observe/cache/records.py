@@ -7,6 +7,9 @@ from shorttail.api.conditions import Problem
 from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.kube.kinds import Body
 
+TEAMS_PODS = "pods/all"
+"""The group in which a workload's selector is looked up."""
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -53,7 +56,7 @@ class Index(Resource):
 
 @dataclass(frozen=True, slots=True)
 class Deployment(Record):
-    """A Deployment, or a StatefulSet."""
+    """A Deployment or a StatefulSet, or the /scale of any other workload."""
 
     replicas: int
     region: str | None
@@ -75,6 +78,9 @@ class Deployment(Record):
     pod_fields: str | None = None
     """The revision that the operator last wrote, as JSON."""
     previous_revision: str | None = None
+    variant: str | None = None
+    selector: str | None = None
+    """Only of a /scale."""
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
 
@@ -96,7 +102,7 @@ class Service(Record):
 @dataclass(frozen=True, slots=True)
 class Pod(Record):
     workload: str
-    """Its Deployment or, as `replica_pods` spells it, its StatefulSet."""
+    """Its Deployment or, as `replica_pods` spells it, its StatefulSet. Empty for any other."""
     node: str | None
     address: str | None
     created_at: float
@@ -109,6 +115,11 @@ class Pod(Record):
     obstacle: Problem | None
     template: str = ""
     """What the pods that were made from one template have in common."""
+    labels: tuple[tuple[str, str], ...] = ()
+    """Only of a pod that a team's own workload may have made."""
+    scheduled_at: float | None = None
+    started_at: float | None = None
+    """When the last of its containers started."""
     gone_at: float | None = None
     first_ready_at: float | None = None
     witnessed: bool = False
@@ -116,14 +127,14 @@ class Pod(Record):
 
     def following(self, earlier: "Pod | None") -> "Pod":
         """With what only its earlier states can tell."""
-        if earlier is None:
+        if earlier is None or earlier.uid != self.uid:
             return replace(self, first_ready_at=self.ready_at, witnessed=self.ready_at is None)
         first = earlier.first_ready_at or self.ready_at
         return replace(self, first_ready_at=first, witnessed=earlier.witnessed)
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return (self.workload,)
+        return (self.workload, TEAMS_PODS) if self.labels else (self.workload,)
 
     @property
     def ready(self) -> bool:
@@ -153,11 +164,12 @@ class Endpoints(Record):
 
 @dataclass(frozen=True, slots=True)
 class Autoscaler(Record):
-    deployment: str
+    target: str
+    """As `scaling` spells it."""
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return (scaling(self.deployment),)
+        return (self.target,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,9 +189,9 @@ class Route(Record):
     version: str = field(compare=False)
 
 
-def scaling(deployment: str) -> str:
-    """The group of whatever scales a Deployment."""
-    return f"deployment/{deployment}"
+def scaling(name: str, kind: str = "Deployment") -> str:
+    """The group of whatever scales a workload."""
+    return f"{kind.lower()}/{name}"
 
 
 def weighing(route: str, rule: str | None) -> str:

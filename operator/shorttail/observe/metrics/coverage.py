@@ -89,7 +89,7 @@ def missing(queries: Queries, metric: str) -> Problem:
 
 
 def no_target_hint(spec: AIDeploymentSpec, with_pod_monitors: bool) -> str:
-    if spec.model.existing:
+    if not spec.model.image:
         return "Scrape these pods, keeping the namespace and pod labels."
     if with_pod_monitors:
         return (

@@ -196,7 +196,7 @@ class _Join:
         return found
 
     def _pod(self, pod: Pod, site: Site) -> ReadyPod:
-        trial = pod.workload != site.pool.name
+        trial = site.pool.managed and pod.workload != site.pool.name
         known = pod.name, pod.node, pod.template, pod.created_at, pod.ready_at or 0, trial
         counted = Count.FINISHED in self._queries.counts and self._coverage.measured(pod)
         if self._failure or not counted:

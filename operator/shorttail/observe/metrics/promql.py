@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from shorttail.api.names import POD_SUFFIX, WORKLOAD_NAME_LENGTH
+from shorttail.api.names import ORDINAL_SUFFIX, POD_SUFFIX, WORKLOAD_NAME_LENGTH
 
 # Stands for the matchers that `scoped` adds. Quoting escapes it, so user text cannot hold one.
 _SCOPE = "\0"
@@ -222,7 +222,8 @@ def arrivals_by_workload(per_pod: str) -> str:
 
     Pods with long names are kept apart, for `Lineage` to tell whose they are.
     """
-    for pattern in ("(.*)", f"(.{{1,{WORKLOAD_NAME_LENGTH - 1}}}){POD_SUFFIX}"):
+    short = f"(.{{1,{WORKLOAD_NAME_LENGTH - 1}}})"
+    for pattern in ("(.*)", short + ORDINAL_SUFFIX, short + POD_SUFFIX):
         per_pod = _labelled(per_pod, "workload", "$1", "pod", pattern)
     # A front door's figure has the label `pool`, and is of the same requests as the pods' figures.
     return f"max by (namespace, workload) (sum by (namespace, workload, pool) ({per_pod}))"

@@ -152,6 +152,7 @@ def _node(name: str, region: str, site: Site) -> Body:
         "kubernetes.io/os": "linux",
         NODE_REGION_LABEL: region,
         "topology.kubernetes.io/zone": name,
+        "nvidia.com/gpu.product": "H100" if name.endswith("1") else "L40S",
     }
     return {
         "metadata": {"name": name, "labels": labels},

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 
+from shorttail.api.durations import seconds
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
@@ -92,6 +93,9 @@ class Pod:
     async def _run(self) -> None:
         while not await self._prepare():
             await asyncio.sleep(0.5)
+        with contextlib.suppress(ValueError):
+            wanted = faults.from_annotations(self.body["metadata"].get("annotations", {}))
+            await asyncio.sleep(seconds(wanted.get("pull", "0s")))
         policy = self.body["spec"]["restartPolicy"]
         async with asyncio.TaskGroup() as sidecars:
             codes = []
