@@ -16,7 +16,7 @@ from shorttail.observe.pools import Site
 
 
 def host(owner: Owner, workload: str, cluster_domain: str) -> str:
-    """In full, so that a Service with no pods is told from a failure of DNS."""
+    """The name is given in full, so that a Service with no pods is told from a failure of DNS."""
     return f"{names.headless_service(workload)}.{owner.namespace}.svc.{cluster_domain}."
 
 

@@ -280,6 +280,6 @@ class DoorConfig(Behaviour):
     fallback_percent: float = 0
     drain_seconds: float = 120
     hedge_key: str | None = None
-    """By which the resource's front doors tell one another's requests from clients'."""
+    """The secret by which the resource's front doors tell their own requests from clients'."""
     doors_host: str | None = None
     """A headless Service of this region's front door pods, which share the slots."""

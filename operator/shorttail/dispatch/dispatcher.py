@@ -101,6 +101,21 @@ class Dispatcher:
         """How many requests wait, of those that the SLA covers."""
         return sum(not ticket.terms.priority for ticket in self.line)
 
+    @property
+    def held(self) -> int:
+        """The requests that wait for a pool with no pod."""
+        return self.waiting if self.slots.down else 0
+
+    @property
+    def queued(self) -> int:
+        """Those that wait for a slot."""
+        return self.waiting - self.held
+
+    @property
+    def known_concurrency(self) -> float:
+        """Zero until the limit is known."""
+        return self.slots.limit.total if self.slots.limit.known else 0
+
     def longest_wait(self, now: float) -> float:
         """The longest wait in the last minute, of the requests that the SLA covers."""
         open_waits = (now - t.arrived_at for t in self.line if not t.terms.priority)

@@ -16,7 +16,7 @@ class Terms:
     slots_share: float = 1.0
 
     def label(self, pool: str) -> str:
-        """In metrics. What has a low priority is kept apart, so that no verdict counts it."""
+        """The pool's label in metrics. A low priority has its own, so that no verdict counts it."""
         return f"{pool}/{self.name}" if self.priority else pool
 
 

@@ -40,7 +40,7 @@ class Asker:
         self._config, self._metrics, self._cache, self._triage = config, metrics, cache, triage
         self.fallback = next((pool for pool in pools if pool.upstream.fallback), None)
         self.key = config.hedge_key or hashlib.sha256(config.name.encode()).hexdigest()
-        """By which the resource's front doors know one another."""
+        """The secret by which the resource's front doors know one another."""
         hedged = (pool for pool in pools if not pool.upstream.fallback)
         self.hedgers = {
             p: Hedger(p, config.hedging, self.key, metrics) for p in hedged if config.hedging

@@ -94,9 +94,9 @@ class Call:
     began: float | None = None
     """When it reached the first front door. None for a call that no client waits for."""
     elsewhere: "Callable[[Call, bool], Awaitable[Answer | None]] | None" = None
-    """Offers it to other pools, if it would be late in its own. It is told if that has no pod."""
+    """Offers a call that would be late to other pools. The flag says that its own has no pod."""
     away: set[str] = field(default_factory=set)
-    """Why another pool has it now: as a hedge, or as overflow. It is never both."""
+    """Why another pool has the call now: as a hedge, or as overflow. It is never both."""
 
     @property
     def fields(self) -> Json:

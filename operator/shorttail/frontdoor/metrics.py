@@ -128,12 +128,12 @@ class Metrics:
 
     def follow(self, pool: str, dispatcher: Dispatcher) -> None:
         slots = dispatcher.slots
-        self.held.labels(pool).set_function(lambda: dispatcher.waiting * slots.down)
+        self.held.labels(pool).set_function(lambda: dispatcher.held)
         figures: dict[str, Callable[[], float]] = {
-            "waiting_requests": lambda: dispatcher.waiting * (not slots.down),
+            "waiting_requests": lambda: dispatcher.queued,
             "low_priority_waiting_requests": lambda: len(dispatcher.line) - dispatcher.waiting,
             "longest_wait_seconds": lambda: dispatcher.longest_wait(time.monotonic()),
-            "concurrency": lambda: slots.limit.total if slots.limit.known else 0,
+            "concurrency": lambda: dispatcher.known_concurrency,
             "pods": lambda: len(slots.reachable),
             "ejected_pods": lambda: sum(pod.ejected_at is not None for pod in slots.reachable),
         }

@@ -7,7 +7,7 @@ from shorttail.dispatch.tickets import Prompt
 from shorttail.streams import Json
 
 _HASHED_CHARACTERS = 4096
-"""Of each end of a text. That tells conversations apart, and copies little of a long one."""
+"""This much of each end of a text tells conversations apart, with no copy of a long one."""
 
 
 def of(body: Json) -> Prompt | None:

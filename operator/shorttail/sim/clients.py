@@ -46,7 +46,7 @@ class Tally:
         return self.sent - int(on_time)
 
     def first_token_percentile(self, percentile: float) -> float:
-        """Of the requests that were answered."""
+        """Only requests that were answered count."""
         return float(np.percentile(self.first_token_seconds or [math.nan], percentile))
 
     def late_share(self, target_seconds: float) -> float:

@@ -57,9 +57,9 @@ class DoorCounters:
             self.demoted,
             self.slot_seconds.copy(),
             {name: (each.edges, tuple(each.counts)) for name, each in named.items()},
-            waiting=sum(each.waiting for each in queues if not each.slots.down),
-            held=sum(each.waiting for each in queues if each.slots.down),
+            waiting=sum(each.queued for each in queues),
+            held=sum(each.held for each in queues),
             longest_wait=max(each.longest_wait(now) for each in queues),
-            concurrency=max(q.slots.limit.total if q.slots.limit.known else 0 for q in queues),
+            concurrency=max(each.known_concurrency for each in queues),
             pods=max(len(each.slots.reachable) for each in queues),
         )

@@ -99,7 +99,7 @@ class Ledger:
         return max(0.0, self._tables[Count.DEMOTED].numbers.get(door, 0.0))
 
     def low_priority_share(self, door: str) -> float:
-        """Of the time that requests spent in slots."""
+        """The share of the time in slots that went to requests of a low priority."""
         used = self._tables[Count.SLOT_SECONDS].parts.get(door, {})
         low = used.get(f"priority={priority_label(1)}", 0)
         return low / sum(used.values()) if low else 0
