@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from shorttail.kube import kinds
 from tests.support import leaderworkerset as lws
 from tests.support.cluster import eventually, resource, route, run
 from tests.support.starts import cold_start
@@ -100,3 +101,20 @@ def test_no_phase_of_a_cold_start_is_shorter_than_what_was_injected(ns):
     reported = start.node_seconds, start.image_seconds, start.load_seconds, start.warm_up_seconds
     assert all(seconds >= least for seconds, least in zip(reported, (1, 3, 5, 3), strict=True))
     assert "Cold start" in run("shorttail", "status", "chat", "-n", ns.name).stdout
+
+
+@pytest.mark.slow
+def test_the_added_replica_stays_until_an_evicted_ordinal_is_ready_again(ns):
+    # At this capacity, the other pod has no room for the bad one's requests.
+    model = {"capacity": {"requestsPerSecond": 1}, "replicas": {"min": 2, "max": 2}}
+    changes = {"model": model, "routing": ns.routing, "remediation": {"pods": "Replace"}}
+    ns.apply(adopting(started(ns, None, "StatefulSet", "llama"), "StatefulSet", "llama", **changes))
+    ns.until_ready("chat", 2)
+    bad = ns.read("pods", "llama-0")
+    with ns.traffic(6):
+        ns.fault(bad, delay="1.5s")
+        ns.until("chat", lambda status: status.decisions[-1].reason == "Evicted", 150)
+        eventually(lambda: ns.read("statefulsets", "llama")["spec"]["replicas"] == 2)
+        successor = ns.read("pods", "llama-0")
+    assert successor["metadata"]["uid"] != bad["metadata"]["uid"]
+    assert kinds.condition(successor, "Ready")["status"] == "True"
