@@ -3030,6 +3030,10 @@ spec:
               message: their minReplicas, in all regions, add up to more than model.replicas.max
               rule: '!has(self.model.variants) || (has(self.regions) ? size(self.regions.filter(r, !has(r.peer)))
                 : 1) * self.model.variants.map(v, v.minReplicas).sum() <= self.model.replicas.max'
+            - fieldPath: .model.variants
+              message: their minReplicas add up to more than a region's maxReplicas
+              rule: '!has(self.model.variants) || !has(self.regions) || self.regions.all(r, !has(r.maxReplicas)
+                || self.model.variants.map(v, v.minReplicas).sum() <= r.maxReplicas)'
             - fieldPath: .model.workloads
               message: their minReplicas add up to more than model.replicas.max
               rule: '!has(self.model.workloads) || self.model.workloads.map(w, has(w.minReplicas), w.minReplicas).sum()
@@ -3854,6 +3858,19 @@ spec:
                       required:
                       - name
                       type: object
+                    losses:
+                      description: A variant has lately lost ready replicas, so those that stand in for
+                        them stay longer.
+                      properties:
+                        count:
+                          description: How many times.
+                          type: integer
+                        until:
+                          type: string
+                          description: When it had them all again. Left out until then.
+                      required:
+                      - count
+                      type: object
                     lastStart:
                       description: One cold start, by phase. Kubernetes gives its times in whole seconds.
                       properties:
@@ -3867,12 +3884,12 @@ spec:
                           description: 'Waiting for a node: from its creation until it was scheduled.'
                           type: integer
                         imageSeconds:
-                          description: 'Pulling the image: until its containers had started. Volumes and
-                            init containers count.'
+                          description: 'Pulling the image: until its containers had started. Mounting
+                            volumes counts too.'
                           type: integer
                         loadSeconds:
-                          description: 'Loading: until the engine was healthy. It includes warming up,
-                            if that is left out.'
+                          description: 'Loading: init containers, and the engine until it was healthy.
+                            It includes warming up, if that is left out.'
                           type: integer
                         warmUpSeconds:
                           type: integer
@@ -3895,6 +3912,22 @@ spec:
                   - state
                   type: object
                 type: array
+              formerPools:
+                items:
+                  properties:
+                    name:
+                      description: Its Deployment.
+                      type: string
+                    until:
+                      description: When it was removed.
+                      type: string
+                  required:
+                  - name
+                  - until
+                  type: object
+                type: array
+                description: Removed variants' pools, for as long as their traffic is in the forecast's
+                  history.
               variants:
                 items:
                   description: What is known of one variant or workload, over all regions.

@@ -32,6 +32,16 @@ def with_variants(variants, demand, way_in=ROUTED, model=None, **changes):
     return world.warmed()
 
 
+def workload(name, **fields):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": f"chat-{name}"}
+    return {
+        "name": name,
+        "scaleTargetRef": target,
+        "service": f"chat-{name}",
+        "port": 8000,
+    } | fields
+
+
 def scalings(writes, pool):
     return [write[1] for write in writes if isinstance(write, tuple) and write[0] == pool]
 
@@ -167,16 +177,7 @@ def test_callers_that_name_a_region_stay_in_it_on_whichever_variant_serves():
 
 
 def test_workloads_that_share_a_region_are_its_variants():
-    def entry(name, **fields):
-        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": f"chat-{name}"}
-        return {
-            "name": name,
-            "scaleTargetRef": target,
-            "service": f"chat-{name}",
-            "port": 8000,
-        } | fields
-
-    workloads = [entry("a", maxReplicas=1), entry("b", priority=1)]
+    workloads = [workload("a", maxReplicas=1), workload("b", priority=1)]
     model = existing(**KNOWN) | {"existing": None, "workloads": workloads}
     world = World(model=model, prewarm=NO_FORECAST, **ROUTED)
     for name in ("chat-a", "chat-b"):
@@ -198,3 +199,83 @@ def test_with_nowhere_else_to_order_a_node_autoscaler_sees_all_that_is_needed(va
     world.run(20)
     assert world.ordered(first) >= 5
     assert not variants or world.ordered("small") >= 9
+
+
+@pytest.mark.parametrize("way_in", [{}, ROUTED], ids=["no route", "route"])
+@pytest.mark.parametrize(
+    "variants",
+    [
+        GIVEN[1:],
+        [GIVEN[0] | {"priority": 2}, GIVEN[1]],
+        [ZONES[0] | KNOWN, *(v | {"priority": 3} for v in GIVEN)],
+    ],
+    ids=["removed", "reordered", "added in front"],
+)
+def test_an_edit_of_variants_behind_a_front_door_fails_no_request(variants, way_in):
+    way_in = way_in | {"frontDoor": {"queue": {}}}
+    world = with_variants(GIVEN, 3, way_in)
+    world.sim.clients = {"chat" if "routing" in way_in else "chat-door": world.clients}
+    world.clients.tally = Tally()
+    world.edit(model={"variants": variants}, **way_in)
+    world.run(12)
+    assert not world.clients.tally.lost
+    assert not world.weight("fast")
+
+
+def test_at_the_maximum_replicas_still_move_back():
+    world = with_variants(GIVEN, 9, model={"replicas": {"min": 1, "max": 4}})
+    world.region("fast").gpus = 0
+    world.run(20)
+    world.region("fast").gpus = 100
+    world.run(30)
+    assert world.late_share(10) < 0.05
+    assert world.most_replicas <= 5
+
+
+@pytest.mark.parametrize("way_in", [ROUTED, {}], ids=["route", "service"])
+def test_zones_shrink_to_one_replica_in_all(way_in):
+    world = with_variants(ZONES, 9, way_in, KNOWN, prewarm=NO_FORECAST)
+    world.demand = 1
+    world.run(20)
+    assert world.ordered() == 1
+
+
+def test_a_restart_does_not_release_the_replicas_that_stood_in():
+    world = with_variants(GIVEN, 7)
+    world.region("fast").gpus = 0
+    world.run(10)
+    world.region("fast").gpus = 100
+    world.run(5.25)
+    world.restart()
+    world.run(10)
+    assert world.ordered("small") >= 5
+
+
+def test_a_removed_variants_traffic_stays_in_the_history():
+    world = with_variants(GIVEN, 3)
+    world.edit(model={"variants": GIVEN[1:]}, **ROUTED)
+    world.run(15)
+    world.restart()
+    world.step()
+    assert "chat-fast" in world.sim.forecasts._followed["chat"][1]
+
+
+def test_a_workload_whose_traffic_cannot_be_moved_keeps_a_replica():
+    model = existing(**KNOWN) | {
+        "existing": None,
+        "workloads": [workload(n, region="east") for n in "ab"],
+    }
+    world = World(model=model, regions=TWO_REGIONS[:1])
+    for name in ("chat-a", "chat-b"):
+        world.put_deployment(name, "vllm")
+    world.run(10)
+    assert (world.ordered("a"), world.ordered("b")) == (1, 1)
+
+
+def test_one_workload_cannot_be_the_model_and_its_fallback():
+    model = existing() | {"existing": None, "workloads": [workload("a")]}
+    again = workload("a", service="other") | {"name": "b"}
+    fallback = {"engine": "vLLM", "workloads": [again], "replicas": {"max": 2}}
+    world = World(model=model, fallback=fallback, **ROUTED)
+    world.step()
+    assert "Deployment chat-a would be two pools" in world.status.summary

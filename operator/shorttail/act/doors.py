@@ -110,6 +110,7 @@ def deployment(
         return pods.finished(generated, door.pod_template, labels, region, {}, rules)
 
     template, annotations = renderings.kept(render, live, helper_image)
+    annotations[names.PORTS_ANNOTATION] = ",".join(f"{u.pool}={u.port}" for u in config.upstreams)
     return {
         "metadata": owner.metadata(name, labels)
         | {"annotations": annotations | {names.TIER_ANNOTATION: "door"}},

@@ -258,6 +258,12 @@ _VARIANT_RULES = (
         "model.variants",
     ),
     rule(
+        "!has(self.model.variants) || !has(self.regions) || self.regions.all(r,"
+        " !has(r.maxReplicas) || self.model.variants.map(v, v.minReplicas).sum() <= r.maxReplicas)",
+        "their minReplicas add up to more than a region's maxReplicas",
+        "model.variants",
+    ),
+    rule(
         "!has(self.model.workloads) || self.model.workloads.map(w, has(w.minReplicas),"
         " w.minReplicas).sum() <= self.model.replicas.max",
         "their minReplicas add up to more than model.replicas.max",

@@ -198,6 +198,15 @@ class ShortageStatus(Model):
     """What it said."""
 
 
+class LossStatus(Model):
+    """A variant has lately lost ready replicas, so those that stand in for them stay longer."""
+
+    count: Count
+    """How many times."""
+    until: Timestamp | None = None
+    """When it had them all again. Left out until then."""
+
+
 class StartStatus(Model):
     """One cold start, by phase. Kubernetes gives its times in whole seconds."""
 
@@ -208,9 +217,10 @@ class StartStatus(Model):
     node_seconds: Count
     """Waiting for a node: from its creation until it was scheduled."""
     image_seconds: Count
-    """Pulling the image: until its containers had started. Volumes and init containers count."""
+    """Pulling the image: until its containers had started. Mounting volumes counts too."""
     load_seconds: Count
-    """Loading: until the engine was healthy. It includes warming up, if that is left out."""
+    """Loading: init containers, and the engine until it was healthy. It includes warming up, if
+    that is left out."""
     warm_up_seconds: Count | None = None
     """Warming up: running prewarm.requests."""
     longest: str
@@ -261,6 +271,7 @@ class PoolStatus(Model):
     replacements: list[ReplacementStatus] | None = None
     """The replacements of the last hour and the evictions of the last day, oldest first."""
     revision: PoolRevisionStatus | None = None
+    losses: LossStatus | None = None
     last_start: StartStatus | None = None
 
 
@@ -327,6 +338,13 @@ class ColdStartStatus(Model):
     """The last measured cold starts."""
     measured_until: Timestamp | None = None
     """When the last measured pod became ready."""
+
+
+class FormerPool(Model):
+    name: str
+    """Its Deployment."""
+    until: Timestamp
+    """When it was removed."""
 
 
 class VariantStatus(Model):
@@ -437,6 +455,8 @@ class AIDeploymentStatus(Model):
     metrics: MetricsStatus | None = None
     pools: list[PoolStatus] = []
     """Each pool."""
+    former_pools: list[FormerPool] | None = None
+    """Removed variants' pools, for as long as their traffic is in the forecast's history."""
     variants: list[VariantStatus] | None = None
     """Each variant. status.capacity and status.coldStart are then those of the preferred one."""
     fallback: FallbackStatus | None = None

@@ -7,7 +7,6 @@ from shorttail.api.overrides import Overrides
 from shorttail.decide.inputs import Group, Pool, Snapshot
 from shorttail.decide.replicas.windows import Schedule
 from shorttail.decide.state import FALLBACK_TARGET, peer_target
-from shorttail.decide.tuning import Tuning
 
 
 def scalable(snapshot: Snapshot) -> list[str]:
@@ -56,7 +55,6 @@ def _fixed(pool: Pool, replicas: int | None) -> Pool:
         pool,
         min_replicas=replicas,
         max_replicas=replicas,
-        region_max_replicas=Tuning.UNLIMITED_REPLICAS,
         pinned=True,
     )
 

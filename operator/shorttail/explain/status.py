@@ -74,6 +74,7 @@ def describe(
         # The end of loading is written at once. Its start is not, or a restart would write it all.
         forecast=previous.forecast if primary.group.history_pending else None,
         pools=[_pool(situation, pool) for pool in plan.all_pools],
+        former_pools=stored.former_pools(previous, primary, situation.now) or None,
         variants=stored.variants_status(primary) or None,
         fallback=_fallback(plan),
         peers=[_peer(peer, plan) for peer in plan.peers] or None,
@@ -228,5 +229,6 @@ def _pool(situation: Situation, plan: PoolPlan) -> PoolStatus:
         bad_pods=list(map(stored_remedies.bad_pod_status, after.bad_pods)) or None,
         replacements=stored_remedies.replacements_status(remedy) or None,
         revision=after.revision and stored_remedies.revision_status(after.revision),
+        losses=stored.loss_status(after.losses) if after.losses else None,
         last_start=situation.starts.get(pool.name),
     )

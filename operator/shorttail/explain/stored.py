@@ -10,6 +10,8 @@ from shorttail.api.status import (
     CapacityStatus,
     ColdStartStatus,
     CutStatus,
+    FormerPool,
+    LossStatus,
     PoolStatus,
     ShortageStatus,
     VariantStatus,
@@ -23,6 +25,7 @@ from shorttail.decide.state import (
     ColdStarts,
     GroupState,
     Learned,
+    Losses,
     OverflowShares,
     Overload,
     Phase,
@@ -35,6 +38,9 @@ from shorttail.decide.state import (
 from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.explain import stored_remedies
 from shorttail.explain.wording import rounded
+from shorttail.forecast import DAY, history
+
+_FORMER_POOLS = 32
 
 
 def from_status(status: AIDeploymentStatus, now: float) -> State:
@@ -109,6 +115,7 @@ def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
         breaker=_breaker(pool.cut, now) if pool.cut else None,
         callers=(pool.callers_percent or 0) / 100,
         shortage=_shortage(pool.shortage, now) if pool.shortage else None,
+        losses=_losses(pool.losses, now) if pool.losses else None,
         stalled=tuple(pool.stalled_pods or ()),
         bad_pods=stored_remedies.bad_pods(pool, now),
         revision=stored_remedies.revision(pool.revision, now) if pool.revision else None,
@@ -179,6 +186,26 @@ def _cold_starts(status: ColdStartStatus | None, now: float) -> ColdStarts:
     if not (status and status.measured_until):
         return ColdStarts()
     return ColdStarts(tuple(status.recent_seconds), no_later(status.measured_until, now))
+
+
+def loss_status(losses: Losses) -> LossStatus:
+    return LossStatus(count=losses.count, until=None if losses.lasting else stamp(losses.at))
+
+
+def _losses(status: LossStatus, now: float) -> Losses:
+    count = min(max(1, status.count), DEFAULT_TUNING.most_losses)
+    return Losses(count, no_later(status.until, now) if status.until else now, not status.until)
+
+
+def former_pools(previous: AIDeploymentStatus, plan: GroupPlan, now: float) -> list[FormerPool]:
+    present = {each.pool.name for each in plan.pools}
+    gone = (
+        p.name for p in previous.pools if p.variant not in (None, p.name) and p.name not in present
+    )
+    removed = [FormerPool(name=name, until=stamp(now)) for name in gone]
+    since = now - 60 * DAY * history.DAYS
+    known = (*(previous.former_pools or ()), *removed)
+    return [p for p in known if p.name not in present and moment(p.until) > since][-_FORMER_POOLS:]
 
 
 def shortage_status(shortage: Shortage) -> ShortageStatus:

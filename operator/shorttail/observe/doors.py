@@ -1,7 +1,8 @@
 """Each pool's way in through its region's front door."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from shorttail.api import names
 from shorttail.api.conditions import Problem, Reason
@@ -39,22 +40,31 @@ def port_name(port: int) -> str:
     return f"pool-{port}"
 
 
-def entrance(owner: str, pool: Pool, group: Sequence[Pool], view: View) -> Entrance:
+def entrance(
+    owner: str, pool: Pool, group: Sequence[Pool], view: View, *, routed: bool
+) -> Entrance:
     door = names.door_name(owner, pool.region)
-    place = [each.name for each in group if each.region == pool.region].index(pool.name)
-    port = (_FIRST_FALLBACK_PORT if pool.fallback else _FIRST_PORT) + place
+    deployment = view.get(kinds.DEPLOYMENT, door, Deployment)
+    kept = deployment.ports if deployment and routed and pool.variant else {}
+    port = _ports([each for each in group if each.region == pool.region], kept)[pool.name]
     pods = [pod for pod in view.group(kinds.POD, door, Pod) if not pod.leaving]
     if services.port_is_ready(view, door, port_name(port)):
         return Entrance(
             door, port, min((p.ready_at for p in pods if p.ready_at), default=None), None
         )
     obstacle = next((pod.obstacle.message for pod in pods if pod.obstacle), None)
-    deployment = view.get(kinds.DEPLOYMENT, door, Deployment)
     obstacle = obstacle or (
         deployment.failure.message if deployment and deployment.failure else None
     )
     problem = Problem(Reason.FRONT_DOOR_DOWN, f"{door} has no ready pod. {obstacle}")
     return Entrance(door, port, None, problem if obstacle else None)
+
+
+def _ports(pools: Sequence[Pool], kept: Mapping[str, int]) -> dict[str, int]:
+    """A variant keeps its port, or an edit would change what a port means under a route's feet."""
+    first = _FIRST_FALLBACK_PORT if pools[0].fallback else _FIRST_PORT
+    free = (port for port in count(first) if port not in kept.values())
+    return {pool.name: kept.get(pool.name) or next(free) for pool in pools}
 
 
 def pods_behind(pool: str, service: str, port: int, view: View) -> PodSelection | None:

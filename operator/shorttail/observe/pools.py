@@ -55,6 +55,7 @@ class Site:
     target: ScaleTarget | None = None
     """None for a hosted API."""
     kind: Kind = kinds.DEPLOYMENT
+    one_at_a_time: bool = False
 
     @property
     def behind_door(self) -> bool:
@@ -201,11 +202,13 @@ def _with_doors(
     group = [site.pool for site in sites if site.pool.in_spec]
     if not routed:
         # Clients call the first port. A pool that variants are taking over from keeps it meanwhile.
-        entries = {pool.entry for pool in group if pool.variant}
-        group = [s.pool for s in sites if not s.pool.in_spec and s.pool.name in entries] + group
+        entries = {pool.entry for pool in group if pool.variant and pool.managed}
+        group = [s.pool for s in sites if not s.pool.in_spec and s.pool.entry in entries] + group
 
     def with_door(site: Site) -> Site:
-        site = replace(site, entrance=doors.entrance(resource.name, site.pool, group, view))
+        site = replace(
+            site, entrance=doors.entrance(resource.name, site.pool, group, view, routed=routed)
+        )
         closed = (only_way_in or not site.service) and not site.behind_door
         return replace(site, pool=replace(site.pool, ready=0)) if closed else site
 
@@ -275,6 +278,7 @@ def _site(listed: Wanted, lookups: Lookups, view: View) -> Site:
         listed.backend,
         target=listed.target,
         kind=found.kind,
+        one_at_a_time=bool(deployment and deployment.one_at_a_time),
     )
 
 
@@ -290,8 +294,11 @@ def _blocker(
     pools = [site.pool.name for site in sites]
     entrances = {site.entrance.door for site in sites if site.entrance}
     shared = {s.pool.entry for s in sites if s.pool.managed and s.pool.variant and s.pool.entry}
+    targets = [f"{site.target.kind} {site.target.name}" for site in sites if site.target]
+    if twice := next((name for name in targets if targets.count(name) > 1), None):
+        return Problem(Reason.NAME_TAKEN, f"{twice} would be two pools. Use it for one.")
     if twice := next((name for name in pools if pools.count(name) > 1), None):
-        return Problem(Reason.NAME_TAKEN, f"Deployment {twice} would be two pools. Use it for one.")
+        return Problem(Reason.NAME_TAKEN, f"Two pools would be named {twice}. Rename one.")
     if twice := next(
         (s.pool.name for s in sites if s.pool.variant and s.pool.name in entrances | shared), None
     ):

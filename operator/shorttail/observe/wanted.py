@@ -64,7 +64,7 @@ def _workload(
     # A queue moves requests among the pools of its own region.
     ways_in = {(e.region or "") if spec.queue else e.service for e in entries}
     shared = len(ways_in) == 1 and None not in ways_in
-    least = 0 if spec.routing or shared or region else min(1, spec.model.replicas.min)
+    least = 0 if spec.routing or shared else min(1, spec.model.replicas.min)
     pool = _as_variant(_in_region(entry.name, entry.region, region), entry, spec, least)
     pool = replace(pool, entry=entries[0].name if shared else None)
     if fallback:

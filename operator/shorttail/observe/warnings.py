@@ -23,6 +23,11 @@ def find(
             f"{' and '.join(pools)} have one backend, so the route cannot split traffic between"
             " them, and their weights mean nothing. Give each its own, or remove spec.routing."
         )
+    for site in (site for site in sites if site.one_at_a_time):
+        yield (
+            f"{site.pool.workload} starts one pod at a time, so each new replica waits for a cold"
+            " start of the one before. Create it with podManagementPolicy: Parallel."
+        )
     if spec.remediation.rollouts == "RollBack" and not preset_for(spec.model).requests:
         yield (
             f"{spec.model.engine} counts no requests, so a trial of a revision cannot be judged."

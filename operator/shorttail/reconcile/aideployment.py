@@ -90,7 +90,8 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         if not await self._read_scales(intent, now):
             return None
         layout = self._survey(resource, intent)
-        snapshot, background = self._observe(intent, layout, now)
+        former = {pool.name for pool in previous.former_pools or ()}
+        snapshot, background = self._observe(intent, layout, former, now)
         names = pins.scalable(snapshot), pins.routable(snapshot)
         given = overrides.read(resource.overrides, *names, now)
         given, mistyped = (Overrides(), given) if isinstance(given, Problem) else (given, None)
@@ -202,7 +203,9 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         source = retrieval.find(spec, self._view) if (spec := self._asked_spec) else None
         return source.search_latency if isinstance(source, IndexView) else None
 
-    def _observe(self, intent: Intent, layout: Layout, now: float) -> tuple[Snapshot, Background]:
+    def _observe(
+        self, intent: Intent, layout: Layout, former: set[str], now: float
+    ) -> tuple[Snapshot, Background]:
         primary = self._measure(intent, layout.sites, layout, now)
         groups, evidence = [primary.group], primary.evidence
         if intent.fallback:
@@ -213,7 +216,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             )
             groups.append(replace(fallback.group, role=Role.FALLBACK, withheld=withheld))
             evidence = with_fallback(primary, fallback, intent.queries)
-        groups[0] = self._with_forecast(groups[0], layout, intent, now)
+        groups[0] = self._with_forecast(groups[0], layout, former, intent, now)
         readings = self._shared.recent.readings
         others = peers.read(self._key.name, intent.spec, intent.policy, readings, self._view)
         return Snapshot(tuple(groups), evidence, others), primary.background
@@ -236,7 +239,9 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         )
         return measure(metrics, sites, layout.index, now)
 
-    def _with_forecast(self, primary: Group, layout: Layout, intent: Intent, now: float) -> Group:
+    def _with_forecast(
+        self, primary: Group, layout: Layout, former: set[str], intent: Intent, now: float
+    ) -> Group:
         forecasts, query = self._shared.forecasts, intent.queries.arrivals
         config = forecast_config(intent.policy, self._state.of(Role.PRIMARY))
         if config is None or query is None:
@@ -244,7 +249,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             return primary
         # What overflowed to the fallback was demand too, unless requests can ask for it.
         sites = layout.sites if intent.policy.chosen_fallback else layout.all_sites
-        workloads = lineage.names_for_demand(self._key.name, intent.spec, sites)
+        workloads = lineage.names_for_demand(self._key.name, intent.spec, sites) | former
         forecaster = forecasts.follow(self._key, query, Lineage.of(workloads, self._view), config)
         if forecaster is None:
             return replace(primary, history_pending=True)

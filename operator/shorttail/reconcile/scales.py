@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from shorttail.api.conditions import Problem, Reason
+from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.model import ModelSpec, ScaleTarget
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
@@ -13,11 +13,15 @@ from shorttail.observe.workloads import Lookup
 
 REFRESH_SECONDS = 15
 """A change of replicas shows in the pods sooner, and that has the /scale read again at once."""
+PATIENCE_SECONDS = 10
+"""How long a workload that has never been read holds up the resource's other pools."""
 
 
 def unwatched(models: Iterable[ModelSpec | None]) -> list[ScaleTarget]:
     targets = (each.scale_target_ref for model in models if model for each in model.workloads or ())
-    return [each for each in targets if (each.api_version, each.kind) not in workloads.WATCHED]
+    return list(
+        dict.fromkeys(t for t in targets if (t.api_version, t.kind) not in workloads.WATCHED)
+    )
 
 
 class Scales:
@@ -25,24 +29,32 @@ class Scales:
         self._client, self._cluster, self._namespace = client, cluster, namespace
         self.lookups: dict[ScaleTarget, Lookup] = {}
         self._read_at = 0.0
+        self._asked: dict[ScaleTarget, float] = {}
+        """When each was first asked for in vain."""
 
     async def refresh(self, targets: Collection[ScaleTarget], stale: bool, now: float) -> bool:
-        """False while the API server has not answered for one of them."""
+        """False while the API server has not answered for one of them, and may yet."""
         for target in self.lookups.keys() - targets:
             self._forget(target, self.lookups.pop(target).kind)
         if stale or abs(now - self._read_at) >= REFRESH_SECONDS or len(self.lookups) < len(targets):
             self._read_at = now
             for target in targets:
-                if lookup := await self._read(target):
+                lookup = await self._read(target)
+                if isinstance(lookup, Lookup):
                     self.lookups[target] = lookup
+                elif (
+                    target not in self.lookups
+                    and now - self._asked.setdefault(target, now) >= PATIENCE_SECONDS
+                ):
+                    self.lookups[target] = Lookup(problem=_unanswered(target, lookup))
         return len(self.lookups) == len(targets)
 
     def close(self) -> None:
         for target, lookup in self.lookups.items():
             self._forget(target, lookup.kind)
 
-    async def _read(self, target: ScaleTarget) -> Lookup | None:
-        """None after a failure that may pass."""
+    async def _read(self, target: ScaleTarget) -> Lookup | ApiError:
+        """The error, after a failure that may pass."""
         kind = self.lookups.get(target, Lookup()).kind
         try:
             if isinstance(found := kind or await self._discover(target), Problem):
@@ -54,7 +66,7 @@ class Scales:
                 # The kind is looked up again next time, as it may be what has gone.
                 self._forget(target, kind)
                 return Lookup(problem=workloads.not_found(target) if kind else _no_kind(target))
-            return Lookup(kind, _forbidden(target, kind)) if error.status == 403 and kind else None
+            return Lookup(kind, _forbidden(target, kind)) if error.status == 403 and kind else error
         self._cluster.put_scale(Key(kind, self._namespace, target.name), scale)
         has_selector = scale.get("status", {}).get("selector")
         return Lookup(kind, None if has_selector else _no_selector(target))
@@ -96,6 +108,11 @@ def _forbidden(target: ScaleTarget, kind: Kind) -> Problem:
         f' {{apiGroup: "{kind.group}", resource: {kind.plural}}} to the Helm value'
         " rbac.scaleTargets.",
     )
+
+
+def _unanswered(target: ScaleTarget, error: ApiError) -> Problem:
+    said = f"The /scale of {target.kind} {target.name} cannot be read: {shortened(str(error), 400)}"
+    return Problem(Reason.NOT_SCALABLE, said)
 
 
 def _no_selector(target: ScaleTarget) -> Problem:

@@ -49,7 +49,7 @@ def losses(tuning: Tuning, pool: Pool, before: PoolState, now: float) -> Losses 
     was, lacking = before.losses, pool.ready < pool.replicas
     if was and was.lasting and lacking:
         return replace(was, at=now)
-    if lacking and pool.ready < before.ready and not pool.rolling_out:
+    if pool.variant and lacking and pool.ready < before.ready and not pool.rolling_out:
         return Losses(min(tuning.most_losses, was.count + 1) if was else 1, now)
     return (
         replace(was, lasting=False) if was and now - was.at < tuning.loss_memory_seconds else None

@@ -41,7 +41,9 @@ def allocate(
             0, min(targets[name] - kept[name], spare), claims[name].minimum - kept[name]
         )
         timers = held[name].recommendations, held[name].next_release
-        allocations[name] = Allocation(kept[name], targets[name], *timers)
+        # Only a Pending pod shows that GPUs are back. It uses none, so it may pass a maximum.
+        watches = pool.variant and claims[name].short and kept[name] == pool.scheduled
+        allocations[name] = Allocation(kept[name] + bool(watches), targets[name], *timers)
     return allocations
 
 

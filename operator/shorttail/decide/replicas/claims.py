@@ -50,7 +50,8 @@ def ranked(pools: Sequence[Pool], claims: Mapping[str, PoolClaims]) -> Iterator[
     # A pool that is taking over gets its next replica before the other keeps all of its own. At
     # the maximum, replicas then change places one at a time instead of never.
     for pool, own in staying:
-        yield Claim(pool, min(max(own.cover, own.baseline if leaving else 0), pool.ready + 1))
+        taking_over = max(own.cover, own.baseline if leaving or pool.variant else 0)
+        yield Claim(pool, min(taking_over, pool.ready + 1))
     yield from (Claim(pool, own.traffic) for pool, own in ordered)
     yield from (Claim(pool, own.cover) for pool, own in staying)
     yield from (Claim(pool, own.baseline) for pool, own in staying)

@@ -61,7 +61,16 @@ def needed_without_limits(needs: Needs, pools: Sequence[Pool]) -> int:
 def room_in(pool: Pool, pools: Sequence[Pool], placed: Mapping[str, int], maximum: int) -> int:
     """How many more replicas a pool may have, by its own maximum, its region's and the group's."""
     room = min(pool.max_replicas - placed.get(pool.name, 0), maximum - sum(placed.values()))
-    if not pool.variant:
+    if not pool.variant or _is_fixed(pool):
         return room
-    in_region = sum(placed.get(p.name, 0) for p in pools if p.region == pool.region and p.variant)
+    in_region = sum(
+        placed.get(p.name, 0)
+        for p in pools
+        if p.region == pool.region and p.variant and not _is_fixed(p)
+    )
     return min(room, pool.region_max_replicas - in_region)
+
+
+def _is_fixed(pool: Pool) -> bool:
+    """A pin of one pool comes on top of what the others may have."""
+    return pool.pinned and pool.min_replicas == pool.max_replicas

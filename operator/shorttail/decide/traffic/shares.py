@@ -117,7 +117,10 @@ def for_now(supply: Supply) -> Weights | None:
         }
         if some is staying:
             _give_callers(shares, supply, room)
-        _fill(shares, some, room, supply.by_capacity(keeps))
+        for tier in tiers(some):
+            # A pool that is going to keep nothing gets only what its equals have no room for.
+            for part in ([pool for pool in tier if baseline.get(pool.name)], tier):
+                _fill(shares, part, room, supply.by_capacity(keeps))
     # Nothing has room. A slow answer from a limited pool beats overloading the healthy ones.
     full = {pool.name: supply.share_served(pool, size[pool.name]) for pool in pools}
     slow, sizes = {*supply.needs_cover, *supply.slow_retrieval}, supply.by_capacity(size)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from sys import intern
@@ -38,6 +39,8 @@ _TEMPLATE_LABELS = (
     "pod-template-hash",
     "controller-revision-hash",
 )
+
+_PORT = re.compile("([-a-z0-9.]+)=(8[0-9]{3})")
 
 log = logging.getLogger(__name__)
 
@@ -139,6 +142,11 @@ def _deployment(body: Body) -> Deployment:
         pod_fields=annotations.get(names.REVISION_ANNOTATION),
         previous_revision=annotations.get(names.PREVIOUS_REVISION_ANNOTATION),
         variant=body["metadata"].get("labels", {}).get(names.VARIANT_LABEL),
+        ports={
+            pool: int(port)
+            for pool, port in _PORT.findall(annotations.get(names.PORTS_ANNOTATION, ""))
+        },
+        one_at_a_time=body["spec"].get("podManagementPolicy") == "OrderedReady",
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
     )
@@ -207,8 +215,17 @@ def _pod(body: Body) -> Pod | None:
         if names.OWNER_LABEL in labels
         else tuple((intern(k), intern(v)) for k, v in labels.items()),
         scheduled_at=moment(placed_at) if placed_at else None,
-        started_at=max(starts, default=None),
+        started_at=max(starts) - _init_seconds(status) if starts else None,
     )
+
+
+def _init_seconds(status: Body) -> float:
+    """An init container usually fetches the weights, which is loading and no part of the pull."""
+    ends = (
+        each.get("state", {}).get("terminated") for each in status.get("initContainerStatuses", ())
+    )
+    timed = (end for end in ends if end and end.get("startedAt") and end.get("finishedAt"))
+    return sum(moment(end["finishedAt"]) - moment(end["startedAt"]) for end in timed)
 
 
 def _endpoints(body: Body) -> Endpoints | None:

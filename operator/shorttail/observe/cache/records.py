@@ -79,6 +79,10 @@ class Deployment(Record):
     """The revision that the operator last wrote, as JSON."""
     previous_revision: str | None = None
     variant: str | None = None
+    ports: dict[str, int] = field(default_factory=dict)
+    """A front door's, by pool."""
+    one_at_a_time: bool = False
+    """A StatefulSet that starts a pod only when the one before is ready."""
     selector: str | None = None
     """Only of a /scale."""
     rolled_out: bool = True
@@ -119,7 +123,7 @@ class Pod(Record):
     """Only of a pod that a team's own workload may have made."""
     scheduled_at: float | None = None
     started_at: float | None = None
-    """When the last of its containers started."""
+    """When the last of its containers started, less the time that init containers ran."""
     gone_at: float | None = None
     first_ready_at: float | None = None
     witnessed: bool = False
