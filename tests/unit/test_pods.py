@@ -65,6 +65,7 @@ def test_the_chance_is_the_hypergeometric_tail(own, others):
         ),
         (pod("a", 30, queue_seconds=1, token_seconds=0.05, running=10), True),
         (pod("a", 30, first_token_seconds=0.7, cached_tokens=100_000), True),
+        (pod("a", 30, first_token_seconds=0.8, queue_seconds=0.2, prefill_seconds=0.2), False),
         (pod("a", token_seconds=0.07), True),
     ],
     ids=[
@@ -78,6 +79,7 @@ def test_the_chance_is_the_hypergeometric_tail(own, others):
         "busier",
         "queued and no busier",
         "late before the scheduler",
+        "a long prompt in flight",
         "slow tokens",
     ],
 )

@@ -87,6 +87,8 @@ class Tuning:
     """A pod's speed is judged only from this many requests."""
     explaining_share: float = 0.5
     """Time in the engine explains misses if it is this share of the least that they took."""
+    unreported_time_ratio: float = 4
+    """Requests in flight can hide up to this multiple of the extra time that an engine reports."""
     unconfirmed_windows: float = 6
     """A named pod that has too few requests to be judged again is let off after this long."""
 

@@ -29,8 +29,8 @@ def explains(
     turned_away = pod.account and (pod.account.refused or (pod.account.abandoned and work.waiting))
     waited = math.inf if turned_away else _wait_seconds(policy, pod, now)
     if objective.metric is Metric.TIME_TO_FIRST_TOKEN and work.prefill_seconds is not None:
-        if (work.first_token_seconds or 0) - waited - work.prefill_seconds >= enough:
-            return False  # The time was lost before the scheduler had the requests.
+        if _loses_time_before_scheduler(tuning, enough, waited, pod, siblings):
+            return False
         theirs = [seconds for each in siblings if (seconds := each.work.token_seconds)]
         if theirs and (work.token_seconds or 0) <= tuning.same_speed_ratio * median(theirs):
             return True  # It is as quick as the others, so the time went on its prompts.
@@ -43,6 +43,20 @@ def explains(
     keeps_up = _work_rate(policy, pod, now) >= tuning.near_capacity_share * typical
     slower = is_slower(policy, tuning.lagging_token_ratio, pod, siblings, now)
     return (queued or large_batch) and keeps_up and not slower
+
+
+def _loses_time_before_scheduler(
+    tuning: Tuning, enough: float, waited: float, pod: ReadyPod, siblings: Sequence[ReadyPod]
+) -> bool:
+    """That is what the first token's time has beyond the wait and the prefill.
+
+    An engine reports those two only when a request ends. So while it works off a long prompt, some
+    time seems to be missing. That shows in a longer wait or prefill than its siblings have.
+    """
+    inside = waited + (pod.work.prefill_seconds or 0)
+    usual = median((s.work.queue_seconds or 0) + (s.work.prefill_seconds or 0) for s in siblings)
+    outside = (pod.work.first_token_seconds or 0) - inside
+    return outside >= max(enough, tuning.unreported_time_ratio * (inside - usual))
 
 
 def has_heavier_requests(tuning: Tuning, pod: ReadyPod, siblings: Sequence[ReadyPod]) -> bool:
