@@ -186,3 +186,66 @@ def test_controls_and_markup_in_a_file_name_stay_text(tmp_path, output):
 def test_controls_in_a_heading_stay_text(tmp_path):
     (path := tmp_path / "t.csv").write_text("time,rps\x1b]0;a\x07\n2025-01-01 10:00,lots\n")
     assert r"rps\x1b]0;a\x07 is 'lots'" in replay(str(path), "--capacity=2").stderr
+
+
+def write_model(path, rates, start=datetime(2025, 6, 2, tzinfo=UTC)):
+    rows = (f"{start + timedelta(minutes=at)},{rate}\n" for at, rate in enumerate(rates))
+    path.write_text("timestamp,rps\n" + "".join(rows))
+    return str(path)
+
+
+@pytest.fixture
+def day_and_night(tmp_path):
+    wave = 8 * np.sin(np.arange(360) / 30)
+    return write_model(tmp_path / "day.csv", 9 + wave), write_model(
+        tmp_path / "night.csv", 9 - wave
+    )
+
+
+def test_models_with_opposite_peaks_need_fewer_gpus_than_their_peaks_add_up_to(day_and_night):
+    def report(gpus):
+        options = ("--capacity=2", f"--gpus={gpus}", "--spare=Warm", "--format=json")
+        return json.loads(replay(*day_and_night, *options).stdout)
+
+    fewest = report(4)["fewestGPUs"]
+    assert 9 < fewest < 18
+    assert max(model["latePercent"] for model in report(fewest)["models"]) <= 1
+    assert max(model["latePercent"] for model in report(fewest - 1)["models"]) > 1
+
+
+def test_the_first_priority_takes_gpus_that_are_free_and_the_other_keeps_one(day_and_night):
+    options = ("--capacity=2", "--gpus=9", "--priority=1, 0", "--format=csv")
+    printed = replay(*day_and_night, *options).stdout
+    held = np.array([column(printed, f"replicas_{name}") for name in ("day", "night")], dtype=int)
+    assert np.maximum(held[:, 1:], held[:, :-1]).sum(axis=0).max() == 9
+    assert held[:, 141].tolist() == [1, 8]
+
+
+def test_models_are_replayed_over_the_minutes_that_they_have_in_common(tmp_path):
+    early = write_model(tmp_path / "early.csv", [3] * 90)
+
+    def beside(hours):
+        late = write_model(tmp_path / "late.csv", [3] * 90, datetime(2025, 6, 2, hours, tzinfo=UTC))
+        return replay(early, late, "--capacity=2", "--gpus=8", "--format=csv")
+
+    times = column(beside(1).stdout, "timestamp")
+    assert (times[0], len(times)) == ("2025-06-02T01:00:00Z", 30)
+    assert "30 minutes in common" in beside(2).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "give --gpus"),
+        (["--gpus=1"], "minimums need 2 GPUs"),
+        (["--gpus=4", "--priority=0"], "each of the 2 files"),
+        (["--gpus=4", "--priority=0,-1"], "from 0 to 999"),
+        (["--gpus=4", "--format=html"], "table, json or csv"),
+        (["--gpus=4", "old/day.csv"], "2 files are called day"),
+        (["--gpus=4", "http://localhost:1"], "takes CSV files"),
+    ],
+)
+def test_bad_sharing_options_name_their_cause(day_and_night, options, message):
+    result = replay(*day_and_night, "--capacity=2", *options)
+    assert result.exit_code != 0
+    assert message in result.stderr

@@ -1,5 +1,7 @@
 """`shorttail replay`."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC
 from enum import StrEnum
@@ -17,10 +19,15 @@ from shorttail.cli.terminal import printable
 
 if TYPE_CHECKING:
     from shorttail.decide.policy import Policy
+    from shorttail.replay.fleet import Fleet
     from shorttail.replay.manifest import Manifest
+    from shorttail.replay.shared_gpus import SharedGpus
     from shorttail.replay.trace import Trace
 
 _CSV, _PROMETHEUS = "Reading a CSV file", "Reading Prometheus"
+_SHARING = "Sharing GPUs between models"
+_URLS = ("http://", "https://")
+_MOST_MODELS = 20
 _LONGEST_COLD_START = 3600
 _LEAST_CAPACITY, _MOST_CAPACITY = 1e-9, 1e100
 """Outside this range the arithmetic of a replay overflows."""
@@ -33,8 +40,19 @@ class Format(StrEnum):
     HTML = "html"
 
 
+class Spare(StrEnum):
+    RELEASE = "Release"
+    WARM = "Warm"
+
+
 def replay(
-    trace: Annotated[str, typer.Argument(help="A CSV file, or the URL of a Prometheus.")],
+    traces: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="TRACE...",
+            help="A CSV file or a Prometheus URL. With --gpus, a file for each model.",
+        ),
+    ],
     capacity: Annotated[float | None, Option(help="Requests a second for one replica.")] = None,
     cold_start: Annotated[str, Option(help="From ordering a replica until it serves.")] = "5m",
     manifest: Annotated[
@@ -49,6 +67,21 @@ def replay(
         str | None, Option(help="Of the daily pattern, and of local times.")
     ] = None,
     output_format: Annotated[Format, Option("--format")] = Format.TABLE,
+    gpus: Annotated[
+        int | None, Option(min=1, max=10_000, help="In all.", rich_help_panel=_SHARING)
+    ] = None,
+    spare: Annotated[
+        Spare | None,
+        Option(
+            case_sensitive=False,
+            help="What becomes of idle GPUs. Default Release.",
+            rich_help_panel=_SHARING,
+        ),
+    ] = None,
+    priority: Annotated[
+        str | None,
+        Option(help="One for each file, such as 0,1,1. 0 comes first.", rich_help_panel=_SHARING),
+    ] = None,
     column: Annotated[
         str | None, Option(help="The one with requests.", rich_help_panel=_CSV)
     ] = None,
@@ -77,11 +110,18 @@ def replay(
     ] = None,
 ) -> None:
     """Show what Shorttail would have saved on past traffic, beside HPA, KEDA and Knative."""
-    from shorttail.replay import ReplayError, comparison, csvfile, page, report
-    from shorttail.replay.fleet import Fleet
+    from shorttail.replay import ReplayError, csvfile
+    from shorttail.replay.fleet import Fleet, wishes
     from shorttail.replay.manifest import read_manifest
+    from shorttail.replay.shared_gpus import Member, SharedGpus
+    from shorttail.replay.trace import overlap
     from shorttail.tables import TableError
 
+    if gpus is None and (len(traces) > 1 or spare or priority):
+        fail("give --gpus: the number of GPUs that the models share")
+    if gpus is not None:
+        _check_sharing(traces, output_format)
+    priorities = _priorities(priority, len(traces))
     try:
         resource = read_manifest(manifest) if manifest else None
         policy = _policy(resource, time_zone)
@@ -102,25 +142,85 @@ def replay(
     if cold_start_seconds > _LONGEST_COLD_START:
         fail("--cold-start may be at most 1h")
 
+    gpus_per_replica = (resource.spec.model.gpus if resource else 1) or 1
+    if gpus is not None and (least := len(traces) * policy.min_replicas * gpus_per_replica) > gpus:
+        fail(f"the models' minimums need {least} GPUs, and --gpus is {gpus}")
+
     try:
-        if trace.startswith(("http://", "https://")):
-            traffic = _from_prometheus(trace, config, query, resource, namespace, days)
+        if traces[0].startswith(_URLS):
+            read = [_from_prometheus(traces[0], config, query, resource, namespace, days)]
         else:
             options = csvfile.CsvOptions(column, time_column, rate, policy.schedule.zone, day_first)
-            traffic = csvfile.from_csv(Path(trace), options)
+            read = [csvfile.from_csv(Path(trace), options) for trace in traces]
+        read = overlap(read) if len(read) > 1 else read
     except (ReplayError, TableError) as error:
         fail(error)
-    traffic = replace(traffic, name=printable(traffic.name))
-    learning_minutes = min(7 * 1440, len(traffic.rates) // 3)
-    fleet = Fleet(traffic, policy, policy.capacity_rps, cold_start_seconds, learning_minutes)
-    result = comparison.compare(fleet, (resource.spec.model.gpus if resource else 1) or 1)
+    learning_minutes = min(7 * 1440, len(read[0].rates) // 3)
+    fleets = [
+        Fleet(
+            replace(traffic, name=printable(traffic.name)),
+            policy,
+            policy.capacity_rps,
+            cold_start_seconds,
+            learning_minutes,
+        )
+        for traffic in read
+    ]
+    if gpus is None:
+        text = _alone(fleets[0], gpus_per_replica, output_format)
+    else:
+        members = [
+            Member(_model_name(trace), fleet, rank, gpus_per_replica, list(wishes(fleet)))
+            for trace, fleet, rank in zip(traces, fleets, priorities, strict=True)
+        ]
+        text = _together(SharedGpus(members, spare is Spare.WARM), gpus, output_format)
+    typer.echo(text, nl=False)
+
+
+def _together(shared: "SharedGpus", gpus: int, output_format: Format) -> str:
+    from shorttail.replay import shared_report
+
+    render = {
+        Format.TABLE: shared_report.as_table,
+        Format.JSON: shared_report.as_json,
+        Format.CSV: shared_report.as_csv,
+    }
+    return render[output_format](shared, gpus)
+
+
+def _alone(fleet: "Fleet", gpus_per_replica: int, output_format: Format) -> str:
+    from shorttail.replay import comparison, page, report
+
     render = {
         Format.TABLE: report.as_table,
         Format.JSON: report.as_json,
         Format.CSV: report.as_csv,
         Format.HTML: page.as_html,
-    }[output_format]
-    typer.echo(render(result), nl=False)
+    }
+    return render[output_format](comparison.compare(fleet, gpus_per_replica))
+
+
+def _model_name(trace: str) -> str:
+    return printable(Path(trace).stem)
+
+
+def _check_sharing(traces: list[str], output_format: Format) -> None:
+    if len(traces) > _MOST_MODELS:
+        fail(f"{len(traces)} files were given. The limit is {_MOST_MODELS}")
+    if any(trace.startswith(_URLS) for trace in traces):
+        fail("--gpus takes CSV files, one for each model")
+    if output_format is Format.HTML:
+        fail("with --gpus, --format is table, json or csv")
+    name, count = Counter(map(_model_name, traces)).most_common(1)[0]
+    if count > 1:
+        fail(f"{count} files are called {name}. A file's name is its model's, so rename them")
+
+
+def _priorities(text: str | None, models: int) -> list[int]:
+    parts = ["0"] * models if text is None else text.split(",")
+    if len(parts) != models or not all(re.fullmatch(r" *[0-9]{1,3} *", part) for part in parts):
+        fail(f"--priority takes a number from 0 to 999 for each of the {models} files, with commas")
+    return list(map(int, parts))
 
 
 def _policy(resource: "Manifest | None", time_zone: str | None) -> "Policy":

@@ -234,6 +234,15 @@ class Tuning:
     fallback_lead_share: float = 0.75
     """While primary replicas load, fallback ones are ordered only if this much quicker to start."""
 
+    # Sharing a budget of GPUs
+    new_share_replicas: float = 1
+    kept_share_replicas: float = 0
+    """In a shortage, a model's share is judged as if it had this many more replicas."""
+    lower_priority_weight: float = 0.2
+    """For spare GPUs, a late request counts for this share of one at the priority above."""
+    kept_replica_advantage: float = 1.5
+    """Headroom or a spare GPU moves only to where it saves this many times the late requests."""
+
     # These are limits of arithmetic and of the calendar, and are not for tuning.
     EPSILON: ClassVar[float] = 1e-9
     """A smaller difference comes from floating point."""

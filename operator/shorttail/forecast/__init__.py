@@ -24,6 +24,8 @@ class Forecast:
     rate: float
     """What to have ready one cold start from now, headroom included."""
     expected: float
+    root_error: float = 0.0
+    """The error that is predicted for the square root of `expected`."""
     history_minutes: int = 0
     error_share: float | None = None
     shortfall_share: float | None = None

@@ -67,6 +67,12 @@ class ForecastConfig:
     switch_fee: float = 0.1
     """Taking a reserve on, or giving it up, must gain this much, so that chance does not decide."""
 
+    risk_spread: float = 1.75
+    risk_tail: float = 4
+    """Errors follow a power law with this exponent, scaled by `risk_spread` predicted errors."""
+    risk_of_past: float = 0.02
+    """The chance that the forecast is no guide, and the minute is like any other in the history."""
+
     @property
     def horizon(self) -> int:
         """Minutes from the last whole one to the first in which a replica ordered now is ready."""

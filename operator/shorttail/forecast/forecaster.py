@@ -17,6 +17,7 @@ from shorttail.forecast.config import (
 from shorttail.forecast.headroom import MARGINS, RESERVES, Headroom
 from shorttail.forecast.history import History
 from shorttail.forecast.regression import Regression
+from shorttail.forecast.risk import Risk, late_by_replicas
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,8 @@ class Forecaster:
         self._rows = self._missed = self._demand = 0.0
         self._errors, self._sharpness = np.zeros((2, 1)), np.zeros((2, 1))
         self._profile: Floats | None = None
+        self._late_in_past: tuple[float, tuple[float, ...]] | None = None
+        """After the capacity for which it was worked out."""
         self._forecast: tuple[int, Forecast] | None = None
         self._surge_limit = (0, math.inf)
         """The minute after the latest forecast, and the rate that would be a surge in it."""
@@ -93,10 +96,17 @@ class Forecaster:
             self._forecast = history.last, self._look_ahead(history)
         return self._forecast[1]
 
+    def risk(self, now: float, capacity: float) -> Risk | None:
+        if self._history is None or (forecast := self.forecast(now)) is None:
+            return None
+        if self._late_in_past is None or self._late_in_past[0] != capacity:
+            self._late_in_past = capacity, late_by_replicas(self._history.export()[1], capacity)
+        return Risk(self._config, capacity, forecast, self._late_in_past[1])
+
     def _start_period(self, history: History) -> None:
         self._fitted_until = history.last
         self._days = earlier_days(history.last + 1, history.first + 30, self._config.zone)
-        self._profile = None
+        self._profile = self._late_in_past = None
 
     def _predict(self, history: History, minutes: Minutes) -> _Prediction:
         inputs = features.extract(history, minutes, self._horizons, self._days)
@@ -172,6 +182,7 @@ class Forecaster:
         return Forecast(
             rate=float(rate),
             expected=float(guess.mean[:, 0].max() ** 2),
+            root_error=float(guess.error[1, 0]),
             history_minutes=history.last - history.first + 1,
             error_share=self._missed / self._demand if self._demand else None,
             shortfall_share=self._headroom.shortfall,

@@ -36,7 +36,7 @@ class Comparison:
 
     @property
     def scored_hours(self) -> float:
-        return (len(self.fleet.trace.rates) - self.fleet.learning_minutes) / 60
+        return self.fleet.scored_minutes / 60
 
     def gpu_hours(self, entry: Entry) -> float:
         return entry.mean_replicas * self.gpus * self.scored_hours

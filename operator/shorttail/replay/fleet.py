@@ -6,7 +6,9 @@ newest are the first to go. Every request of a minute with more demand than capa
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ from shorttail.decide.replicas.sizing import forecast_config
 from shorttail.decide.state import ColdStarts, GroupState, State
 from shorttail.forecast import DAY, Floats
 from shorttail.forecast.forecaster import Forecaster
+from shorttail.forecast.risk import Risk
 from shorttail.replay.trace import Trace
 
 Orders = NDArray[np.int16]
@@ -38,6 +41,10 @@ class Fleet:
     cold_start_seconds: float
     learning_minutes: int
     """The start of the trace, which every policy may learn from and none is scored on."""
+
+    @property
+    def scored_minutes(self) -> int:
+        return len(self.trace.rates) - self.learning_minutes
 
     @property
     def cold_start_minutes(self) -> int:
@@ -67,7 +74,19 @@ class Fleet:
         return float(np.diff(orders[self.learning_minutes :]).clip(0).mean() * DAY)
 
 
+class Wish(NamedTuple):
+    """What a model with no limit on its GPUs decides at the start of a minute."""
+
+    replicas: int
+    for_demand: int
+    risk: Risk | None
+
+
 def run_shorttail(fleet: Fleet) -> Orders:
+    return np.array([wish.replicas for wish in wishes(fleet)], dtype=np.int16)
+
+
+def wishes(fleet: Fleet) -> Iterator[Wish]:
     """Each minute is decided by the operator's own code, from earlier minutes alone."""
     policy, minutes, rates = fleet.policy, fleet.trace.minutes, fleet.trace.rates
     known = GroupState(cold_starts=ColdStarts((fleet.cold_start_seconds,)))
@@ -76,7 +95,7 @@ def run_shorttail(fleet: Fleet) -> Orders:
     evidence = (Samples(),) * len(policy.objectives)
     loading = deque([policy.min_replicas], maxlen=fleet.cold_start_minutes + 1)
 
-    orders, last_rate = [], math.nan
+    last_rate = math.nan
     for at, (minute, rate) in enumerate(zip(minutes.tolist(), rates.tolist(), strict=True)):
         gap = math.isnan(last_rate)
         pool = Pool(
@@ -92,7 +111,10 @@ def run_shorttail(fleet: Fleet) -> Orders:
         plan = decide(Snapshot((group,), evidence), state, 60 * minute)
         state, last_rate = plan.state, rate
         loading.append(plan.primary.replicas)
-        orders.append(plan.primary.replicas)
+        yield Wish(
+            plan.primary.replicas,
+            plan.primary.replicas if gap else plan.primary.sizing.for_demand,
+            forecaster.risk(60 * minute, fleet.capacity) if forecaster else None,
+        )
         if forecaster and not math.isnan(rate):
             forecaster.observe(minutes[at : at + 1], rates[at : at + 1])
-    return np.array(orders, dtype=np.int16)

@@ -4,13 +4,16 @@ import csv
 import io
 import json
 import math
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
 
 from shorttail.api.durations import spell
 from shorttail.api.times import stamp
+from shorttail.forecast import DAY
 from shorttail.replay.comparison import Comparison
+from shorttail.replay.fleet import Fleet
 from shorttail.tables import plain
 
 HEADINGS = ("Policy", "Setting", "Late", "Replicas", "GPU-hours", "Starts/day", "Shorttail saves")
@@ -44,12 +47,18 @@ def conclusion(comparison: Comparison) -> str:
     )
 
 
+def simulated(fleet: Fleet, subject: str) -> str:
+    return (
+        f"Simulated on {subject}: {fleet.scored_minutes / DAY:.3g} days scored, after"
+        f" {fleet.learning_minutes / DAY:.3g} to learn from. A replica serves {fleet.capacity:g}"
+        f" requests a second after a {spell(fleet.cold_start_seconds)} cold start."
+    )
+
+
 def method(comparison: Comparison) -> list[str]:
     fleet, policy = comparison.fleet, comparison.fleet.policy
     notes = [
-        f"Simulated on {fleet.trace.name}: {comparison.scored_hours / 24:.3g} days scored, after"
-        f" {fleet.learning_minutes / 1440:.3g} to learn from. A replica serves {fleet.capacity:g}"
-        f" requests a second after a {spell(fleet.cold_start_seconds)} cold start.",
+        simulated(fleet, fleet.trace.name),
         "Tuned is the cheapest setting, chosen with hindsight, that is no later than Shorttail.",
     ]
     if fleet.trace.bucket_seconds >= 90:
@@ -64,14 +73,20 @@ def method(comparison: Comparison) -> list[str]:
 
 
 def as_table(comparison: Comparison) -> str:
+    return draw(HEADINGS, rows(comparison), conclusion(comparison), method(comparison))
+
+
+def draw(
+    headings: Sequence[str], cells: Iterable[Sequence[str]], result: str, notes: list[str]
+) -> str:
     table = Table(box=None, pad_edge=False)
-    for position, heading in enumerate(HEADINGS):
+    for position, heading in enumerate(headings):
         table.add_column(heading, justify="right" if position > 1 else "left")
-    for row in rows(comparison):
+    for row in cells:
         table.add_row(*row)
     text = io.StringIO()
     console = Console(file=text, width=110, markup=False, highlight=False, emoji=False)
-    for part in (table, "", conclusion(comparison), "", *method(comparison)):
+    for part in (table, "", result, "", *notes):
         console.print(part)
     return text.getvalue()
 

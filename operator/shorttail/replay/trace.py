@@ -1,7 +1,8 @@
 """Past traffic as requests a second, one figure a minute."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -71,3 +72,19 @@ def _require_one_step(name: str, times: Floats, bucket: float) -> None:
             f"{name} has a count every {spell(bucket)}, but another step from"
             f" {stamp(times[runs[0]])}. Use one step, or export a rate"
         )
+
+
+def overlap(traces: Sequence[Trace]) -> list[Trace]:
+    """Each trace, cut to the minutes that all of them span."""
+    starts_last = max(traces, key=lambda trace: trace.first_minute)
+    ends_first = min(traces, key=lambda trace: trace.minutes[-1])
+    first, end = starts_last.first_minute, int(ends_first.minutes[-1]) + 1
+    if end - first < SHORTEST_MINUTES:
+        raise ReplayError(
+            f"{ends_first.name} ends at {stamp(60 * end)}, and {starts_last.name} starts at"
+            f" {stamp(60 * first)}. The files need {SHORTEST_MINUTES} minutes in common"
+        )
+    return [
+        replace(t, first_minute=first, rates=t.rates[first - t.first_minute : end - t.first_minute])
+        for t in traces
+    ]

@@ -1,0 +1,1 @@
+"""Shares a fixed number of GPUs between models."""
