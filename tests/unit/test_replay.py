@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from typer.testing import CliRunner
 from yarl import URL
 
@@ -249,3 +250,42 @@ def test_bad_sharing_options_name_their_cause(day_and_night, options, message):
     result = replay(*day_and_night, "--capacity=2", *options)
     assert result.exit_code != 0
     assert message in result.stderr
+
+
+def shared(tmp_path, *options, **models):
+    files = (write_model(tmp_path / f"{name}.csv", rates) for name, rates in models.items())
+    return replay(*files, "--capacity=2", *options)
+
+
+def test_spare_gpus_go_to_the_model_whose_traffic_has_jumped_before(tmp_path):
+    options = ("--gpus=12", "--spare=Warm", "--format=csv")
+    jumpy = [3] * 20 + [15] * 10 + [3] * 210
+    printed = shared(tmp_path, *options, steady=[3] * 240, jumpy=jumpy).stdout
+    assert int(column(printed, "replicas_jumpy")[-1]) >= 8
+
+
+def test_the_fewest_gpus_are_never_more_than_a_number_that_is_enough(tmp_path):
+    options = ("--gpus=100", "--spare=Warm", "--format=json")
+    spike = [3] * 100 + [20] * 2 + [3] * 18
+    report = json.loads(shared(tmp_path, *options, flat=[3] * 120, spike=spike).stdout)
+    assert [model["latePercent"] for model in report["models"]] == [0, 0]
+    assert 12 <= report["fewestGPUs"] <= 100
+
+
+def test_a_window_ranks_with_live_demand(tmp_path):
+    documents = yaml.safe_load_all((ROOT / "examples/regions.yaml").read_text())
+    (resource,) = (each for each in documents if each["kind"] == "AIDeployment")
+    window = {"name": "morning", "start": "00:00", "end": "12:00", "replicas": 5}
+    resource["spec"]["prewarm"] = {"windows": [window]}
+    (manifest := tmp_path / "model.yaml").write_text(yaml.safe_dump(resource))
+    gpus = 12 * resource["spec"]["model"]["gpus"]
+    options = (f"--gpus={gpus}", f"--manifest={manifest}", "--max=20", "--format=csv")
+    printed = shared(tmp_path, *options, small=[3] * 60, big=[20] * 60).stdout
+    assert column(printed, "replicas_small")[-1] == "4"
+
+
+def test_a_model_at_its_maximum_or_with_no_figures_is_named(tmp_path):
+    capped = shared(tmp_path, "--gpus=30", "--max=5", small=[3] * 60, big=[20] * 60)
+    assert "big: The peak needs 10 replicas, and the maximum is 5." in capped.stdout
+    empty = shared(tmp_path, "--gpus=4", small=[3] * 60, hole=[20] * 10 + [""] * 60 + [20] * 30)
+    assert "hole.csv has no figures" in empty.stderr

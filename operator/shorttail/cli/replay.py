@@ -1,5 +1,6 @@
 """`shorttail replay`."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import replace
@@ -142,6 +143,8 @@ def replay(
     if cold_start_seconds > _LONGEST_COLD_START:
         fail("--cold-start may be at most 1h")
 
+    if gpus is not None and policy.shortfall is None:
+        fail("--gpus needs the forecast, which the manifest turns off. Give --shortfall-percent")
     gpus_per_replica = (resource.spec.model.gpus if resource else 1) or 1
     if gpus is not None and (least := len(traces) * policy.min_replicas * gpus_per_replica) > gpus:
         fail(f"the models' minimums need {least} GPUs, and --gpus is {gpus}")
@@ -169,6 +172,9 @@ def replay(
     if gpus is None:
         text = _alone(fleets[0], gpus_per_replica, output_format)
     else:
+        for fleet in fleets:
+            if all(map(math.isnan, fleet.trace.rates[learning_minutes:])):
+                fail(f"{fleet.trace.name} has no figures in the minutes that would be scored")
         members = [
             Member(_model_name(trace), fleet, rank, gpus_per_replica, list(wishes(fleet)))
             for trace, fleet, rank in zip(traces, fleets, priorities, strict=True)

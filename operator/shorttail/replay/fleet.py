@@ -79,6 +79,7 @@ class Wish(NamedTuple):
 
     replicas: int
     for_demand: int
+    """Or for a window, if that is more."""
     risk: Risk | None
 
 
@@ -109,11 +110,11 @@ def wishes(fleet: Fleet) -> Iterator[Wish]:
         forecast = forecaster.forecast(60 * minute) if forecaster else None
         group = Group(policy, (pool,), forecast=forecast)
         plan = decide(Snapshot((group,), evidence), state, 60 * minute)
-        state, last_rate = plan.state, rate
+        state, sizing, last_rate = plan.state, plan.primary.sizing, rate
         loading.append(plan.primary.replicas)
         yield Wish(
             plan.primary.replicas,
-            plan.primary.replicas if gap else plan.primary.sizing.for_demand,
+            plan.primary.replicas if gap else max(sizing.for_demand, sizing.floor),
             forecaster.risk(60 * minute, fleet.capacity) if forecaster else None,
         )
         if forecaster and not math.isnan(rate):

@@ -56,11 +56,15 @@ def simulated(fleet: Fleet, subject: str) -> str:
 
 
 def method(comparison: Comparison) -> list[str]:
-    fleet, policy = comparison.fleet, comparison.fleet.policy
-    notes = [
-        simulated(fleet, fleet.trace.name),
+    return [
+        simulated(comparison.fleet, comparison.fleet.trace.name),
         "Tuned is the cheapest setting, chosen with hindsight, that is no later than Shorttail.",
+        *caveats(comparison.fleet),
     ]
+
+
+def caveats(fleet: Fleet) -> list[str]:
+    notes, policy = [], fleet.policy
     if fleet.trace.bucket_seconds >= 90:
         notes.append(
             f"The trace has a figure every {spell(fleet.trace.bucket_seconds)}. The lines drawn"

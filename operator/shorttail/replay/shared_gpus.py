@@ -61,12 +61,13 @@ class SharedGpus:
         """Twice what the models would order if all their peaks came at once."""
         return 2 * sum(max(w.replicas for w in m.wishes) * m.gpus_per_replica for m in self.members)
 
-    def fewest_gpus(self) -> int | None:
-        """By bisection, so the number holds every shortfall and one GPU less does not."""
+    def fewest_gpus(self, gpus: int) -> int | None:
+        """By bisection on one side of `gpus`. One GPU less than this misses some shortfall."""
 
-        def enough(gpus: int) -> bool:
-            return all(map(Member.holds_shortfall, self.members, self.run(gpus)))
+        def enough(total: int) -> bool:
+            return all(map(Member.holds_shortfall, self.members, self.run(total)))
 
-        sizes = range(self.least_gpus, self.ample_gpus + 1)
+        below, above = range(self.least_gpus, gpus + 1), range(gpus + 1, self.ample_gpus + 1)
+        sizes = below if enough(gpus) else above
         found = bisect_left(sizes, True, key=enough)
         return sizes[found] if found < len(sizes) else None

@@ -5,7 +5,7 @@ import io
 import json
 
 from shorttail.api.times import stamp
-from shorttail.replay.report import draw, simulated
+from shorttail.replay.report import caveats, draw, simulated
 from shorttail.replay.shared_gpus import SharedGpus
 
 _HEADINGS = ("Model", "Priority", "Late", "Replicas", "Starts/day")
@@ -24,16 +24,19 @@ def _figures(shared: SharedGpus, gpus: int) -> list[tuple[str, int, float, float
     ]
 
 
-def _conclusion(shared: SharedGpus, fewest: int | None) -> str:
+def _conclusion(shared: SharedGpus, gpus: int, fewest: int | None) -> str:
     aim = f"every model's shortfall of {100 * (shared.members[0].fleet.policy.shortfall or 0):g}%"
     if fewest is not None:
         return f"The fewest GPUs that hold {aim}: {fewest}."
     advice = "" if shared.warm_spare else " Try --spare Warm."
-    return f"Even {shared.ample_gpus} GPUs do not hold {aim}.{advice}"
+    return f"Even {max(gpus, shared.ample_gpus)} GPUs do not hold {aim}.{advice}"
 
 
-def _method(shared: SharedGpus, gpus: int) -> str:
-    return simulated(shared.members[0].fleet, f"{gpus} GPUs")
+def _method(shared: SharedGpus, gpus: int) -> list[str]:
+    notes = (
+        f"{member.name}: {note}" for member in shared.members for note in caveats(member.fleet)
+    )
+    return [simulated(shared.members[0].fleet, f"{gpus} GPUs"), *notes]
 
 
 def as_table(shared: SharedGpus, gpus: int) -> str:
@@ -41,15 +44,16 @@ def as_table(shared: SharedGpus, gpus: int) -> str:
         (name, str(priority), f"{late:.2f}%", f"{replicas:.2f}", f"{starts:.0f}")
         for name, priority, late, replicas, starts in _figures(shared, gpus)
     ]
-    return draw(_HEADINGS, rows, _conclusion(shared, shared.fewest_gpus()), [_method(shared, gpus)])
+    conclusion = _conclusion(shared, gpus, shared.fewest_gpus(gpus))
+    return draw(_HEADINGS, rows, conclusion, _method(shared, gpus))
 
 
 def as_json(shared: SharedGpus, gpus: int) -> str:
     keys = ("model", "priority", "latePercent", "meanReplicas", "startsPerDay")
-    fewest = shared.fewest_gpus()
+    fewest = shared.fewest_gpus(gpus)
     report = {
-        "conclusion": _conclusion(shared, fewest),
-        "method": [_method(shared, gpus)],
+        "conclusion": _conclusion(shared, gpus, fewest),
+        "method": _method(shared, gpus),
         "fewestGPUs": fewest,
         "models": [dict(zip(keys, row, strict=True)) for row in _figures(shared, gpus)],
     }
