@@ -46,7 +46,8 @@ def test_in_a_burst_it_learns_the_limit_and_a_killed_pod_loses_only_what_it_held
     until_listed(ns, "chat", pods=2, doors=2)
     with ns.traffic(14) as load:
         ns.until_figures("chat", shows_the_burst)
-        assert "longest wait up to" in run("shorttail", "status", "chat", "-n", ns.name).stdout
+        words = run("shorttail", "status", "chat", "-n", ns.name).stdout.split()
+        assert "longest wait up to" in " ".join(words)
         assert not errors(load)
 
         engine = next(pod for pod in ns.pods() if "-door-" not in pod["metadata"]["name"])

@@ -79,7 +79,10 @@ def workloads(ns):
 @pytest.mark.xdist_group("peer")
 def test_an_upgrade_changes_no_pod_and_forgets_nothing(spare_ns, released):
     ns, helm = spare_ns, ("helm", OPERATOR[0])
-    values = run(*helm, "get", "values", "shorttail", "-o", "yaml").stdout
+    installed = yaml.safe_load(run(*helm, "get", "values", "shorttail", "-o", "yaml").stdout)
+    # The released chart refuses a value that it does not know.
+    del installed["rbac"]["evictPods"]
+    values = yaml.safe_dump(installed)
     code = {"name": "PYTHONPATH", "value": str(released / "operator")}
     with operator_uninstalled():
         old_chart = str(released / "charts/shorttail")
