@@ -43,11 +43,9 @@ def test_replicas_are_ready_before_a_learned_ramp_and_late_without_the_forecast(
     )
     behind["spec"]["routing"] = ns.routing
     ns.apply(ahead, behind)
-    status = ns.until(
-        "ahead", lambda status: status.replicas.ready == 1 and status.forecast.next_peak
-    )
+    # Until a cold start has been measured, the forecast looks far enough ahead to see the ramp.
+    status = ns.until("ahead", lambda s: s.replicas.display == "1/1" and s.forecast.next_peak)
     assert status.forecast.next_peak.requests_per_second == 7
-    assert status.replicas.desired == 1
 
     (tmp_path / "ahead.yaml").write_text(yaml.safe_dump(ahead))
     replay = (

@@ -95,7 +95,8 @@ def test_errors_move_traffic_and_status_shows_it_all(ns):
         ns.fault(ns.pods("chat-east")[0], error_percent=100)
         ns.until("chat", lambda status: status.shifted == "west 98%")
 
-        drawn = run("kubectl", "shorttail", "status", "chat", "-n", ns.name).stdout
+        words = run("kubectl", "shorttail", "status", "chat", "-n", ns.name).stdout.split()
+        drawn = " ".join(words)
         assert all(text in drawn for text in ("error rate", "98%", "is the target", "TrafficCut"))
         as_json = ("shorttail", "status", "-A", "--context=sandbox", "-o", "json", "--promql")
         (ours,) = (
