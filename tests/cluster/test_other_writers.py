@@ -20,7 +20,7 @@ def replicas(ns):
 
 def until_declined(ns, name, because):
     def declined(status):
-        return because in status.conditions[-1].message
+        return any(c.type == "SoleWriter" and because in c.message for c in status.conditions)
 
     assert condition(ns.until(name, declined), "SoleWriter").startswith("False")
 
