@@ -39,6 +39,7 @@ def bucket(engine, name, edge):
 def test_the_schedulers_counters_start_at_zero_and_http_counters_with_their_first_request(engine):
     names = {sample.name for sample in engine.samples()}
     assert {"vllm:request_success_total", "vllm:admission_rejections_total"} <= names
+    assert {"vllm:prompt_tokens_cached_total", "vllm:num_preemptions_total"} <= names
     assert "5xx" not in engine.counters()
 
 

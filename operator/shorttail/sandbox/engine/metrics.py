@@ -55,6 +55,9 @@ class Metrics:
         self._kv_cache = gauge("kv_cache_usage_perc")
         self._prompt_tokens = counter("prompt_tokens")
         self._output_tokens = counter("generation_tokens")
+        # These stay at zero, as this engine has no prefix cache and preempts nothing.
+        counter("prompt_tokens_cached")
+        counter("num_preemptions")
         self._running, self._waiting = gauge("num_requests_running"), gauge("num_requests_waiting")
         finished = Counter(
             "vllm:request_success", "", [*labels, "finished_reason"], registry=registry
