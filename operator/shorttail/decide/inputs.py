@@ -68,6 +68,11 @@ class Load:
     """No counter shows the clients that leave, so under a queue `arriving` is a lower bound."""
 
     @property
+    def most_arriving(self) -> float:
+        """The higher of the two arrival rates, so that a burst counts at once."""
+        return max(self.arriving or 0, self.latest)
+
+    @property
     def crowded(self) -> bool:
         """Some request has to wait now, or was lately turned away."""
         return bool(self.waiting or self.refusing)
@@ -105,7 +110,7 @@ class Pool:
     managed: bool = True
     """False for a workload that a team already ran."""
     workload: str | None = None
-    """Such a workload, as KIND/NAME."""
+    """The team's own workload, as KIND/NAME. None for a managed pool."""
     has_ordinals: bool = False
     """Its pods are numbered, so a scale-down takes the last, and not one that is starting."""
     fallback: bool = False

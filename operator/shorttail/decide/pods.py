@@ -24,8 +24,12 @@ class Work:
     waiting: float = 0.0
     """These two are means over the load window."""
     kv_cache_share: float | None = None
-    """The most that was in use."""
+    """The largest share of the KV cache that was in use."""
     preemptions: float = 0.0
+
+    @property
+    def uncached_tokens(self) -> float:
+        return max(0, self.prompt_tokens - (self.cached_tokens or 0))
 
 
 @dataclass(frozen=True, slots=True)

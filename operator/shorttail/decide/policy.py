@@ -83,7 +83,7 @@ class Policy:
     replaces_pods: bool = False
     rolls_back: bool = False
     may_evict: bool = False
-    """The operator has the right to."""
+    """The operator has the right to evict pods."""
     has_spare_gpus: bool = True
     """False if the spec says that a rollout must replace a pod before it adds one."""
     acting: bool = True

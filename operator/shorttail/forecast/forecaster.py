@@ -45,7 +45,7 @@ class Forecaster:
         self._errors, self._sharpness = np.zeros((2, 1)), np.zeros((2, 1))
         self._profile: Floats | None = None
         self._late_in_past: tuple[float, tuple[float, ...]] | None = None
-        """After the capacity for which it was worked out."""
+        """A capacity, and the late requests in the history for each number of such replicas."""
         self._forecast: tuple[int, Forecast] | None = None
         self._surge_limit = (0, math.inf)
         """The minute after the latest forecast, and the rate that would be a surge in it."""

@@ -18,7 +18,7 @@ class Starts:
     def __init__(self, http: httpx.AsyncClient, stored: AIDeploymentStatus) -> None:
         self._http = http
         self.latest = {pool.name: pool.last_start for pool in stored.pools if pool.last_start}
-        """By pool."""
+        """The latest cold start of each pool."""
 
     async def update(self, spec: AIDeploymentSpec, layout: Layout) -> None:
         found = {site.pool.name: await self._latest_of(spec, site) for site in layout.all_sites}

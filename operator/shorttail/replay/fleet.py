@@ -79,7 +79,7 @@ class Wish(NamedTuple):
 
     replicas: int
     for_demand: int
-    """Or for a window, if that is more."""
+    """The replicas for live demand, or for a window or the minimum if that is more."""
     risk: Risk | None
 
 

@@ -46,8 +46,7 @@ def _has_other_cause(
     now: float,
 ) -> bool:
     """Traffic has grown, retrieval is slow, or the pods that miss are not the new ones."""
-    arriving = max(pool.load.arriving or 0, pool.load.latest)
-    grown = arriving > policy.tuning.blame_demand_ratio * revision.rps_before
+    grown = pool.load.most_arriving > policy.tuning.blame_demand_ratio * revision.rps_before
     if diagnosis is Diagnosis.SLOW_RETRIEVAL or (diagnosis is Diagnosis.OVERLOADED and grown):
         return True
     compared = Comparison(policy, pool, now)

@@ -106,7 +106,7 @@ def _load_explains(
         draining = before.overload is not None and load.queue_growth < 0
         return all_full or draining or far_over
     # Traffic that came a moment ago is not yet in the load window's mean.
-    arriving = max(load.arriving or 0, load.latest)
+    arriving = load.most_arriving
     if has_queued(tuning, load) and _wait_explains(load, health):
         return arriving > tuning.near_capacity_share * room
     # A short queue can pass between two scrapes, and an engine with a very large batch has none.

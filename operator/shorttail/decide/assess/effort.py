@@ -1,6 +1,6 @@
 """Whether a pod's load explains why it is later than its siblings.
 
-It rests on one fact about batching engines: with more requests at once, each token takes longer,
+The test rests on one fact about batching: with more requests at once, each token takes longer,
 but more of them are made. A pod that is behind and does no more work than the others is at fault.
 """
 
@@ -48,7 +48,7 @@ def explains(
 def _loses_time_before_scheduler(
     tuning: Tuning, enough: float, waited: float, pod: ReadyPod, siblings: Sequence[ReadyPod]
 ) -> bool:
-    """That is what the first token's time has beyond the wait and the prefill.
+    """The time before the scheduler is the time to first token, less the wait and the prefill.
 
     An engine reports those two only when a request ends. So while it works off a long prompt, some
     time seems to be missing. That shows in a longer wait or prefill than its siblings have.
@@ -64,8 +64,11 @@ def has_heavier_requests(tuning: Tuning, pod: ReadyPod, siblings: Sequence[Ready
 
     def sizes(each: ReadyPod) -> tuple[float, ...]:
         work, served = each.work, max(1, each.account.served if each.account else 0)
-        uncached = max(0, work.prompt_tokens - (work.cached_tokens or 0))
-        return work.prompt_tokens / served, uncached / served, work.output_tokens / served
+        return (
+            work.prompt_tokens / served,
+            work.uncached_tokens / served,
+            work.output_tokens / served,
+        )
 
     usual = map(fmean, zip(*map(sizes, siblings), strict=True))
     return any(
@@ -91,8 +94,7 @@ def measured_seconds(policy: Policy, pod: ReadyPod, now: float) -> float:
 def _work_rate(policy: Policy, pod: ReadyPod, now: float) -> float:
     """Tokens a second or, if the engine counts none, requests a second."""
     work = pod.work
-    uncached = max(0, work.prompt_tokens - (work.cached_tokens or 0))
-    tokens = work.output_tokens + policy.tuning.prompt_token_cost * uncached
+    tokens = work.output_tokens + policy.tuning.prompt_token_cost * work.uncached_tokens
     return (tokens or (pod.account.served if pod.account else 0)) / measured_seconds(
         policy, pod, now
     )

@@ -32,6 +32,10 @@ class Bid:
     """The requests a second that are expected to be late with so many replicas. A model with no
     forecast has none, and so gets no spare GPUs. All that it would order counts as demand."""
 
+    @property
+    def max_replicas(self) -> int:
+        return self.max_gpus // self.gpus_per_replica
+
 
 @dataclass(frozen=True, slots=True)
 class Grants:
@@ -56,7 +60,7 @@ def allocate(tuning: Tuning, gpus: int, bids: Sequence[Bid], *, warm_spare: bool
         return -bonus * weight * bid.late_rps(has) / bid.gpus_per_replica if bid.late_rps else 0
 
     tiers = [[bid for bid in bids if bid.priority == priority] for priority in priorities]
-    least = sum(min(b.minimum, b.max_gpus // b.gpus_per_replica) * b.gpus_per_replica for b in bids)
+    least = sum(min(b.minimum, b.max_replicas) * b.gpus_per_replica for b in bids)
     if least > gpus:
         # Taking a serving replica would only leave another model under its minimum.
         division.keep_what_runs()
@@ -66,7 +70,7 @@ def allocate(tuning: Tuning, gpus: int, bids: Sequence[Bid], *, warm_spare: bool
         division.hand_out(tier, lambda b: b.demand if b.late_rps else b.headroom, by_demand)
         division.hand_out(tier, lambda bid: bid.headroom, by_risk)
     if warm_spare:
-        division.hand_out([b for b in bids if b.late_rps], lambda bid: bid.max_gpus, by_risk)
+        division.hand_out([b for b in bids if b.late_rps], lambda bid: bid.max_replicas, by_risk)
     return Grants(division.entitled, _within_free(gpus, bids, division), least <= gpus)
 
 
@@ -81,7 +85,7 @@ class _Division:
 
     def keep_what_runs(self) -> None:
         for bid in self._bids:
-            self.entitled[bid.name] = min(bid.replicas, bid.max_gpus // bid.gpus_per_replica)
+            self.entitled[bid.name] = min(bid.replicas, bid.max_replicas)
             self._left -= self.entitled[bid.name] * bid.gpus_per_replica
 
     def hand_out(
@@ -89,7 +93,7 @@ class _Division:
     ) -> None:
         """The next replica goes to the bid for which `order` is lowest."""
         has = self.entitled
-        most = [min(claim(bid), bid.max_gpus // bid.gpus_per_replica) for bid in bids]
+        most = [min(claim(bid), bid.max_replicas) for bid in bids]
         waiting = [(order(b, has[b.name]), n) for n, b in enumerate(bids) if has[b.name] < most[n]]
         heapq.heapify(waiting)
         while waiting and self._left > 0:

@@ -171,9 +171,7 @@ class _Case:
     def _siblings_have_room(self) -> bool:
         pool = self.plan.pool
         well = sum(map(self.compared.is_well, pool.pods))
-        return max(pool.load.arriving or 0, pool.load.latest) <= well * (
-            self.plan.capacity_rps or 0
-        )
+        return pool.load.most_arriving <= well * (self.plan.capacity_rps or 0)
 
     @property
     def _on_bad_node(self) -> bool:

@@ -22,7 +22,7 @@ def replicas(group: Assessment, demand_rps: float, breakers: Breakers, now: floa
         return 0
     if not (capacity_rps and (waiting := sum(load.waiting for load in loads))):
         return 0
-    arriving = min(demand_rps, sum(max(load.arriving or 0, load.latest) for load in loads))
+    arriving = min(demand_rps, sum(load.most_arriving for load in loads))
     room = sum(each.capacity_rps * each.pool.serving for each in group.pools.values())
     # Requests that are refused, or that clients give up on, do not pile up.
     growth = max(0.0, arriving - max(room, sum(load.finishing + load.unserved for load in loads)))

@@ -80,11 +80,11 @@ class Deployment(Record):
     previous_revision: str | None = None
     variant: str | None = None
     ports: dict[str, int] = field(default_factory=dict)
-    """A front door's, by pool."""
+    """The port on which a front door listens for each pool."""
     one_at_a_time: bool = False
     """A StatefulSet that starts a pod only when the one before is ready."""
     selector: str | None = None
-    """Only of a /scale."""
+    """The label selector that a /scale gives. None for a watched kind."""
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
 
