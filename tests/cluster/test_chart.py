@@ -143,6 +143,20 @@ def test_the_operators_own_token_can_be_sent_to_prometheus():
     assert settings_in(made).prometheus.bearer_token_file.parts[-2:] == ("serviceaccount", "token")
 
 
+def test_a_scale_target_adds_the_right_to_its_scale_and_nothing_else():
+    def rules(**rbac):
+        roles = (
+            each for (kind, _), each in rendered(rbac=rbac)[1].items() if kind.endswith("Role")
+        )
+        return [rule for role in roles for rule in role["rules"]]
+
+    usual = rules()
+    granted = rules(scaleTargets=[{"apiGroup": "argoproj.io", "resource": "rollouts"}])
+    assert [rule for rule in granted if rule not in usual] == [
+        {"apiGroups": ["argoproj.io"], "resources": ["rollouts/scale"], "verbs": ["get", "patch"]}
+    ]
+
+
 def settings_in(made):
     text = made["ConfigMap", "shorttail"]["data"]["settings.yaml"]
     return Settings.model_validate(yaml.safe_load(text))
