@@ -1,6 +1,7 @@
 """The chart's generated parts: its roles, its values schema and its dashboard."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -35,6 +36,7 @@ _REFINED: dict[str, dict[str, Any]] = {
 _OPEN = ("resources", "dashboard.labels", "global")
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
+_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _CHOSEN = '{resource_namespace=~"$namespace", resource=~"$resource"}'
 _PANELS = (
     (
@@ -55,6 +57,11 @@ _PANELS = (
     ("Queue", "none", "state", ("queue_requests",)),
     ("Longest wait in the queue", "s", None, ("queue_longest_wait_seconds",)),
     ("Index lag", "s", "copy", ("copy_lag_seconds",)),
+)
+_BUDGET_PANELS = (
+    ("GPUs of the budget", "state", "gpu_budget_gpus{%s}"),
+    ("GPUs in use, by member", "member", 'gpu_budget_member_gpus{%s, state="in_use"}'),
+    ("GPUs short, by member", "member", 'gpu_budget_member_gpus{%s, state="short"}'),
 )
 
 
@@ -81,7 +88,6 @@ def _schema(default: Any, path: str) -> dict[str, Any]:
 
 
 def _dashboard() -> dict[str, Any]:
-    source = {"type": "prometheus", "uid": "${datasource}"}
     variables: list[dict[str, Any]] = [
         {"name": "datasource", "type": "datasource", "query": "prometheus"}
     ]
@@ -91,9 +97,10 @@ def _dashboard() -> dict[str, Any]:
             "resource",
             'label_values(shorttail_sla_state{resource_namespace=~"$namespace"}, resource)',
         ),
+        ("gpu_budget", "label_values(shorttail_gpu_budget_gpus, resource)"),
     ):
         variables.append(
-            {"name": name, "type": "query", "datasource": source, "query": query, "refresh": 2}
+            {"name": name, "type": "query", "datasource": _SOURCE, "query": query, "refresh": 2}
         )
     panels = []
     for number, (title, unit, by, metrics) in enumerate(_PANELS):
@@ -108,16 +115,16 @@ def _dashboard() -> dict[str, Any]:
             }
             for metric in metrics
         ]
+        place = {"x": 12 * (number % 2), "y": 8 * (number // 2), "w": 12, "h": 8}
+        panels.append(_panel(title, unit, place, targets))
+    top = 8 * math.ceil(len(panels) / 2)
+    row = {"x": 0, "y": top, "w": 24, "h": 1}
+    panels.append({"type": "row", "title": "GPU budget", "gridPos": row})
+    for number, (title, by, series) in enumerate(_BUDGET_PANELS):
+        query = f"max by ({by}) (shorttail_{series})" % 'resource=~"$gpu_budget"'
+        target = {"refId": by, "expr": query, "legendFormat": f"{{{{{by}}}}}"}
         panels.append(
-            {
-                "id": number + 1,
-                "type": "timeseries",
-                "title": title,
-                "datasource": source,
-                "gridPos": {"x": 12 * (number % 2), "y": 8 * (number // 2), "w": 12, "h": 8},
-                "fieldConfig": {"defaults": {"unit": unit, "min": 0}, "overrides": []},
-                "targets": targets,
-            }
+            _panel(title, "none", {"x": 8 * number, "y": top + 1, "w": 8, "h": 8}, [target])
         )
     return {
         "uid": "shorttail",
@@ -125,5 +132,18 @@ def _dashboard() -> dict[str, Any]:
         "schemaVersion": 39,
         "time": {"from": "now-6h", "to": "now"},
         "templating": {"list": variables},
-        "panels": panels,
+        "panels": [{"id": number + 1} | panel for number, panel in enumerate(panels)],
+    }
+
+
+def _panel(
+    title: str, unit: str, place: dict[str, int], targets: list[dict[str, str]]
+) -> dict[str, Any]:
+    return {
+        "type": "timeseries",
+        "title": title,
+        "datasource": _SOURCE,
+        "gridPos": place,
+        "fieldConfig": {"defaults": {"unit": unit, "min": 0}, "overrides": []},
+        "targets": targets,
     }

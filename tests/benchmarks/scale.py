@@ -4,6 +4,7 @@ shorttail sandbox run --set prometheus.scrapeInterval=15s -- python -m tests.ben
 
 Each resource has two synthetic pods, a verdict, and a forecast from a day of history; every
 fiftieth has the full two weeks. A second argument is the seconds to measure the steady state for.
+Every fifty resources share a GPUBudget with `spare: Warm`, which has just enough GPUs for them.
 """
 
 import math
@@ -25,10 +26,11 @@ from tests.support import history, synthetic
 from tests.support.cluster import OPERATOR, Namespace, eventually, resource, run
 from tests.support.history import DAY
 
-PER_NAMESPACE, STEADY_SECONDS, EDITS = 25, 305, 60
+PER_NAMESPACE, PER_BUDGET, STEADY_SECONDS, EDITS = 25, 50, 305, 60
 MERGE = {"Content-Type": "application/merge-patch+json"}
 WRITTEN = (
     "aideployments",
+    "gpubudgets",
     "deployments",
     "services",
     "poddisruptionbudgets",
@@ -144,6 +146,15 @@ def edit_seconds(ns, space, name):
     return time.monotonic() - began
 
 
+def share_gpus(ns, places, each, spare="Warm"):
+    for start in range(0, len(places), PER_BUDGET):
+        listed = enumerate(places[start : start + PER_BUDGET])
+        members = [{"namespace": s, "name": name, "priority": n % 3} for n, (s, name) in listed]
+        spec = {"gpus": each * len(members), "spare": spare, "members": members}
+        kind = {"apiVersion": kinds.GPU_BUDGET.api_version, "kind": kinds.GPU_BUDGET.name}
+        ns.apply(kind | {"metadata": {"name": f"gpus-{start}"}, "spec": spec})
+
+
 @contextmanager
 def fleet(count, meter):
     places = [(f"team-{number // PER_NAMESPACE}", f"model-{number}") for number in range(count)]
@@ -160,6 +171,7 @@ def fleet(count, meter):
         for space, name in places:
             made = resource(name, model=model, sla={"window": "2m"})
             ns.api.post(kinds.AI_DEPLOYMENT.path(space), json=made).raise_for_status()
+        share_gpus(ns, places, 2)
         eventually(lambda: len(known) == 2 * count, 900)
         print(f"Created: peak {meter.peak_mib():.0f} MiB", flush=True)
         run("kubectl", "scale", *OPERATOR, "--replicas=0")
@@ -205,6 +217,8 @@ def main():
             flush=True,
         )
 
+        share_gpus(ns, places, 3, "Release")
+        time.sleep(30)
         waits = []
         for place in places[:: max(1, count // EDITS)][:EDITS]:
             waits.append(edit_seconds(ns, *place))

@@ -175,3 +175,23 @@ tests:
         exp_alerts:
           - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
             exp_annotations: {summary: "ns/chat has been trying a revision for two hours"}
+  - interval: 1m
+    input_series:
+      - series: 'shorttail_condition{resource_namespace="ns",resource="chat",kind="AIDeployment",type="CapacityAvailable",reason="GaveWay"}'
+        values: 0x30
+      - series: 'shorttail_condition{resource_namespace="ns",resource="h100",kind="GPUBudget",type="DemandMet",reason="ShortOfGPUs"}'
+        values: 0x30
+      - series: 'shorttail_condition{resource_namespace="ns",resource="h100",kind="GPUBudget",type="MinimumsFit",reason="MinimumsDoNotFit"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 14m, alertname: ShorttailShortOfGPUs}
+      - eval_time: 16m
+        alertname: ShorttailShortOfGPUs
+        exp_alerts:
+          - exp_labels: {resource: chat, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "ns/chat gets too few GPUs from its GPUBudget"}
+      - eval_time: 16m
+        alertname: ShorttailGPUBudgetWrong
+        exp_alerts:
+          - exp_labels: {resource: h100, resource_namespace: ns, severity: warning}
+            exp_annotations: {summary: "GPUBudget ns/h100 has a wrong member, or is too small for the minimums"}

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import time
 from contextlib import ExitStack
 
@@ -95,11 +96,13 @@ def test_every_query_of_the_dashboard_has_data(with_history):
         for n, r in (("primary", "east"), ("copy", "west"))
     )
     ahead = resource("ahead", routing=ns.routing, frontDoor={"replicas": 1, "queue": {}})
-    ns.apply(index, *(part for store in stores for part in store), ahead)
+    shared = {"gpus": 100, "members": [{"name": "ahead"}]}
+    budget = ahead | {"kind": "GPUBudget", "spec": shared}
+    ns.apply(index, *(part for store in stores for part in store), ahead, budget)
     ns.kubectl("delete", "aid", "behind", "--ignore-not-found", "--cascade=foreground")
     dashboard = json.loads((chart() / "generated/dashboard.json").read_bytes())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    chosen = [text.replace("$namespace", ns.name).replace("$resource", "ahead") for text in queries]
+    chosen = [re.sub(r"\$\w+", "ahead", text.replace("$namespace", ns.name)) for text in queries]
 
     def empty():
         return [text for text in chosen if not query(text)]

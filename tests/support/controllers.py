@@ -9,12 +9,14 @@ from types import SimpleNamespace
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import stamp
+from shorttail.gpubudget.controller import GPUBudgetController
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
 from shorttail.observe.cache.cluster import Cluster, Key
 from shorttail.observe.cache.reading import READERS
 from shorttail.observe.metrics.results import Readings, Table
 from shorttail.reconcile.aideployment import AIDeploymentController
+from shorttail.reconcile.board import Board
 from shorttail.reconcile.intent import Intent, interpret
 from shorttail.reconcile.shared import Shared
 from shorttail.runtime.forecasts import Forecasts
@@ -26,6 +28,7 @@ from tests.support.specs import raw_spec
 CONTROLLERS = {
     kinds.VECTOR_INDEX: VectorIndexController,
     kinds.AI_DEPLOYMENT: AIDeploymentController,
+    kinds.GPU_BUDGET: GPUBudgetController,
 }
 POD_SUFFIX = "-5d8f7c9b6d-"
 
@@ -88,9 +91,10 @@ class Platform(FakeApi):
         owner |= {"kind": kind.name, "name": name} if kind is kinds.STATEFUL_SET else {}
         metadata = {"labels": {"pod-template-hash": "abc"}, "ownerReferences": [owner]}
         ready = {"type": "Ready", "status": "True", "lastTransitionTime": stamp(NOW - 900)}
+        template = body["spec"].get("template", {}).get("spec", {})
         node = "west" if "west" in name else "east"
         for pod in wanted:
-            state = {"spec": {"nodeName": node}, "status": {"conditions": [ready]}}
+            state = {"spec": template | {"nodeName": node}, "status": {"conditions": [ready]}}
             self.put(kinds.POD, pod, metadata, namespace, **state)
         seen = {"observedGeneration": body["metadata"]["generation"]}
         self.store(kind, body | {"status": seen})
@@ -137,6 +141,7 @@ class Controllers:
             forecasts,
             unasked,
             lambda key: None,
+            Board(lambda key: None),
         )
 
     def run(self, passes=1, seconds_apart=10):

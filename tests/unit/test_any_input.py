@@ -102,6 +102,11 @@ def test_any_spec_of_a_vector_index_ends_in_its_status(spec):
     settled(kinds.VECTOR_INDEX, spec)
 
 
+@given(specs(kinds.GPU_BUDGET))
+def test_any_spec_of_a_gpu_budget_ends_in_its_status(spec):
+    settled(kinds.GPU_BUDGET, spec)
+
+
 @pytest.mark.parametrize("kind", CONTROLLERS, ids=lambda kind: kind.name)
 @given(data=st.data())
 def test_any_damaged_status_is_replaced(kind, data):

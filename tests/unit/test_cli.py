@@ -63,7 +63,8 @@ def test_the_operator_does_not_start_without_an_address_for_prometheus(arguments
 
 def test_crds_prints_what_the_repository_holds():
     files = [yaml.safe_load(path.read_text()) for path in sorted((ROOT / "crds").iterdir())]
-    assert list(yaml.safe_load_all(CliRunner().invoke(app, ["crds"]).stdout)) == files
+    printed = yaml.safe_load_all(CliRunner().invoke(app, ["crds"]).stdout)
+    assert sorted(printed, key=lambda crd: crd["metadata"]["name"]) == files
 
 
 @pytest.mark.parametrize(

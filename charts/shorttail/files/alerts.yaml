@@ -84,6 +84,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} cannot get GPUs"
+      - alert: ShorttailShortOfGPUs
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{kind="AIDeployment", reason=~"ShortOfGPUs|GaveWay"}[1m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource_namespace }}/{{ $labels.resource }} gets too few GPUs from its GPUBudget"
+      - alert: ShorttailGPUBudgetWrong
+        expr: >-
+          max by (cluster, resource_namespace, resource)
+          (last_over_time(shorttail_condition{type=~"MembersValid|MinimumsFit"}[1m]) == 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPUBudget {{ $labels.resource_namespace }}/{{ $labels.resource }} has a wrong member, or is too small for the minimums"
       - alert: ShorttailLongOnFallback
         expr: >-
           max by (cluster, resource_namespace, resource) (shorttail_fallback_seconds) > 1800

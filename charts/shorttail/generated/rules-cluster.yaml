@@ -1,5 +1,5 @@
 # Generated from operator/shorttail/api by `make generate`.
-# Read region labels
+# Read region labels, and count GPUs
 - apiGroups: ['']
   resources: [nodes]
   verbs: [list, watch]

@@ -7,6 +7,14 @@
 - apiGroups: [shorttail.dev]
   resources: [aideployments/status, vectorindexes/status]
   verbs: [patch]
+# Read how GPUs are shared
+- apiGroups: [shorttail.dev]
+  resources: [gpubudgets]
+  verbs: [list, watch]
+# Report who has the GPUs
+- apiGroups: [shorttail.dev]
+  resources: [gpubudgets/status]
+  verbs: [patch]
 # Run the pools
 - apiGroups: [apps]
   resources: [deployments]

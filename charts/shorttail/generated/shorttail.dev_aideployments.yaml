@@ -3905,6 +3905,31 @@ spec:
                       - loadSeconds
                       - longest
                       type: object
+                    gpuBudget:
+                      description: What a pool gets from its GPUBudget. Every figure counts replicas.
+                      properties:
+                        budget:
+                          description: The GPUBudget, as NAMESPACE/NAME.
+                          type: string
+                        wanted:
+                          description: Replicas that the pool would have if there were no budget.
+                          type: integer
+                        granted:
+                          description: The part of wanted that the budget grants.
+                          type: integer
+                        spare:
+                          description: Warm replicas beyond those that it wants. The budget takes these
+                            back first.
+                          type: integer
+                        gaveWay:
+                          type: boolean
+                          description: True if the budget has taken replicas that the pool still wants.
+                      required:
+                      - budget
+                      - wanted
+                      - granted
+                      - spare
+                      type: object
                   required:
                   - name
                   - replicas

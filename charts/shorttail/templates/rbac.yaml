@@ -21,5 +21,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
     {{- end }}
 rules:
-  - {apiGroups: [shorttail.dev], resources: [aideployments, vectorindexes], verbs: [{{ $allowed }}]}
+  - {apiGroups: [shorttail.dev], resources: [aideployments, vectorindexes, gpubudgets], verbs: [{{ $allowed }}]}
 {{- end }}

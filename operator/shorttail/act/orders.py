@@ -24,7 +24,7 @@ class Orders:
 
     @classmethod
     def of(cls, spec: AIDeploymentSpec, plan: Plan) -> "Orders":
-        remedies = plan.state.remedies
+        remedies, trial = plan.state.remedies, plan.state.remedies.running_trial
         return cls(
             replicas={
                 each.pool.name: each.replicas + remedies.extra_replicas(each.pool.name)
@@ -38,7 +38,7 @@ class Orders:
                 n for n, r in remedies.pools.items() if r.current and r.current.surge
             ),
             evictions=tuple(each.evict for each in remedies.pools.values() if each.evict),
-            trial_pool=trial.pool if (trial := remedies.running_trial) else None,
+            trial_pool=trial.pool if trial and not trial.awaits_gpu else None,
         )
 
 

@@ -20,6 +20,9 @@ class ConditionType(StrEnum):
     PODS_HEALTHY = "PodsHealthy"
     REVISION_HEALTHY = "RevisionHealthy"
     COPIES_FRESH = "CopiesFresh"
+    MEMBERS_VALID = "MembersValid"
+    MINIMUMS_FIT = "MinimumsFit"
+    DEMAND_MET = "DemandMet"
 
 
 class SlaState(StrEnum):
@@ -113,6 +116,21 @@ class Reason(StrEnum):
     FRONT_DOOR_DOWN = "FrontDoorDown"
     ALL_POOLS_FULL = "AllPoolsFull"
     FALLBACK_REFUSED = "FallbackRefused"
+    # GPU budgets
+    SPARE = "Spare"
+    AWAITING_GPUS = "AwaitingGPUs"
+    SHORT_OF_HEADROOM = "ShortOfHeadroom"
+    SHORT_OF_GPUS = "ShortOfGPUs"
+    GAVE_WAY = "GaveWay"
+    SHARING = "Sharing"
+    MEMBERS_FOUND = "MembersFound"
+    MEMBER_NOT_FOUND = "MemberNotFound"
+    MEMBER_UNREADABLE = "MemberUnreadable"
+    MEMBER_HAS_NO_GPUS = "MemberHasNoGPUs"
+    OTHER_NAMESPACE = "OtherNamespace"
+    OVERRIDDEN = "Overridden"
+    IN_TWO_BUDGETS = "InTwoBudgets"
+    MINIMUMS_DO_NOT_FIT = "MinimumsDoNotFit"
     # Pods
     NO_BAD_POD = "NoBadPod"
     SLOW_POD = "SlowPod"

@@ -8,12 +8,15 @@ from pydantic import BaseModel
 
 from shorttail.api import GROUP, VERSION
 from shorttail.api.aideployment import AIDeploymentSpec
+from shorttail.api.gpubudget import GPUBudgetSpec, GPUBudgetStatus
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.vectorindex import VectorIndexSpec, VectorIndexStatus
 
 Schema = dict[str, Any]
 
 UPGRADE = "Install or upgrade the chart, or run: shorttail crds | kubectl apply -f -"
+OPTIONAL = {f"gpubudgets.{GROUP}"}
+"""The operator runs without these."""
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
@@ -58,6 +61,22 @@ def definitions() -> list[Schema]:
                 _column("Ready", f"{_READY}.status"),
                 _column("Reason", ".status.reason"),
                 _AGE,
+            ],
+        ),
+        _definition(
+            "GPUBudget",
+            "gpubudgets",
+            "gpub",
+            GPUBudgetSpec,
+            GPUBudgetStatus,
+            [
+                _column("Total", ".spec.gpus"),
+                _column("In use", ".status.inUse"),
+                _column("Spare", ".status.spare"),
+                _column("Short", ".status.short"),
+                _column("Reason", ".status.reason"),
+                _AGE,
+                _column("When idle", ".spec.spare", wide=True),
             ],
         ),
     ]

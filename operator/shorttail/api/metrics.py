@@ -49,3 +49,9 @@ SPARE = _gauge(
 )
 INDEX_FRESH = _gauge("index_fresh", "1 if the region has a usable copy of the index", "pool_region")
 COPY_LAG = _gauge("copy_lag_seconds", "How far a copy of an index is behind", "copy")
+BUDGET_GPUS = _gauge(
+    "gpu_budget_gpus", "A GPUBudget's GPUs: total, in_use, spare, or short for demand", "state"
+)
+MEMBER_GPUS = _gauge(
+    "gpu_budget_member_gpus", "One member's GPUs: in_use, spare or short", "member", "state"
+)

@@ -28,6 +28,16 @@ EVICTION = Right(
 RIGHTS = (
     Right(GROUP, ("aideployments", "vectorindexes"), _READ, "Read what is asked for"),
     Right(GROUP, ("aideployments/status", "vectorindexes/status"), ("patch",), "Report"),
+    # A budget for several namespaces is in the operator's own, which need not be watched.
+    *(
+        right
+        for scope in ("Watched", "Own")
+        for right in (
+            Right(GROUP, ("gpubudgets",), _READ, "Read how GPUs are shared", scope),
+            Right(GROUP, ("gpubudgets/status",), ("patch",), "Report who has the GPUs", scope),
+        )
+    ),
+    Right("", ("events",), ("create",), "Record that a GPUBudget is short", "Own"),
     Right("apps", ("deployments",), _OWN, "Run the pools"),
     Right("apps", ("deployments/scale", "statefulsets/scale"), ("patch",), "Size your workloads"),
     Right(
@@ -41,7 +51,7 @@ RIGHTS = (
     Right("policy", ("poddisruptionbudgets",), _OWN, "Have node drains take one pod at a time"),
     Right("", ("pods",), _READ, "Join metrics to pools, and time cold starts"),
     EVICTION,
-    Right("", ("nodes",), _READ, "Read region labels", "Cluster"),
+    Right("", ("nodes",), _READ, "Read region labels, and count GPUs", "Cluster"),
     Right(
         "discovery.k8s.io",
         ("endpointslices",),

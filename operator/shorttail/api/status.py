@@ -6,6 +6,7 @@ from pydantic import Field
 
 from shorttail.api.conditions import Condition, Diagnosis, SlaState
 from shorttail.api.fields import Amount, Count, Model, Percent, Timestamp, WholePercent, keyed_by
+from shorttail.api.gpubudget import GPUShareStatus
 from shorttail.api.remediation import (
     BadPodStatus,
     PodStatus,
@@ -273,6 +274,7 @@ class PoolStatus(Model):
     revision: PoolRevisionStatus | None = None
     losses: LossStatus | None = None
     last_start: StartStatus | None = None
+    gpu_budget: GPUShareStatus | None = None
 
 
 class PeerStatus(Model):

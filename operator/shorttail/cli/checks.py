@@ -7,6 +7,7 @@ from typing import Literal
 from shorttail.api import crds
 from shorttail.api.conditions import ConditionType, Reason
 from shorttail.api.fields import Model
+from shorttail.api.gpubudget import GPUBudgetStatus
 from shorttail.api.names import NODE_REGION_LABEL
 from shorttail.api.rights import RIGHTS
 from shorttail.api.status import AIDeploymentStatus
@@ -19,15 +20,17 @@ from shorttail.kube.kinds import Body, Kind
 _REVIEW = Kind("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
 _NAMESPACE = Kind("", "v1", "namespaces", "Namespace", namespaced=False)
 _HEALTH_PORT = 8080
+Mark = Literal["ok", "note", "FAIL"]
 _MODELS: dict[Kind, type[Model]] = {
     kinds.AI_DEPLOYMENT: AIDeploymentStatus,
     kinds.VECTOR_INDEX: VectorIndexStatus,
+    kinds.GPU_BUDGET: GPUBudgetStatus,
 }
 
 
 @dataclass(frozen=True)
 class Result:
-    mark: Literal["ok", "note", "FAIL"]
+    mark: Mark
     message: str
     subject: str = ""
 
@@ -63,7 +66,8 @@ class _Doctor:
                 installed = await self._client.get(kinds.CRD, None, name)
             except ApiError as error:
                 if error.status == 404:
-                    return Result("FAIL", f"{name} is missing. {crds.UPGRADE}")
+                    mark: Mark = "note" if name in crds.OPTIONAL else "FAIL"
+                    return Result(mark, f"{name} is missing. {crds.UPGRADE}")
                 raise
             if skew := crds.skew(wanted, installed):
                 return Result("FAIL", skew)

@@ -14,6 +14,7 @@ import typer
 from typer import Option
 
 from shorttail.api.durations import seconds
+from shorttail.api.gpubudget import Spare
 from shorttail.cli.errors import fail
 from shorttail.cli.operate import read_settings
 from shorttail.cli.terminal import printable
@@ -39,11 +40,6 @@ class Format(StrEnum):
     JSON = "json"
     CSV = "csv"
     HTML = "html"
-
-
-class Spare(StrEnum):
-    RELEASE = "Release"
-    WARM = "Warm"
 
 
 def replay(

@@ -8,6 +8,7 @@ from shorttail.api.conditions import Reason, SlaState
 from shorttail.decide.assess.assessment import Assessment, PoolAssessment
 from shorttail.decide.assess.demand import Demand
 from shorttail.decide.assess.verdict import Verdict, judge, worst
+from shorttail.decide.gpus.claims import share_of
 from shorttail.decide.inputs import Snapshot
 from shorttail.decide.plan import GroupPlan, Plan, PoolPlan
 from shorttail.decide.remedies.state import Remedies
@@ -130,6 +131,7 @@ def _pool_plan(
     capacity_rps = group.capacity_rps and each.capacity_rps
     offer_rps = overflow.offer_rps(group.policy.tuning, pool, capacity_rps, overflow_weights)
     in_trouble = pool.name in routing.supply.limits or each.health.failures_unexplained
+    kept_weight = was.weight if weight is None and group.policy.routed else weight
     return PoolPlan(
         pool=pool,
         health=each.health,
@@ -140,32 +142,56 @@ def _pool_plan(
         replicas=allocation.replicas,
         target=allocation.target,
         next_release=allocation.next_release,
-        reason=Reason.PINNED if pool.pinned else _reason(claims, allocation.replicas, placement),
+        reason=_reason(each, claims, allocation, placement),
         weight=weight,
         usual_weight=routing.usual.get(pool.name, 0),
         offer_rps=-math.inf if in_trouble or claims.leaving else offer_rps,
+        gpu_claim=allocation.gpu_claim,
         before=was,
-        after=PoolState(
-            ordered=allocation.replicas,
-            weight=was.weight if weight is None and group.policy.routed else weight,
-            breaker=breaker,
-            callers=each.callers,
-            shortage=each.shortage if claims.short else None,
-            losses=each.losses,
-            recommendations=allocation.recommendations,
-            breached=each.health.breached,
-            stalled=pool.stalled,
-            bad_pods=each.bad_pods,
-            revision=each.revision,
-            overload=each.overload,
-            fault_at=now if each.diagnosis.is_fault else was.fault_at,
-            ready=pool.ready,
-            ready_since=was.steady_since(pool.ready, now),
-        ),
+        after=_pool_state(each, claims, allocation, breaker, kept_weight, now),
     )
 
 
-def _reason(claims: PoolClaims, replicas: int, placement: Placement) -> Reason:
+def _pool_state(
+    each: PoolAssessment,
+    claims: PoolClaims,
+    allocation: Allocation,
+    breaker: Breaker | None,
+    weight: int | None,
+    now: float,
+) -> PoolState:
+    pool, was = each.pool, each.before
+    return PoolState(
+        ordered=allocation.replicas,
+        weight=weight,
+        breaker=breaker,
+        callers=each.callers,
+        shortage=each.shortage if claims.short else None,
+        losses=each.losses,
+        gpu_share=share_of(each, allocation.gpu_claim),
+        recommendations=allocation.recommendations,
+        breached=each.health.breached,
+        stalled=pool.stalled,
+        bad_pods=each.bad_pods,
+        revision=each.revision,
+        overload=each.overload,
+        fault_at=now if each.diagnosis.is_fault else was.fault_at,
+        ready=pool.ready,
+        ready_since=was.steady_since(pool.ready, now),
+    )
+
+
+def _reason(
+    each: PoolAssessment, claims: PoolClaims, allocation: Allocation, placement: Placement
+) -> Reason:
+    replicas, asked = allocation.replicas, allocation.gpu_claim
+    if asked and asked.replicas == replicas:
+        if replicas < min(asked.wanted, each.own_replicas):
+            return Reason.GAVE_WAY
+        if replicas > asked.wanted or replicas == each.own_replicas < each.pool.replicas:
+            return Reason.SPARE
+    if each.pool.pinned:
+        return Reason.PINNED
     if claims.leaving:
         return Reason.LEAVING_REGION
     if replicas > max(claims.baseline, claims.cover, claims.pending or 0):

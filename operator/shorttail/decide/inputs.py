@@ -8,11 +8,13 @@ from itertools import groupby
 from shorttail.api.conditions import Problem
 from shorttail.api.status import RequestSource
 from shorttail.decide.account import Account
+from shorttail.decide.gpus.allotment import Allotment, Extra
 from shorttail.decide.histogram import Samples
 from shorttail.decide.pods import Candidate, ReadyPod, TrialPod
 from shorttail.decide.policy import Policy
 from shorttail.decide.tuning import Tuning
 from shorttail.forecast import Forecast
+from shorttail.forecast.risk import Risk
 
 Evidence = Samples | Problem
 """The samples for one objective, or why there are none to trust."""
@@ -140,6 +142,8 @@ class Pool:
     """A digest of what its pods run, and on which hardware."""
     rolling_out: bool = False
     trial: TrialPod | None = None
+    allotment: Allotment | None = None
+    """Set if it takes its GPUs from a GPUBudget."""
 
     blind: Problem | None = None
     """Set when metrics are missing, stale or partial. The load is then only a lower bound."""
@@ -169,6 +173,18 @@ class Pool:
     def rank(self) -> tuple[int, int]:
         """A region's priority comes before a variant's."""
         return self.priority, self.variant_priority
+
+    def may_add(self, extra: Extra, has_it: bool) -> bool:
+        if self.allotment is None:
+            return True
+        answer = self.allotment.answer
+        if answer is None or extra in answer.refused_extras:
+            return has_it and answer is None
+        return has_it or extra in answer.granted_extras
+
+    def is_refused(self, extra: Extra) -> bool:
+        answer = self.allotment and self.allotment.answer
+        return bool(answer and extra in answer.refused_extras)
 
     @property
     def requests(self) -> float | None:
@@ -208,6 +224,8 @@ class Group:
     pools: tuple[Pool, ...]
     role: Role = Role.PRIMARY
     forecast: Forecast | None = None
+    risk: Risk | None = None
+    """Only for a member of a GPUBudget."""
     history_pending: bool = False
     """The forecast is still being rebuilt, and may be about to ask for what is running."""
     withheld: Problem | None = None

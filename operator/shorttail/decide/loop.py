@@ -4,6 +4,7 @@ from shorttail.decide.assemble import Decided, plan_of
 from shorttail.decide.assess.assessment import assess
 from shorttail.decide.assess.demand import measure_demand
 from shorttail.decide.assess.health import with_earlier_stalls
+from shorttail.decide.gpus.claims import within_gpu_budgets
 from shorttail.decide.inputs import Snapshot
 from shorttail.decide.plan import Plan
 from shorttail.decide.remedies.remedy import remedy, without_extra_replicas
@@ -39,8 +40,8 @@ def decide(snapshot: Snapshot, state: State, now: float) -> Plan:
         routing = route(group, placement, rps, breakers, targets, state, now)
         # Claim: each pool asks for replicas for its traffic, and to cover for a pool in trouble.
         claims = claim(group, routing, now)
-        # Allocate: grant the strongest claims within the maximum, and release the rest slowly.
-        allocations = allocate(group, claims, now)
+        # Allocate: grant the strongest claims within the maximum, and then within any GPUBudget.
+        allocations = within_gpu_budgets(snapshot, routing, allocate(group, claims, now), now)
         decided.append(Decided.of(group, routing, claims, allocations, breakers, state, now))
 
     # Remedy: replace a bad pod, and try a new revision on one pod, if the spec asks for that.

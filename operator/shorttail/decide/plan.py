@@ -7,6 +7,7 @@ from enum import Enum, auto
 from shorttail.api.conditions import Diagnosis, Problem, Reason, SlaState
 from shorttail.decide.assess.health import Health
 from shorttail.decide.assess.verdict import Verdict
+from shorttail.decide.gpus.allotment import GpuClaim
 from shorttail.decide.inputs import Group, Peer, Pool
 from shorttail.decide.replicas.sizing import Sizing
 from shorttail.decide.state import GroupState, PoolState, Recommendation, State, Weights
@@ -33,6 +34,7 @@ class PoolPlan:
     """What it offers to other clusters."""
     before: PoolState
     after: PoolState
+    gpu_claim: GpuClaim | None = None
 
     @property
     def obstacle(self) -> Problem | None:

@@ -80,6 +80,17 @@ class Shortage:
 
 
 @dataclass(frozen=True, slots=True)
+class GpuShare:
+    """What a pool wants of its GPUBudget and what it gets, in replicas."""
+
+    wanted: int
+    granted: int
+    spare: int
+    """Those beyond `wanted`. Sizing leaves them out, or it would keep them as its own."""
+    gave_way: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Losses:
     """How often a pool has lately lost ready replicas that it still wanted."""
 
@@ -121,6 +132,7 @@ class PoolState:
     """The share of all traffic that asks for this pool's region."""
     shortage: Shortage | None = None
     losses: Losses | None = None
+    gpu_share: GpuShare | None = None
     recommendations: tuple[Recommendation, ...] = ()
     """The peaks within the release delay, the highest and oldest first."""
     breached: bool = False

@@ -72,7 +72,7 @@ def states(status: AIDeploymentStatus) -> object:
         [(p.bad_pods, p.replacements) for p in status.pools],
         [p.revision and (p.revision.name, p.revision.blamed) for p in status.pools],
         [c.message for c in status.conditions if c.type == ConditionType.PODS_HEALTHY],
-        [(p.last_start, p.losses) for p in status.pools],
+        [(p.last_start, p.losses, p.gpu_budget) for p in status.pools],
         [v.capacity and v.capacity.source for v in status.variants or ()],
         status.rollout,
         status.warnings,

@@ -8,11 +8,12 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from shorttail.api.conditions import Condition, ConditionType, Problem, Reason, SlaState
+from shorttail.api.gpubudget import GPUBudgetStatus
 from shorttail.api.status import AIDeploymentStatus, SlaStatus
 from shorttail.api.times import stamp
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.decide.plan import PoolPlan
-from shorttail.explain import pods, revisions, sla
+from shorttail.explain import gpus, pods, revisions, sla
 from shorttail.explain.events import Event, transitions
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import plural
@@ -21,7 +22,7 @@ FULL_BY = 0.1
 GATEWAY_GRACE_SECONDS = 30
 """Every change of weights is a new generation, which the gateway needs a moment to judge."""
 
-S = TypeVar("S", AIDeploymentStatus, VectorIndexStatus)
+S = TypeVar("S", AIDeploymentStatus, VectorIndexStatus, GPUBudgetStatus)
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,6 +196,12 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
         and withheld.reason is not Reason.STARTING
     ):
         return Finding.against(withheld)
+    if disputed := gpus.dispute(plan):
+        return Finding.against(disputed)
+    if previous and previous.reason in gpus.REASONS and gpus.is_unanswered(plan):
+        return Finding(previous.status == "True", previous.reason, previous.message)
+    if (short := gpus.shortage(plan)) and short.reason is not Reason.SHORT_OF_HEADROOM:
+        return Finding.against(short)
     by_region: defaultdict[tuple[str | None, int], int] = defaultdict(int)
     for pool in (each.pool for each in primary.pools if each.eligible):
         by_region[pool.region, pool.region_max_replicas] += pool.max_replicas
@@ -227,6 +234,8 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
             "No pool, peer or fallback has room for all the traffic, so the excess is spread over"
             " the primary's pools until more replicas are ready.",
         )
+    if short:
+        return Finding(True, short.reason, short.message)
     return Finding(True, Reason.SUFFICIENT, "Every replica that is needed can be had.")
 
 

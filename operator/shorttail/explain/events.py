@@ -6,10 +6,16 @@ from dataclasses import dataclass
 from shorttail.api.conditions import Condition, ConditionType, Reason, shortened
 from shorttail.api.remediation import RolloutStatus
 from shorttail.decide.plan import Cause, PoolPlan, Shift
-from shorttail.explain import narrative, pods, revisions, wording
+from shorttail.explain import gpus, narrative, pods, revisions, wording
 from shorttail.explain.situation import Situation
 
-_PASSING = (Reason.STARTING, Reason.AWAITING_GATEWAY, Reason.WITHIN_CHANCE, Reason.SEEDING)
+_PASSING = (
+    Reason.STARTING,
+    Reason.AWAITING_GATEWAY,
+    Reason.WITHIN_CHANCE,
+    Reason.SEEDING,
+    Reason.AWAITING_GPUS,
+)
 _CUTS = (Reason.TRAFFIC_CUT, Reason.SLOW_RETRIEVAL)
 _SHIFTS = {
     Cause.PINNED: (Reason.PINNED, "An annotation pins the weights."),
@@ -39,6 +45,7 @@ class Event:
 
 
 def decisions(situation: Situation) -> Iterator[Event]:
+    yield from _spare_taken_back(situation)
     if situation.blocker:
         return
     plan, observing = situation.plan, situation.observing
@@ -57,6 +64,17 @@ def decisions(situation: Situation) -> Iterator[Event]:
         reason, why = _why_shifted(plan.shift)
         verb = "Would set" if observing else "Set"
         yield Event(reason, f"{verb} traffic to {split}. {why}", reason in _CUTS)
+
+
+def _spare_taken_back(situation: Situation) -> Iterator[Event]:
+    for plan in situation.plan.all_pools if situation.blocker or situation.observing else ():
+        pool, claim = plan.pool, plan.gpu_claim
+        if claim and pool.allotment and pool.name in situation.outcome.scaled:
+            yield Event(
+                Reason.SPARE,
+                f"Scaled {pool.label} from {pool.replicas} to {claim.replicas}. GPUBudget"
+                f" {pool.allotment.budget} has taken back spare GPUs.",
+            )
 
 
 def remedies(situation: Situation, previous: RolloutStatus | None) -> Iterator[Event]:
@@ -95,6 +113,8 @@ def _warns(condition: Condition) -> bool:
 
 
 def _why_scaled(situation: Situation, plan: PoolPlan) -> str:
+    if by_budget := gpus.why_scaled(plan):
+        return by_budget
     if plan.reason is Reason.LEAVING_REGION:
         return narrative.note(plan) or ""
     if plan.reason is Reason.TAKING_OVER:

@@ -6,7 +6,7 @@ from shorttail.api.conditions import Diagnosis, Reason, SlaState
 from shorttail.decide.plan import GroupPlan, Plan, PoolPlan
 from shorttail.decide.state import FALLBACK_TARGET, peer_target
 from shorttail.decide.traffic.breaker import next_rise
-from shorttail.explain import forecast
+from shorttail.explain import forecast, gpus
 from shorttail.explain.situation import Situation
 from shorttail.explain.wording import rounded
 
@@ -83,7 +83,7 @@ def note(plan: PoolPlan) -> str | None:
         return "No longer in the spec."
     if not pool.has_index:
         return "The region has no usable copy of the index."
-    if problem := plan.obstacle or pool.blind:
+    if problem := plan.obstacle or pool.blind or gpus.of_pool(plan):
         return problem.message
     if breaker and breaker.is_limiting:
         return f"Limited to {breaker.limit:.0%} of traffic while others have room."
@@ -91,6 +91,8 @@ def note(plan: PoolPlan) -> str | None:
         return "It has lately had more load than its ready replicas can serve."
     if pool.remote is not None:
         return "It reads the index from another region."
+    if (share := plan.after.gpu_share) and share.spare:
+        return f"Spare GPUs run {share.spare} of its replicas, which the budget takes back first."
     return None
 
 
@@ -108,6 +110,8 @@ def holding(situation: Situation) -> str | None:
         return "Observe mode: decisions are shown and not carried out."
     if situation.blind:
         return "Metrics are unavailable, so nothing shrinks. Minimums and windows still apply."
+    if (short := gpus.shortage(situation.plan)) and short.reason is not Reason.SHORT_OF_HEADROOM:
+        return short.message
     breached = [p for p in plan.pools if p.health.breached]
     if breached and not plan.ready >= plan.replicas:
         return "More replicas are ordered and not ready yet."

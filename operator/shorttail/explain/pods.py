@@ -34,6 +34,7 @@ _HOLDS = {
     " requests may be the cause. It is not evicted for that.",
     Hold.TOO_MANY: "The pool has tried {most} replacements within {period}, so this one waits.",
     Hold.OTHERS_STARTING: "It is replaced once the last replacement is ready.",
+    Hold.AWAITING_GPU: "It is replaced once the GPUBudget has GPUs for one more replica.",
     Hold.AWAITING_SURGE: "A replica has been added, and the pod is evicted once that is ready.",
     Hold.NO_ROOM: "No replica can be added, and the other pods have no room for its requests.",
     Hold.CONFIRMING: "It is evicted if a second SLA window shows the same.",

@@ -59,6 +59,12 @@ def _progress(situation: Situation, trial: Trial) -> tuple[Reason, str]:
     pool = next((p.pool for p in situation.plan.all_pools if p.pool.name == trial.pool), None)
     if pool is None:
         return Reason.TRYING, "No pool has replicas to compare it with now."
+    if trial.awaits_gpu:
+        return (
+            Reason.TRYING,
+            "That pod waits for GPUs from the GPUBudget. With spec.model.rollout: ReplaceFirst, it"
+            " would take the place of a replica instead.",
+        )
     if (obstacle := pool.trial and pool.trial.obstacle) and obstacle.reason in _NO_NODE:
         return Reason.ROLLOUT_BLOCKED, f"That pod has no node. {obstacle.message}"
     if not any(pod.trial and pod.revision == trial.revision for pod in pool.pods):

@@ -23,6 +23,7 @@ from shorttail.explain import (
     conditions,
     events,
     forecast,
+    gpus,
     narrative,
     pods,
     queue,
@@ -231,4 +232,5 @@ def _pool(situation: Situation, plan: PoolPlan) -> PoolStatus:
         revision=after.revision and stored_remedies.revision_status(after.revision),
         losses=stored.loss_status(after.losses) if after.losses else None,
         last_start=situation.starts.get(pool.name),
+        gpu_budget=gpus.share_status(plan),
     )

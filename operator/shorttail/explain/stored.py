@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shorttail.api.conditions import Problem, Reason
 from shorttail.api.durations import spell
+from shorttail.api.gpubudget import GPUShareStatus
 from shorttail.api.status import (
     AIDeploymentStatus,
     CapacityStatus,
@@ -23,6 +24,7 @@ from shorttail.decide.state import (
     FALLBACK_TARGET,
     Breaker,
     ColdStarts,
+    GpuShare,
     GroupState,
     Learned,
     Losses,
@@ -116,11 +118,16 @@ def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
         callers=(pool.callers_percent or 0) / 100,
         shortage=_shortage(pool.shortage, now) if pool.shortage else None,
         losses=_losses(pool.losses, now) if pool.losses else None,
+        gpu_share=_gpu_share(pool.gpu_budget) if pool.gpu_budget else None,
         stalled=tuple(pool.stalled_pods or ()),
         bad_pods=stored_remedies.bad_pods(pool, now),
         revision=stored_remedies.revision(pool.revision, now) if pool.revision else None,
         overload=Overload(now) if pool.over_capacity else None,
     )
+
+
+def _gpu_share(share: GPUShareStatus) -> GpuShare:
+    return GpuShare(share.wanted, share.granted, share.spare, bool(share.gave_way))
 
 
 def capacity_status(plan: GroupPlan) -> CapacityStatus:

@@ -29,6 +29,7 @@ class Kind:
 
 AI_DEPLOYMENT = Kind(GROUP, VERSION, "aideployments", "AIDeployment")
 VECTOR_INDEX = Kind(GROUP, VERSION, "vectorindexes", "VectorIndex")
+GPU_BUDGET = Kind(GROUP, VERSION, "gpubudgets", "GPUBudget")
 DEPLOYMENT = Kind("apps", "v1", "deployments", "Deployment")
 STATEFUL_SET = Kind("apps", "v1", "statefulsets", "StatefulSet")
 SERVICE = Kind("", "v1", "services", "Service")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shorttail.api import names
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem, Reason
-from shorttail.api.model import ScaleTarget
+from shorttail.api.model import ModelSpec, ScaleTarget
 from shorttail.api.routing import BackendRef
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.decide.inputs import Pool, Start
@@ -16,6 +16,7 @@ from shorttail.kube.kinds import Body, Kind
 from shorttail.observe import (
     conflicts,
     doors,
+    gpus,
     retrieval,
     revisions,
     routes,
@@ -56,6 +57,7 @@ class Site:
     """None for a hosted API."""
     kind: Kind = kinds.DEPLOYMENT
     one_at_a_time: bool = False
+    gpu_use: gpus.GpuUse | None = None
 
     @property
     def behind_door(self) -> bool:
@@ -110,7 +112,7 @@ def survey(
 
     def sites_of(own: AIDeploymentSpec, *, fallback: bool) -> tuple[Site, ...]:
         listed = _wanted(resource, own, view, fallback=fallback)
-        return tuple(placed(_site(each, lookups or {}, view)) for each in listed)
+        return tuple(placed(_site(each, own.model, lookups or {}, view)) for each in listed)
 
     def placed(site: Site) -> Site:
         if site.target and (conflict := conflicts.find(resource, site.pool, site.target, view)):
@@ -215,7 +217,7 @@ def _with_doors(
     return tuple(with_door(site) if site.pool in group else site for site in sites)
 
 
-def _site(listed: Wanted, lookups: Lookups, view: View) -> Site:
+def _site(listed: Wanted, model: ModelSpec, lookups: Lookups, view: View) -> Site:
     pool, service_name, port = listed.pool, listed.service, listed.port
     found = workloads.find(listed.target, service_name, lookups, view)
     deployment, pods = found.record, found.pods
@@ -279,6 +281,7 @@ def _site(listed: Wanted, lookups: Lookups, view: View) -> Site:
         target=listed.target,
         kind=found.kind,
         one_at_a_time=bool(deployment and deployment.one_at_a_time),
+        gpu_use=gpus.use_of(observed, model, deployment, pods, trial_pods),
     )
 
 

@@ -80,8 +80,8 @@ def _leaders(selector: str, service: str | None, view: View) -> list[Pod]:
 
 def _with_workers(leader: Pod, view: View) -> Pod:
     """A LeaderWorkerSet keeps each leader's workers in a StatefulSet of the leader's name."""
-    workers = [p for p in view.group(kinds.POD, replica_pods(leader.name), Pod) if not p.leaving]
-    if not workers:
+    leader = replace(leader, workers=tuple(view.group(kinds.POD, replica_pods(leader.name), Pod)))
+    if not (workers := [pod for pod in leader.workers if not pod.leaving]):
         return leader
     pods = (leader, *workers)
     return replace(

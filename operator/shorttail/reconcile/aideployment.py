@@ -21,6 +21,7 @@ from shorttail.explain import changes, gauges, status
 from shorttail.explain.events import Event
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.explain.stored import from_status
+from shorttail.explain.wording import rounded
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body
 from shorttail.observe import pools, retrieval, routes, warnings, weights
@@ -34,6 +35,7 @@ from shorttail.observe.pools import Layout, Site
 from shorttail.observe.retrieval import IndexView
 from shorttail.reconcile.controller import Controller
 from shorttail.reconcile.intent import Intent, interpret
+from shorttail.reconcile.membership import Membership, spare_taken_back
 from shorttail.reconcile.naming import NameCheck
 from shorttail.reconcile.rollouts import Rollouts
 from shorttail.reconcile.scales import Scales, unwatched
@@ -55,6 +57,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         self._rollouts = Rollouts(self._view)
         self._scales = Scales(shared.client, shared.cluster, key.namespace)
         self._starts = Starts(shared.http, stored)
+        self._membership = Membership(shared, self._view)
         self._layout: Layout | None = None
         self._fulfilled: Orders | None = None
         """Orders that `_layout` meets already, so that they need not be rendered again."""
@@ -100,20 +103,24 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         blocker = mistyped or intent.blocker or layout.blocker or mistake
         candidate = self._rollouts.candidate(resource, self._asked_spec or intent.spec)
         snapshot = replace(snapshot, candidate=candidate, blocked=blocker is not None)
+        snapshot = self._membership.with_allotments(snapshot)
 
         plan = decide(pins.apply(given, snapshot), self._state, now)
 
+        self._membership.post(plan, layout)
         situation = self._situation(intent, layout, plan, background, now)
         situation = replace(
             situation, generation=resource.revision, blocker=blocker, overrides=given
         )
         orders, acting = Orders.of(intent.spec, plan), situation.policy.acting and not blocker
         due = self._writes(intent, layout, orders) if acting and orders != self._fulfilled else None
+        if not acting:
+            due = list(spare_taken_back(plan, layout)) or None
         if self._awaits_metrics(situation, previous, due or ()):
             return None
         if due is not None:
             outcome = await self._writer.send(due, now)
-            self._fulfilled = orders if outcome == Outcome() else None
+            self._fulfilled = orders if acting and outcome == Outcome() else None
             situation = replace(situation, outcome=outcome)
         if acting and (situation.outcome.route_stuck or layout.route_conflict):
             live = weights.live(intent.spec, layout, self._view)
@@ -131,6 +138,10 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
 
     def close(self) -> None:
         self._scales.close()
+        self._membership.leave()
+
+    def _give_up(self) -> None:
+        self._membership.withdraw()
 
     async def _read_scales(self, intent: Intent, now: float) -> bool:
         """False while a workload is unknown. Acting then would take it for deleted."""
@@ -152,6 +163,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             self._layout = pools.survey(
                 resource, *specs, intent.policy, self._view, self._scales.lookups
             )
+            self._membership.survey(self._layout)
         return self._layout
 
     def _writes(self, intent: Intent, layout: Layout, orders: Orders) -> list[Write]:
@@ -253,7 +265,11 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         forecaster = forecasts.follow(self._key, query, Lineage.of(workloads, self._view), config)
         if forecaster is None:
             return replace(primary, history_pending=True)
-        return replace(primary, forecast=forecaster.forecast(now))
+        # Rounded, as the forecaster goes through all its history for each new capacity.
+        capacity_rps = config.capacity and rounded(config.capacity)
+        shares_gpus = self._membership.listings
+        risk = forecaster.risk(now, capacity_rps) if capacity_rps and shares_gpus else None
+        return replace(primary, forecast=forecaster.forecast(now), risk=risk)
 
     def _route_verdict(self, intent: Intent, layout: Layout) -> RouteVerdict | None:
         if not ((routing := intent.spec.routing) and routing.existing):

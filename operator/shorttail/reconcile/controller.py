@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from shorttail.act.writer import Writer
 from shorttail.api.conditions import Problem, Reason, shortened
+from shorttail.api.gpubudget import GPUBudgetStatus
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.explain import conditions, gauges
@@ -18,7 +19,7 @@ from shorttail.observe.cache.records import Resource
 from shorttail.reconcile.publishing import Publisher
 from shorttail.reconcile.shared import Shared
 
-S = TypeVar("S", AIDeploymentStatus, VectorIndexStatus)
+S = TypeVar("S", AIDeploymentStatus, VectorIndexStatus, GPUBudgetStatus)
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,9 @@ class Controller(ABC, Generic[S]):
     def close(self) -> None:
         """The resource has gone."""
 
+    def _give_up(self) -> None:
+        """The resource cannot be worked on for now."""
+
     async def reconcile(self, resource: Resource, now: float) -> bool:
         """False if it met a bug. Raises ApiError if the status cannot be written."""
         previous, sound = self._publisher.latest(), True
@@ -66,6 +70,7 @@ class Controller(ABC, Generic[S]):
             if all(each.message != result.message for each in previous.conditions):
                 log.exception("%s/%s could not be reconciled", *self._key[1:])
         if isinstance(result, Problem):
+            self._give_up()
             result = conditions.refusal(previous, result, resource.revision, now)
             self.gauges = list(gauges.of_conditions(self._key.kind.name, result[0].conditions))
         if result:

@@ -14,6 +14,7 @@ from shorttail.kube.client import Client
 from shorttail.observe.cache.cluster import Cluster, Key
 from shorttail.observe.metrics.lineage import Lineage
 from shorttail.observe.metrics.results import Readings
+from shorttail.reconcile.board import Board
 
 
 class Results(Protocol):
@@ -49,7 +50,13 @@ class Shared:
     forecasts: Forecasters
     http: httpx.AsyncClient
     wake: Callable[[Key], None]
+    board: Board
     tuning: Tuning = DEFAULT_TUNING
+
+    @property
+    def home(self) -> str:
+        """The operator's own namespace."""
+        return self.settings.lease.namespace or self.client.default_namespace
 
 
 def pass_seconds(scrape_seconds: float) -> float:

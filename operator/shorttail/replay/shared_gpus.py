@@ -30,6 +30,8 @@ class Member:
             minimum=policy.min_replicas,
             demand=min(wish.for_demand, wish.replicas),
             headroom=wish.replicas,
+            max_replicas=policy.max_replicas,
+            member=self.name,
             max_gpus=policy.max_replicas * self.gpus_per_replica,
             late_rps=wish.risk.late_rps if wish.risk else None,
         )

@@ -82,6 +82,8 @@ async def _check_crds(client: Client) -> None:
         except ApiError as error:
             if error.status != 404:
                 raise
+            if wanted["metadata"]["name"] in crds.OPTIONAL:
+                continue
             raise ApiError(
                 404, f"the cluster has no {wanted['metadata']['name']}. {crds.UPGRADE}"
             ) from error

@@ -15,6 +15,7 @@ from shorttail.api.rights import EVICTION
 from shorttail.api.settings import Settings
 from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.explain.gauges import Sample
+from shorttail.gpubudget.controller import GPUBudgetController
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError, Client
 from shorttail.kube.kinds import Body
@@ -22,6 +23,7 @@ from shorttail.observe.cache.cluster import Cluster, Key
 from shorttail.observe.cache.records import Resource
 from shorttail.observe.metrics.prometheus import Prometheus
 from shorttail.reconcile.aideployment import AIDeploymentController
+from shorttail.reconcile.board import Board
 from shorttail.reconcile.controller import Controller
 from shorttail.reconcile.shared import Shared, pass_seconds
 from shorttail.runtime.forecasts import Forecasts
@@ -42,6 +44,7 @@ log = logging.getLogger(__name__)
 _CONTROLLERS: dict[kinds.Kind, Callable[[Shared, Key, Resource, float], Controller[Any]]] = {
     kinds.VECTOR_INDEX: VectorIndexController,
     kinds.AI_DEPLOYMENT: AIDeploymentController,
+    kinds.GPU_BUDGET: GPUBudgetController,
 }
 
 
@@ -67,8 +70,9 @@ class Operator:
                 trust_env=False, verify=False, limits=httpx.Limits(max_keepalive_connections=0)
             ),
             wake=self._queue.add,
+            board=Board(self._queue.add),
         )
-        self._watches = Watches(client, self._shared.cluster, self._queue_all)
+        self._watches = Watches(client, self._shared.cluster, self._queue_all, self._shared.home)
         self._controllers: dict[Key, Controller[Any]] = {}
         self._progress_at: float | None = None
         self._passed_at = time.monotonic()
@@ -174,7 +178,9 @@ class Operator:
             self._past.forget(key)
             self._forecasts.forget(key)
             return None
-        if key not in self._controllers or self._controllers[key].uid != resource.uid:
+        if (earlier := self._controllers.get(key)) is None or earlier.uid != resource.uid:
+            if earlier:
+                earlier.close()
             build = _CONTROLLERS[key.kind]
             self._controllers[key] = build(self._shared, key, resource, time.time())
         return self._controllers[key], resource

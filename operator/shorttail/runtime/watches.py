@@ -18,7 +18,7 @@ RETRY_SECONDS = 1
 LISTS_AT_ONCE = 16
 ABSENT_SECONDS = 5
 """How often to look for a kind that is not installed, or a namespace that may not be read."""
-INCIDENTAL = (kinds.POD_MONITOR, kinds.SCALED_OBJECT)
+INCIDENTAL = (kinds.POD_MONITOR, kinds.SCALED_OBJECT, kinds.GPU_BUDGET)
 """Serving does not depend on these kinds, so the operator works on if they cannot be listed."""
 OPTIONAL = (kinds.HTTP_ROUTE, kinds.GATEWAY, *INCIDENTAL)
 
@@ -32,7 +32,9 @@ class _Source(NamedTuple):
 
 
 class Watches:
-    def __init__(self, client: Client, cluster: Cluster, scope_changed: Callable[[], None]) -> None:
+    def __init__(
+        self, client: Client, cluster: Cluster, scope_changed: Callable[[], None], home: str = ""
+    ) -> None:
         """`scope_changed` is called when a kind comes or goes, or a namespace can be read again."""
         self._client, self._cluster, self._scope_changed = client, cluster, scope_changed
         self._sources = [
@@ -40,6 +42,8 @@ class Watches:
             for kind in READERS
             for namespace in (kind.namespaced and cluster.namespaces) or [""]
         ]
+        if home and cluster.namespaces and home not in cluster.namespaces:
+            self._sources.append(_Source(kinds.GPU_BUDGET, home))
         self._versions: dict[_Source, str] = {}
         """What to watch from. A source that has none must be listed."""
         self._forbidden: set[_Source] = set()
@@ -63,7 +67,9 @@ class Watches:
                 await self._list(source)
                 return
             except ApiError as error:
-                if source.kind in INCIDENTAL:
+                # With its budget unseen for a moment, a member would take any GPU that it liked.
+                passing = source.kind is kinds.GPU_BUDGET and error.retryable
+                if source.kind in INCIDENTAL and not passing:
                     return
                 if not error.retryable or error.status == 404:
                     raise

@@ -33,6 +33,7 @@ class ApiServer(Client):
     """It checks no schema, and an apply replaces the object: there is one field manager."""
 
     def __init__(self, created: str) -> None:
+        self.default_namespace = "default"
         self.objects: dict[tuple[Kind, str, str], Body] = {}
         """None is ever changed in place."""
         self.changes: list[tuple[str, Kind, Body]] = []

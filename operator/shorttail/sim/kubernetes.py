@@ -210,6 +210,7 @@ class Kubernetes:
                 nodes = (f"{pod.region or 'node'}-{number}" for number in itertools.count())
                 pod.node = next(n for n in nodes if all(n != other.node for other in placed))
                 placed += [pod] * (not pod.is_door)
+                self._publish_node(pod)
                 start = (
                     _DOOR_START_SECONDS
                     if pod.is_door
@@ -229,6 +230,16 @@ class Kubernetes:
         self.pods.remove(pod)
         if self._published.pop(pod.name, None):
             self._api.delete(kinds.POD, pod.name, NAMESPACE)
+
+    def _publish_node(self, pod: Pod) -> None:
+        """For a GPUBudget, which looks for room on nodes. Only `Region.gpus` limits pods here."""
+        if (kinds.NODE, "", pod.node) not in self._api.objects:
+            status = {
+                "allocatable": {"nvidia.com/gpu": "64"},
+                "conditions": [{"type": "Ready", "status": "True"}],
+            }
+            metadata = {"name": pod.node, "labels": pod.spec.get("nodeSelector", {})}
+            self._api.store(kinds.NODE, {"metadata": metadata, "status": status})
 
     def _publish_pod(self, pod: Pod) -> None:
         lost = self.regions[pod.region].lost

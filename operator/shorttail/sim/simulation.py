@@ -5,20 +5,23 @@ import contextlib
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 import httpx
 
 from shorttail.api import metrics
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.conditions import Problem
+from shorttail.api.gpubudget import GPUBudgetStatus
 from shorttail.api.model import Engine
 from shorttail.api.settings import PrometheusSettings, Settings
 from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import stamp
 from shorttail.decide.tuning import DEFAULT_TUNING, Tuning
+from shorttail.gpubudget.controller import GPUBudgetController
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
 from shorttail.kube.kinds import Body, Kind
@@ -28,6 +31,8 @@ from shorttail.observe.cache.records import Resource
 from shorttail.observe.metrics import peers
 from shorttail.observe.metrics.results import Table
 from shorttail.reconcile.aideployment import AIDeploymentController
+from shorttail.reconcile.board import Board
+from shorttail.reconcile.controller import Controller
 from shorttail.reconcile.intent import Intent, interpret
 from shorttail.reconcile.shared import Shared, pass_seconds
 from shorttail.sim.apiserver import ApiServer
@@ -43,6 +48,10 @@ MONDAY = datetime(2025, 6, 2, tzinfo=UTC).timestamp()
 """Midnight, when every simulation starts."""
 _DOOR_STEP, _COARSE_DOOR_STEP = 0.01, 0.05
 """The seconds after which a front door hears of a token, or of a slot that has come free."""
+_CONTROLLERS: dict[Kind, Callable[[Shared, Key, Resource, float], Controller[Any]]] = {
+    kinds.AI_DEPLOYMENT: AIDeploymentController,
+    kinds.GPU_BUDGET: GPUBudgetController,
+}
 
 
 class Simulation:
@@ -105,6 +114,10 @@ class Simulation:
         stored = self.api.objects[kinds.AI_DEPLOYMENT, NAMESPACE, name].get("status", {})
         return AIDeploymentStatus.model_validate(stored)
 
+    def budget_status(self, name: str) -> GPUBudgetStatus:
+        stored = self.api.objects[kinds.GPU_BUDGET, NAMESPACE, name].get("status", {})
+        return GPUBudgetStatus.model_validate(stored)
+
     def restart_operator(self) -> None:
         """It loses everything but what is in status and in Prometheus."""
         for key in self._cache.keys(kinds.AI_DEPLOYMENT):
@@ -121,12 +134,14 @@ class Simulation:
         self._cache.served |= set(READERS)
         for (kind, _, _), body in self.api.objects.items():
             self._cache.put(kind, body)
-        self._controllers: dict[Key, AIDeploymentController] = {}
+        self._controllers: dict[Key, Controller[Any]] = {}
+        self._answered: set[Key] = set()
         self._results = Results()
         no_network = httpx.AsyncClient(transport=httpx.AsyncBaseTransport(), trust_env=False)
         sources = self._results, Results(), self.forecasts, no_network
+        wakers = self._changed.add, Board(self._answered.add)
         self._shared = Shared(
-            self._settings, self.api, self._cache, *sources, self._changed.add, self._tuning
+            self._settings, self.api, self._cache, *sources, *wakers, self._tuning
         )
 
     async def _run(self, passes: int) -> None:
@@ -194,7 +209,9 @@ class Simulation:
                 self._cache.put(kind, body)
 
     def _intents(self) -> list[Intent]:
-        intents = (controller.intent for controller in self._controllers.values())
+        intents = (
+            c.intent for c in self._controllers.values() if isinstance(c, AIDeploymentController)
+        )
         return [intent for intent in intents if isinstance(intent, Intent)]
 
     def _scrape_operator(self) -> None:
@@ -219,22 +236,30 @@ class Simulation:
 
     async def _reconcile_changed(self) -> None:
         """What a pass changes is seen at the next event, as the real watches take a moment too."""
-        keys = sorted((k for k in self._changed if k.kind is kinds.AI_DEPLOYMENT), key=str)
+        keys = sorted((key for key in self._changed if key.kind in _CONTROLLERS), key=str)
         self._changed.clear()
-        for key in keys:
-            if not isinstance(resource := self._cache.get(key), Resource):
-                self._controllers.pop(key, None)
-                continue
-            if key not in self._controllers:
-                self._controllers[key] = AIDeploymentController(
-                    self._shared, key, resource, self.now
-                )
-            with contextlib.suppress(ApiError):  # The status could not be written.
-                if not await self._controllers[key].reconcile(resource, self.now):
-                    raise RuntimeError(self.status(key.name).summary)
-            await asyncio.sleep(0)  # For the task that checks the fallback's model name.
+        # A budget and its members answer each other within the operator, with no watch between.
+        while keys:
+            for key in keys:
+                self._answered.discard(key)
+                await self._reconcile(key)
+            keys = sorted(self._answered, key=str)
+            if keys:
+                self._sync()
         if self.api.changes:
             self._sync()
+
+    async def _reconcile(self, key: Key) -> None:
+        if not isinstance(resource := self._cache.get(key), Resource):
+            if gone := self._controllers.pop(key, None):
+                gone.close()
+            return
+        if key not in self._controllers:
+            self._controllers[key] = _CONTROLLERS[key.kind](self._shared, key, resource, self.now)
+        with contextlib.suppress(ApiError):  # The status could not be written.
+            if not await self._controllers[key].reconcile(resource, self.now):
+                raise RuntimeError(self.api.objects[key]["status"]["conditions"][0]["message"])
+        await asyncio.sleep(0)  # For the task that checks the fallback's model name.
 
 
 def _not_simulated(spec: AIDeploymentSpec) -> Iterator[str]:

@@ -41,6 +41,28 @@ class PoolAssessment:
     callers: float
     """The share of all traffic that names this pool's region."""
 
+    @property
+    def own_replicas(self) -> int:
+        """Those that are ordered, less a GPUBudget's spare ones."""
+        share, replicas = self.pool.allotment and self.before.gpu_share, self.pool.replicas
+        return max(min(replicas, share.wanted), replicas - share.spare) if share else replicas
+
+    @property
+    def ration(self) -> int | None:
+        """The most replicas that its GPUBudget allows, while that is fewer than are wanted."""
+        if not (allotment := self.pool.allotment):
+            return None
+        if answer := allotment.answer:
+            return answer.entitled if answer.rationed else None
+        share = self.before.gpu_share
+        return share.granted if share and share.granted < share.wanted else None
+
+    @property
+    def fits(self) -> int | None:
+        """The most replicas that it can get GPUs for, if it is short of them."""
+        limits = (self.shortage.fits if self.shortage else None, self.ration)
+        return min((limit for limit in limits if limit is not None), default=None)
+
 
 @dataclass(frozen=True, slots=True)
 class Assessment:

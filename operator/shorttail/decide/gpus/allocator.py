@@ -13,7 +13,7 @@ from shorttail.decide.tuning import Tuning
 
 @dataclass(frozen=True, slots=True)
 class Bid:
-    """What one model has and wants. Each claim is a total number of replicas."""
+    """What one pool has and wants. Each claim is a total number of replicas."""
 
     name: str
     priority: int
@@ -26,15 +26,18 @@ class Bid:
     """For live demand, and for a window."""
     headroom: int
     """What it would order with no budget, by its forecast."""
+    max_replicas: int
+    member: str
+    """The bids of one member share its `max_gpus`."""
     max_gpus: int
-    """No claim goes beyond this, not even its minimum."""
+    """No claim goes beyond this, not even a minimum."""
     late_rps: Callable[[int], float] | None
     """The requests a second that are expected to be late with so many replicas. A model with no
-    forecast has none, and so gets no spare GPUs. All that it would order counts as demand."""
-
-    @property
-    def max_replicas(self) -> int:
-        return self.max_gpus // self.gpus_per_replica
+    forecast has none. All that it would order then counts as demand, and it is last for spare."""
+    surge: int = 0
+    """For a pod that runs beside the others for a while, as in a rollout."""
+    keeps_spare: bool = False
+    """Its need for spare replicas cannot be judged now, so it loses them only to a real claim."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,7 @@ def allocate(tuning: Tuning, gpus: int, bids: Sequence[Bid], *, warm_spare: bool
         return -bonus * weight * bid.late_rps(has) / bid.gpus_per_replica if bid.late_rps else 0
 
     tiers = [[bid for bid in bids if bid.priority == priority] for priority in priorities]
-    least = sum(min(b.minimum, b.max_replicas) * b.gpus_per_replica for b in bids)
+    least = _least_gpus(bids)
     if least > gpus:
         # Taking a serving replica would only leave another model under its minimum.
         division.keep_what_runs()
@@ -68,10 +71,24 @@ def allocate(tuning: Tuning, gpus: int, bids: Sequence[Bid], *, warm_spare: bool
         division.hand_out(tier, lambda bid: bid.minimum, by_demand)
     for tier in tiers:
         division.hand_out(tier, lambda b: b.demand if b.late_rps else b.headroom, by_demand)
+        division.hand_out(tier, lambda bid: bid.surge, by_demand)
         division.hand_out(tier, lambda bid: bid.headroom, by_risk)
     if warm_spare:
-        division.hand_out([b for b in bids if b.late_rps], lambda bid: bid.max_replicas, by_risk)
+        division.hand_out(bids, lambda bid: bid.replicas * bid.keeps_spare, by_demand)
+        judged = [bid for bid in bids if not bid.keeps_spare]
+        division.hand_out([b for b in judged if b.late_rps], lambda b: b.max_replicas, by_risk)
+        division.hand_out(judged, lambda bid: bid.max_replicas, by_demand)
     return Grants(division.entitled, _within_free(gpus, bids, division), least <= gpus)
+
+
+def _least_gpus(bids: Sequence[Bid]) -> int:
+    """What the minimums come to, within each member's cap."""
+    room = {bid.member: bid.max_gpus for bid in bids}
+    total = sum(room.values())
+    for bid in bids:
+        replicas = min(bid.minimum, bid.max_replicas, room[bid.member] // bid.gpus_per_replica)
+        room[bid.member] -= replicas * bid.gpus_per_replica
+    return total - sum(room.values())
 
 
 class _Division:
@@ -79,32 +96,41 @@ class _Division:
 
     def __init__(self, gpus: int, bids: Sequence[Bid]) -> None:
         self._left, self._bids = gpus, bids
+        self._room = {bid.member: bid.max_gpus for bid in bids}
         self.entitled = {bid.name: 0 for bid in bids}
         self.growth: list[Bid] = []
         """Each replica that its model does not have yet, the strongest claim first."""
 
     def keep_what_runs(self) -> None:
+        """All but spare replicas."""
         for bid in self._bids:
-            self.entitled[bid.name] = min(bid.replicas, bid.max_replicas)
-            self._left -= self.entitled[bid.name] * bid.gpus_per_replica
+            wanted = max(bid.minimum, bid.headroom, bid.surge)
+            allowed = min(bid.max_replicas, self._room[bid.member] // bid.gpus_per_replica)
+            self._give(bid, min(bid.replicas, wanted, allowed))
+
+    def _give(self, bid: Bid, replicas: int) -> None:
+        self.entitled[bid.name] += replicas
+        self._left -= replicas * bid.gpus_per_replica
+        self._room[bid.member] -= replicas * bid.gpus_per_replica
 
     def hand_out(
         self, bids: Sequence[Bid], claim: Callable[[Bid], int], order: Callable[[Bid, int], float]
     ) -> None:
-        """The next replica goes to the bid for which `order` is lowest."""
+        """The next replica goes to the bid for which `order` is lowest, or else that has fewest."""
         has = self.entitled
         most = [min(claim(bid), bid.max_replicas) for bid in bids]
-        waiting = [(order(b, has[b.name]), n) for n, b in enumerate(bids) if has[b.name] < most[n]]
+        wanting = ((n, bid, has[bid.name]) for n, bid in enumerate(bids) if has[bid.name] < most[n])
+        waiting = [(order(bid, count), count, n) for n, bid, count in wanting]
         heapq.heapify(waiting)
         while waiting and self._left > 0:
-            bid = bids[number := heapq.heappop(waiting)[1]]
-            if bid.gpus_per_replica > self._left:
+            _, _, number = heapq.heappop(waiting)
+            bid = bids[number]
+            if bid.gpus_per_replica > min(self._left, self._room[bid.member]):
                 continue
-            self._left -= bid.gpus_per_replica
-            has[bid.name] += 1
+            self._give(bid, 1)
             self.growth += [bid] * (has[bid.name] > bid.replicas)
             if has[bid.name] < most[number]:
-                heapq.heappush(waiting, (order(bid, has[bid.name]), number))
+                heapq.heappush(waiting, (order(bid, has[bid.name]), has[bid.name], number))
 
 
 def _within_free(gpus: int, bids: Sequence[Bid], division: _Division) -> dict[str, int]:

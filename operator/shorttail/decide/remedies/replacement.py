@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from shorttail.api.remediation import PodFault
 from shorttail.decide.assess.effort import measured_seconds
 from shorttail.decide.assess.siblings import Comparison
+from shorttail.decide.gpus.allotment import Extra
 from shorttail.decide.plan import GroupPlan, PoolPlan
 from shorttail.decide.pods import ReadyPod
 from shorttail.decide.policy import Policy
@@ -50,6 +51,7 @@ def advance(
 def _next_step(case: "_Case", current: Replacement) -> tuple[Replacement, Hold | None]:
     pool = case.plan.pool
     no_surge = pool.contested or pool.no_spare_gpu or current.surge_refused
+    no_surge |= pool.is_refused(Extra.REPLACEMENT)
     hold = None if case.is_urgent else case.not_yet(no_surge)
     if hold is None and pool.no_spare_gpu:
         # To a disruption budget, the Pending pod is one that is missing already.
@@ -58,6 +60,9 @@ def _next_step(case: "_Case", current: Replacement) -> tuple[Replacement, Hold |
     refused = current.evicted and case.now - current.since >= case.policy.scrape_seconds
     surge = (current.surge or refused or not case.is_urgent) and not pool.contested
     surge &= not current.surge_refused or hold is Hold.NO_ROOM
+    surge &= pool.may_add(Extra.REPLACEMENT, current.surge)
+    if hold is Hold.AWAITING_SURGE and not surge:
+        hold = Hold.AWAITING_GPU
     return replace(current, surge=surge, evicted=current.evicted or not hold), hold
 
 

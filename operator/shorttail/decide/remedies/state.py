@@ -36,6 +36,7 @@ class Hold(Enum):
     ONLY_HTTP_ERRORS = auto()
     TOO_MANY = auto()
     OTHERS_STARTING = auto()
+    AWAITING_GPU = auto()
     AWAITING_SURGE = auto()
     NO_ROOM = auto()
     CONFIRMING = auto()
@@ -63,6 +64,8 @@ class Trial:
     since: float
     pool: str | None = None
     borrows_replica: bool = False
+    awaits_gpu: bool = False
+    """Its GPUBudget has not granted its pod, so there is none."""
     failing_since: float | None = None
     windows: int = 0
     counted_until: float = 0.0

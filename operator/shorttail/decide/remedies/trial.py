@@ -9,6 +9,7 @@ from dataclasses import replace
 from shorttail.api.remediation import TrialEnding, TrialPhase
 from shorttail.decide.assess import effort, tally
 from shorttail.decide.assess.tally import Tally
+from shorttail.decide.gpus.allotment import Extra
 from shorttail.decide.inputs import Pool
 from shorttail.decide.plan import GroupPlan, PoolPlan
 from shorttail.decide.pods import Candidate
@@ -44,9 +45,10 @@ def advance(
     if host.pool.name != trial.pool:
         trial = Trial(trial.revision, trial.generation, now, host.pool.name)
     fixed = host.pool.contested or host.pool.pinned
-    trial = replace(
-        trial, borrows_replica=not (policy.has_spare_gpus or fixed) and host.replicas > 1
-    )
+    borrows = not (policy.has_spare_gpus or fixed) and host.replicas > 1
+    if not (borrows or host.pool.may_add(Extra.TRIAL, host.pool.trial is not None)):
+        return Trial(trial.revision, trial.generation, trial.since, trial.pool, awaits_gpu=True)
+    trial = replace(trial, borrows_replica=borrows, awaits_gpu=False)
     trial = _watch(policy, host.pool, trial, now)
     return trial if trial.ending else _judge(policy, host, trial, now)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shorttail.decide.assess.assessment import Assessment
+from shorttail.decide.gpus.allotment import GpuClaim
 from shorttail.decide.inputs import Pool
 from shorttail.decide.replicas.claims import Claim, PoolClaims, ranked
 from shorttail.decide.replicas.spreading import room_in
@@ -18,6 +19,7 @@ class Allocation:
     """What its claims were granted."""
     recommendations: tuple[Recommendation, ...]
     next_release: Recommendation | None
+    gpu_claim: GpuClaim | None = None
 
 
 def allocate(
@@ -63,15 +65,15 @@ def _hold(group: Assessment, pool: Pool, claims: PoolClaims, target: int, now: f
     unsure = (group.observed.undercounts or group.observed.history_pending) and pool.in_spec
     # No traffic can reach a pool that is still starting, which is no reason to cancel it.
     starting = not (pool.ready or pool.obstacle or target or claims.leaving)
-    needed, delay = (
-        pool.replicas if unsure or starting else target,
-        _release_delay(group, pool, now),
-    )
+    has = group.pools[pool.name].own_replicas
+    needed, delay = has if unsure or starting else target, _release_delay(group, pool, now)
     # With no record, as after a restart, what is running counts as needed until now.
-    earlier = group.before.of(pool.name).recommendations or (Recommendation(pool.replicas, now),)
+    was = group.before.of(pool.name)
+    granted = was.gpu_share.granted if pool.allotment and was.gpu_share else 0
+    earlier = was.recommendations or (Recommendation(max(has, granted), now),)
     peaks = [each for each in earlier if each.replicas > needed and now - each.at < delay]
     highest, *lower = recommendations = (*peaks, Recommendation(needed, now))
-    kept = min(highest.replicas, pool.replicas, pool.max_replicas)
+    kept = min(highest.replicas, has, pool.max_replicas)
     if claims.pending is not None:
         # A pod that has no GPU is not worth keeping for later.
         kept = min(kept, max(target, pool.scheduled))
@@ -88,6 +90,8 @@ def _release_delay(group: Assessment, pool: Pool, now: float) -> float:
         delays.append(max(policy.window_seconds, policy.load_window_seconds))
     if group.has_choice:
         delays.append(policy.load_window_seconds)  # Traffic that was shifted has then gone.
+    if pool.allotment:
+        delays.append(policy.load_window_seconds)  # Another model may get the GPU at once.
     if not pool.has_index:
         delays.append(policy.tuning.index_outage_seconds)
     for each in group.pools.values() if pool.variant else ():

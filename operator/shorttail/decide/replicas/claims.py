@@ -91,7 +91,7 @@ def claim(group: Assessment, routing: Routing, now: float) -> dict[str, PoolClai
 def _can_order_elsewhere(
     group: Assessment, supply: Supply, claims: Mapping[str, PoolClaims]
 ) -> bool:
-    free = (p for p in supply.placement.eligible if not group.pools[p.name].shortage)
+    free = (p for p in supply.placement.eligible if group.pools[p.name].fits is None)
     return is_steered(group) and any(
         max(claims[p.name].baseline, claims[p.name].cover) < p.max_replicas for p in free
     )

@@ -32,16 +32,16 @@ class Placement:
 
     def ignoring_shortage_in(self, *names: str) -> "Placement":
         """The placement if those pools could get all the GPUs that they ask for."""
-        short = any(self.group.pools[name].shortage for name in names)
+        short = any(self.group.pools[name].fits is not None for name in names)
         return place(self.group, self.sizing, names) if short else self
 
 
 def place(group: Assessment, sizing: Sizing, ignoring_shortage_in: Sequence[str] = ()) -> Placement:
     """What does not fit in a pool that is short of GPUs goes to the next."""
     fits = {
-        name: each.shortage.fits
+        name: most
         for name, each in group.pools.items()
-        if each.shortage and name not in ignoring_shortage_in
+        if (most := each.fits) is not None and name not in ignoring_shortage_in
     }
     pools = _within(group.observed.pools, fits)
     own = _at_preferred_variants(pools, {name: each.callers for name, each in group.pools.items()})

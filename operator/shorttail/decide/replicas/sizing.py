@@ -1,13 +1,13 @@
 """How many replicas a group needs in total."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shorttail.api.conditions import Reason
 from shorttail.decide.assess import capacity, coldstart
 from shorttail.decide.assess.assessment import Assessment
 from shorttail.decide.assess.demand import poisson_stddev
-from shorttail.decide.inputs import Group, eligible
+from shorttail.decide.inputs import eligible
 from shorttail.decide.policy import Policy
 from shorttail.decide.replicas import backlog
 from shorttail.decide.replicas.windows import Opening
@@ -32,6 +32,13 @@ class Sizing:
     maximum: int
     unrounded: float
     """The replicas that the load needs, as a fraction. Another variant rounds it differently."""
+
+    def for_present_traffic(self) -> "Sizing":
+        unrounded = min(self.unrounded, self.for_demand)
+        return replace(self, for_forecast=None, for_queue=0, unrounded=unrounded)
+
+    def for_minimum(self) -> "Sizing":
+        return replace(self.for_present_traffic(), window=None, for_demand=0, unrounded=0)
 
     @property
     def floor(self) -> int:
@@ -63,7 +70,7 @@ def size(group: Assessment, demand_rps: float, breakers: Breakers, now: float) -
     live_rps, for_forecast = _without_noise(group, demand_rps), None
     planned_rps = live_rps / tuning.target_utilisation
     if (capacity_rps := group.capacity_rps) is None:
-        for_demand = _without_capacity(group.observed, demand_rps)
+        for_demand = _without_capacity(group, demand_rps)
     elif forecast is None:
         for_demand = replicas_for(tuning, planned_rps, capacity_rps, before)
     else:
@@ -120,13 +127,13 @@ def _without_noise(group: Assessment, demand_rps: float) -> float:
     return min(demand_rps, full) if demand_rps < believed_from else demand_rps
 
 
-def _without_capacity(group: Group, demand_rps: float) -> int:
+def _without_capacity(assessed: Assessment, demand_rps: float) -> int:
     """Until a replica's capacity is known, a group with traffic keeps what it has."""
-    pools = group.pools
+    group, pools = assessed.observed, assessed.observed.pools
     # A standby region's minimum is not there for the load.
     first = min((pool.rank for pool in eligible(pools)), default=(0, 0))
     standby = sum(min(p.replicas, p.min_replicas) for p in pools if p.rank > first)
-    ordered = sum(pool.replicas for pool in pools) - standby
+    ordered = sum(each.own_replicas for each in assessed.pools.values()) - standby
     ready = max(0, sum(pool.ready for pool in pools) - standby)
     in_flight = sum(pool.load.running + pool.load.waiting for pool in pools)
     if group.blind or not (demand_rps or in_flight):

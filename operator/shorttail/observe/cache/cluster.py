@@ -119,7 +119,7 @@ class Cluster:
                 self._changed(reader)
 
     def _affected(self, key: Key, *records: Record | None) -> Iterator[Key]:
-        if key.kind in (kinds.AI_DEPLOYMENT, kinds.VECTOR_INDEX):
+        if key.kind in (kinds.AI_DEPLOYMENT, kinds.VECTOR_INDEX, kinds.GPU_BUDGET):
             yield key
         yield from self._readers.pop(key, ())
         for record in records:

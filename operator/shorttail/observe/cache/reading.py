@@ -7,18 +7,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from sys import intern
 
+from pydantic import ValidationError
+
 from shorttail.api import names, overrides
 from shorttail.api.conditions import Problem, Reason
+from shorttail.api.gpubudget import GPUBudgetSpec
 from shorttail.api.times import moment
 from shorttail.api.vectorindex import VectorIndexStatus
 from shorttail.kube import kinds
 from shorttail.kube.kinds import Body, Kind, condition
-from shorttail.observe.cache import obstacles
+from shorttail.observe.cache import devices, obstacles
 from shorttail.observe.cache.records import (
     Autoscaler,
     Deployment,
     Endpoint,
     Endpoints,
+    GpuBudget,
     Index,
     Node,
     Pod,
@@ -26,6 +30,7 @@ from shorttail.observe.cache.records import (
     Resource,
     Route,
     Service,
+    listing,
     reading,
     replica_pods,
     scaling,
@@ -117,6 +122,26 @@ def _index(body: Body) -> Index:
     )
 
 
+def _gpu_budget(body: Body) -> GpuBudget:
+    metadata = body["metadata"]
+    try:
+        parsed = GPUBudgetSpec.model_validate(body.get("spec"))
+    except ValidationError:
+        parsed = None
+    members = parsed.members if parsed else ()
+    listed = {listing(each.namespace or metadata["namespace"], each.name) for each in members}
+    return GpuBudget(
+        *_identity(body),
+        spec=body.get("spec", {}),
+        deleting="deletionTimestamp" in metadata,
+        created=metadata.get("creationTimestamp", ""),
+        overrides={},
+        status=json.dumps(body.get("status", {})),
+        claims=tuple(sorted(listed)),
+        parsed=parsed,
+    )
+
+
 def _deployment(body: Body) -> Deployment:
     failure, controller = None, _controller(body)
     refused, progress = condition(body, "ReplicaFailure"), condition(body, "Progressing")
@@ -125,6 +150,7 @@ def _deployment(body: Body) -> Deployment:
     elif progress.get("reason") == "ProgressDeadlineExceeded":
         failure = Problem(Reason.POD_FAILING, f"The rollout is stuck: {progress.get('message')}")
     annotations, status = body["metadata"].get("annotations", {}), body.get("status", {})
+    pod = body["spec"].get("template", {}).get("spec", {})
     return Deployment(
         *_identity(body),
         replicas=body["spec"].get("replicas", 1),
@@ -138,7 +164,7 @@ def _deployment(body: Body) -> Deployment:
         role=annotations.get(names.TIER_ANNOTATION),
         claims=body["spec"].get("volumeClaimTemplates", []),
         latest_template=annotations.get(names.LATEST_TEMPLATE_ANNOTATION),
-        pod_kind=_pod_kind(body["spec"].get("template", {}).get("spec", {})),
+        pod_kind=_pod_kind(pod),
         pod_fields=annotations.get(names.REVISION_ANNOTATION),
         previous_revision=annotations.get(names.PREVIOUS_REVISION_ANNOTATION),
         variant=body["metadata"].get("labels", {}).get(names.VARIANT_LABEL),
@@ -149,6 +175,8 @@ def _deployment(body: Body) -> Deployment:
         one_at_a_time=body["spec"].get("podManagementPolicy") == "OrderedReady",
         rolled_out=status.get("observedGeneration") == body["metadata"].get("generation")
         and status.get("updatedReplicas") == status.get("replicas"),
+        devices=devices.of_pod(pod),
+        node_selector=tuple(pod.get("nodeSelector", {}).items()),
     )
 
 
@@ -199,6 +227,7 @@ def _pod(body: Body) -> Pod | None:
     placed_at = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
     changed_at = moment(ready.get("lastTransitionTime") or metadata["creationTimestamp"])
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    finished = status.get("phase") in ("Failed", "Succeeded")
     return Pod(
         *_identity(body, edits=False),
         workload=workload,
@@ -208,7 +237,7 @@ def _pod(body: Body) -> Pod | None:
         created_at=moment(metadata["creationTimestamp"]),
         ready_at=changed_at if ready.get("status") == "True" else None,
         restarts=sum(container["restartCount"] for container in containers),
-        leaving="deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"),
+        leaving="deletionTimestamp" in metadata or finished,
         obstacle=obstacles.of_pod(body, containers),
         template=intern(next((labels[key] for key in _TEMPLATE_LABELS if key in labels), "")),
         labels=()
@@ -216,6 +245,7 @@ def _pod(body: Body) -> Pod | None:
         else tuple((intern(k), intern(v)) for k, v in labels.items()),
         scheduled_at=moment(placed_at) if placed_at else None,
         started_at=max(starts) - _init_seconds(status) if starts else None,
+        devices=() if finished else devices.of_pod(body["spec"]),
     )
 
 
@@ -278,8 +308,9 @@ def _monitor(body: Body) -> Record:
 
 
 def _node(body: Body) -> Node:
-    region = body["metadata"].get("labels", {}).get(names.NODE_REGION_LABEL)
-    return Node(*_identity(body, edits=False), region)
+    labels, offered = body["metadata"].get("labels", {}), devices.of_node(body)
+    kept = tuple((intern(k), intern(v)) for k, v in labels.items()) if offered else ()
+    return Node(*_identity(body, edits=False), labels.get(names.NODE_REGION_LABEL), offered, kept)
 
 
 def read_route(body: Body) -> Route:
@@ -319,5 +350,6 @@ READERS: dict[Kind, Callable[[Body], Record | None]] = {
     kinds.AUTOSCALER: _autoscaler,
     kinds.SCALED_OBJECT: _autoscaler,
     kinds.VECTOR_INDEX: _index,
+    kinds.GPU_BUDGET: _gpu_budget,
     kinds.AI_DEPLOYMENT: _resource,
 }

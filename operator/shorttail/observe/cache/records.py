@@ -4,11 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from shorttail.api.conditions import Problem
+from shorttail.api.gpubudget import GPUBudgetSpec
 from shorttail.api.names import WORKLOAD_NAME_LENGTH
 from shorttail.kube.kinds import Body
 
 TEAMS_PODS = "pods/all"
 """The group in which a workload's selector is looked up."""
+
+Devices = tuple[tuple[str, int], ...]
+"""Amounts of extended resources, such as nvidia.com/gpu."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,12 @@ class Index(Resource):
 
 
 @dataclass(frozen=True, slots=True)
+class GpuBudget(Resource):
+    parsed: GPUBudgetSpec | None
+    """None if the spec is invalid. Such a budget binds nobody."""
+
+
+@dataclass(frozen=True, slots=True)
 class Deployment(Record):
     """A Deployment or a StatefulSet, or the /scale of any other workload."""
 
@@ -87,6 +97,8 @@ class Deployment(Record):
     """The label selector that a /scale gives. None for a watched kind."""
     rolled_out: bool = True
     """Every pod that it counts has the latest template."""
+    devices: Devices = ()
+    node_selector: tuple[tuple[str, str], ...] = ()
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -128,6 +140,10 @@ class Pod(Record):
     first_ready_at: float | None = None
     witnessed: bool = False
     """The operator saw it before it was ready."""
+    devices: Devices = ()
+    """Empty once it has finished, as they are free then."""
+    workers: tuple["Pod", ...] = ()
+    """The other pods of a replica that spans several."""
 
     def following(self, earlier: "Pod | None") -> "Pod":
         """With what only its earlier states can tell."""
@@ -179,6 +195,10 @@ class Autoscaler(Record):
 @dataclass(frozen=True, slots=True)
 class Node(Record):
     region: str | None
+    devices: Devices = ()
+    """What it offers to pods. Empty while it is cordoned or not ready."""
+    labels: tuple[tuple[str, str], ...] = ()
+    """Only of a node that has devices."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +224,11 @@ def weighing(route: str, rule: str | None) -> str:
 
 def reading(index: str) -> str:
     return f"index/{index}"
+
+
+def listing(namespace: str, resource: str) -> str:
+    """The group of the GPUBudgets that list an AIDeployment."""
+    return f"member/{namespace}/{resource}"
 
 
 def replica_pods(stateful_set: str) -> str:

@@ -1,0 +1,97 @@
+"""The GPUs that a pool's pods hold, and those that the nodes have left."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from shorttail.api.conditions import Reason
+from shorttail.api.model import ModelSpec
+from shorttail.decide.gpus.nodes import Footprint, NodeRoom
+from shorttail.decide.inputs import Pool
+from shorttail.kube import kinds
+from shorttail.observe.cache.cluster import Cluster
+from shorttail.observe.cache.records import Deployment, Node, Pod
+
+
+@dataclass(frozen=True, slots=True)
+class GpuUse:
+    footprint: Footprint
+    pods: tuple[tuple[str, int], ...]
+    """Each pod that has or waits for GPUs, and how many."""
+    staying: int
+    draining: int
+    lost: int
+    """Of pods that cannot finish draining, because their node has stopped reporting."""
+    scheduled: int
+    """Of every pod that is on a node."""
+    rollout_pods: int
+    """The pods that Kubernetes has added beyond the replicas, for a rolling update."""
+
+    @property
+    def per_replica(self) -> int:
+        return sum(self.footprint.pod_gpus)
+
+
+def use_of(
+    pool: Pool,
+    model: ModelSpec,
+    workload: Deployment | None,
+    pods: Sequence[Pod],
+    trial_pods: Sequence[Pod],
+) -> GpuUse:
+    variant = next((each for each in model.variants or () if each.name == pool.variant), None)
+    resource = (variant and variant.gpu_resource_name) or model.gpu_resource_name
+
+    def holders(replica: Pod) -> Iterator[tuple[Pod, int]]:
+        for pod in (replica, *replica.workers):
+            if not pod.gone_at and (gpus := dict(pod.devices).get(resource)):
+                yield pod, gpus
+
+    present = [pod for pod in pods if not pod.leaving]
+    if workload and workload.selector is not None:
+        # A /scale shows no pod template. With no pod to look at, one GPU is assumed.
+        sizes = (tuple(gpus for _, gpus in holders(pod)) for pod in present)
+        pod_gpus = max(sizes, key=sum, default=(1,))
+    else:
+        asked = variant.gpus if variant and variant.gpus is not None else model.gpus
+        written = dict(workload.devices).get(resource, 0) if workload else 0
+        pod_gpus = (max(written, asked or 0 if pool.in_spec else 0),)
+    placed = (
+        tuple((pod.node, gpus) for pod, gpus in holders(replica) if pod.node)
+        for replica in _kept_longest_first([pod for pod in present if pod.node], pool.has_ordinals)
+    )
+    selector = dict(workload.node_selector) if workload else {}
+    held = [each for replica in (*pods, *trial_pods) for each in holders(replica)]
+    rolling = len({pod.template for pod in present}) > 1
+    return GpuUse(
+        Footprint(resource, pod_gpus, selector, tuple(placed), pool.unschedulable > 0),
+        pods=tuple((pod.name, gpus) for pod, gpus in held),
+        staying=sum(gpus for pod, gpus in held if not pod.leaving),
+        draining=sum(gpus for pod, gpus in held if pod.leaving and not _is_lost(pod)),
+        lost=sum(gpus for pod, gpus in held if pod.leaving and _is_lost(pod)),
+        scheduled=sum(gpus for pod, gpus in held if pod.node),
+        rollout_pods=max(0, len(present) - pool.replicas) * rolling,
+    )
+
+
+def _is_lost(pod: Pod) -> bool:
+    return pod.obstacle is not None and pod.obstacle.reason is Reason.NODE_LOST
+
+
+def _kept_longest_first(pods: Sequence[Pod], ordinals: bool) -> list[Pod]:
+    """A StatefulSet removes its last pod. A ReplicaSet removes first the pods that are not ready,
+    then those on the nodes that have most of its pods, and then the newest."""
+    if ordinals:
+        return sorted(pods, key=lambda pod: (len(pod.name), pod.name))
+    crowds = Counter(pod.node for pod in pods)
+    return sorted(pods, key=lambda p: (not p.ready, crowds[p.node], p.ready_at or p.created_at))
+
+
+def room_on_nodes(cluster: Cluster) -> dict[str, NodeRoom]:
+    """The pods of Jobs, and those in namespaces that are not watched, are not seen."""
+    nodes = [n for key in cluster.keys(kinds.NODE) if isinstance(n := cluster.get(key), Node)]
+    free = {node.name: Counter(dict(node.devices)) for node in nodes if node.devices}
+    for pod in map(cluster.get, cluster.keys(kinds.POD)):
+        if isinstance(pod, Pod) and pod.node in free and not pod.leaving:
+            free[pod.node].subtract(dict(pod.devices))
+    return {n.name: NodeRoom(dict(n.labels), free[n.name]) for n in nodes if n.devices}
