@@ -1,19 +1,24 @@
 """What holds for any claims on a fixed number of GPUs."""
 
 import random
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 import pytest
 
 from shorttail.decide.gpus.allocator import Bid, allocate
+from shorttail.decide.gpus.nodes import Footprint, NodeRoom, allocate_where_it_fits
 from shorttail.decide.tuning import DEFAULT_TUNING
 
 SEEDS = range(5)
 
 
 def bid(name, demand, replicas=0, risk=1.0, **changes):
-    usual = Bid(name, 0, 1, replicas, replicas, 0, demand, demand, 100, lambda n: risk / (1 + n))
+    usual = Bid(
+        name, 0, 1, replicas, replicas, 0, demand, demand, 100, name, 100, lambda n: risk / (1 + n)
+    )
     return replace(usual, **changes)
 
 
@@ -79,12 +84,13 @@ def test_nothing_grows_past_the_total_with_draining_pods_counted(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_minimums_are_granted_or_else_nothing_is_taken(seed):
+def test_minimums_are_granted_or_else_only_spare_replicas_are_taken(seed):
     for gpus, bids, _, grants in cases(seed):
         fit = sum(capped(b, b.minimum) * b.gpus_per_replica for b in bids) <= gpus
         assert grants.minimums_fit == fit
         for b in bids:
-            assert grants.entitled[b.name] >= capped(b, b.minimum if fit else b.replicas)
+            without_spare = min(b.replicas, max(b.minimum, b.headroom))
+            assert grants.entitled[b.name] >= capped(b, b.minimum if fit else without_spare)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -139,3 +145,54 @@ def test_spare_gpus_go_to_the_likelier_miss_and_stay_on_a_close_call():
     assert grant(4, bid("a", 1), bid("b", 1, risk=9), warm=True).replicas == {"a": 1, "b": 3}
     for risk, kept in ((1.2, 2), (2, 1)):
         assert grant(3, bid("a", 1, 2), bid("b", 1, 1, risk), warm=True).replicas["a"] == kept
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_pools_of_one_member_keep_to_its_cap_together(seed):
+    chance = random.Random(seed)
+    for gpus, bids, warm, _ in cases(seed):
+        caps, used = {name: chance.randint(0, 16) for name in "xy"}, Counter()
+        owners = [chance.choice("xy") for _ in bids]
+        bids = [replace(b, member=m, max_gpus=caps[m]) for b, m in zip(bids, owners, strict=True)]
+        grants = grant(gpus, *bids, warm=warm)
+        for each in bids:
+            used[each.member] += grants.entitled[each.name] * each.gpus_per_replica
+        assert all(used[member] <= cap for member, cap in caps.items())
+
+
+def test_a_surge_pod_comes_after_demand_and_before_headroom():
+    surge = bid("extra", 0, surge=1, max_replicas=1, late_rps=None)
+    assert grant(4, bid("a", 3, headroom=4), surge).entitled == {"a": 3, "extra": 1}
+    assert grant(4, bid("a", 4), surge).entitled == {"a": 4, "extra": 0}
+
+
+def test_spare_replicas_that_cannot_be_judged_go_only_to_a_real_claim():
+    blind = bid("blind", 1, 3, late_rps=None, keeps_spare=True)
+    assert grant(5, blind, bid("b", 1, risk=99), warm=True).entitled == {"blind": 3, "b": 2}
+    assert grant(5, blind, bid("b", 1, headroom=4), warm=True).entitled == {"blind": 1, "b": 4}
+
+
+def with_nodes(donor_nodes, free, selector=(), refused=False):
+    """A replica of four GPUs wants the room of single ones. The last of those would go first."""
+    bids = [bid("large", 1, gpus_per_replica=4), bid("small", 9, len(donor_nodes), priority=1)]
+    footprints = {
+        "large": Footprint("gpu", (4,), dict(selector), (), refused),
+        "small": Footprint("gpu", (1,), {}, tuple(((n, 1),) for n in donor_nodes), False),
+    }
+    nodes = {name: NodeRoom({"name": name}, {"gpu": gpus}) for name, gpus in free.items()}
+    divide = partial(allocate, DEFAULT_TUNING, 8, warm_spare=False)
+    grants, held_back = allocate_where_it_fits(divide, bids, footprints, lambda: nodes)
+    return grants.entitled["small"], "large" in held_back
+
+
+def test_nothing_is_taken_unless_the_replica_would_then_fit_on_a_node():
+    full, taken, kept = {"a": 0, "b": 0}, (4, False), (8, True)
+    assert with_nodes("aaaabbbb", full) == taken
+    assert with_nodes("abababab", full) == kept
+    assert with_nodes("abababab", {"a": 0, "b": 2}) == taken
+    assert with_nodes("aaaabbbb", full, selector={"name": "a"}) == kept
+    assert with_nodes("aaaabbbb", full, refused=True) == kept
+
+
+def test_free_gpus_are_granted_with_no_node_so_that_an_autoscaler_adds_one():
+    assert with_nodes("aa", {"a": 0}) == (4, False)
