@@ -81,7 +81,7 @@ def test_every_usual_export_reads_the_same(read, text):
         (csv().replace(",1590", ",lots", 1), "line 3: requests is 'lots'"),
         (csv().replace(",1590", ",-4", 1), "line 3"),
         (csv().replace("23:32", "23:31"), "line 4: .* comes twice"),
-        (csv() + "Total,9\n", "line 62"),
+        (csv() + "Thanks,9\n", "line 62"),
         (csv(row=lambda t, n: f"{t},{t.timestamp():.0f}"), "running total"),
         (csv().replace("2025-01-31T23:30", "1999-01-31T23:30"), "limit is 100"),
         (csv().encode("utf-16"), "not UTF-8"),
