@@ -1,8 +1,9 @@
-"""CSV as spreadsheets and dashboards export it. What is ambiguous is refused, never guessed."""
+"""CSV as spreadsheets export it, and JSON Lines. What is ambiguous is refused, never guessed."""
 
 import csv
 import io
 import itertools
+import json
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +24,9 @@ _LINES_BEFORE_HEADER = 30
 _QUOTED_CHARACTERS = 40
 _LARGEST_NUMBER = 1e100
 """Sums and products of such numbers stay finite."""
+_STARTS_WITH_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_JSON = json.JSONDecoder(parse_float=str, parse_int=str)
+"""Numbers stay text, as they are in a CSV file."""
 
 IsHeader = Callable[[Sequence[str]], bool]
 Cells = np.ndarray[Any, StringDType]
@@ -31,6 +35,10 @@ Cells = np.ndarray[Any, StringDType]
 
 class TableError(Exception):
     """The message names the file, the line and the fix."""
+
+
+class NoHeaderError(TableError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -48,14 +56,17 @@ class Table:
 
     def cells(self, column: int) -> Cells:
         if column not in self.columns:
-            is_row = np.zeros(self.lines[-1] + 1, bool)
+            is_row = np.zeros(self.lines.max(initial=self.lines_above) + 1, bool)
             is_row[self.lines] = True
-            wanted = is_row[self.lines_above :].tobytes()
-            reader = _reader(_lines(self.data, self.lines_above), self.separator)
-            rows = (row for row in filter(None, reader) if wanted[reader.line_num])
-            cells = (row[column].strip() if column < len(row) else "" for row in rows)
+            cells = self._read(column, is_row[self.lines_above :].tobytes())
             self.columns[column] = as_cells(cells, len(self.lines))
         return self.columns[column]
+
+    def _read(self, column: int, wanted: bytes) -> Iterator[str]:
+        """`wanted` says of each line, counted from the header, whether a row ends on it."""
+        reader = _reader(_lines(self.data, self.lines_above), self.separator)
+        rows = (row for row in filter(None, reader) if wanted[reader.line_num])
+        return (row[column].strip() if column < len(row) else "" for row in rows)
 
     def error(self, row: int, column: int, complaint: str) -> TableError:
         cell = self.cells(column)[row]
@@ -90,6 +101,39 @@ class Table:
         return readings[0]
 
 
+@dataclass(frozen=True)
+class JsonLines(Table):
+    """The first object's fields are the columns. A nested field is headed like `usage.tokens`."""
+
+    def _read(self, column: int, wanted: bytes) -> Iterator[str]:
+        for number, line in enumerate(_lines(self.data), 1):
+            if wanted[number]:
+                yield _fields(self.path, number, line).get(self.header[column], "")
+
+
+def _fields(path: Path, number: int, line: str) -> dict[str, str]:
+    def flat(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+        for key, value in record.items():
+            if isinstance(value, dict):
+                yield from flat(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key, value.strip() if isinstance(value, str) else ""
+
+    try:
+        return dict(flat(_JSON.decode(line), ""))
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise TableError(f"{path}, line {number}, is not one whole JSON object") from error
+
+
+def _json_lines(path: Path, data: bytes, is_header: IsHeader, expected: str) -> Table:
+    filled = ((n, line) for n, line in enumerate(_lines(data), 1) if not line.isspace())
+    header = list(_fields(path, *(first := next(filled))))
+    if not is_header(header):
+        raise NoHeaderError(f"{path}, line {first[0]}, does not have {expected}")
+    lines = np.fromiter((number for number, _ in itertools.chain([first], filled)), np.uint32)
+    return JsonLines(path, data, ",", 0, header, lines)
+
+
 def as_cells(texts: Iterable[str], count: int) -> Cells:
     cells: Cells = np.empty(count, StringDType())
     for row, text in enumerate(itertools.islice(texts, count)):
@@ -119,6 +163,8 @@ def read(
             raise TableError(f"{path} is over the limit of {LARGEST_BYTES >> 20} MiB")
         if data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") > MOST_LINES:
             raise TableError(f"{path} is over the limit of {MOST_LINES:,} lines")
+        if _STARTS_WITH_OBJECT.match(data):
+            return _json_lines(path, data, is_header, expected)
         for above, line in enumerate(itertools.islice(_lines(data), _LINES_BEFORE_HEADER)):
             for separator in _SEPARATORS:
                 if line.count(separator) >= MOST_COLUMNS:
@@ -129,7 +175,7 @@ def read(
         raise TableError(f"{path} is not UTF-8. Save it as CSV UTF-8") from error
     except (OSError, csv.Error) as error:
         raise TableError(f"{path} cannot be read: {error}") from error
-    raise TableError(f"{path} has no header line with {expected}")
+    raise NoHeaderError(f"{path} has no header line with {expected}")
 
 
 def _lines(data: bytes, skipped: int = 0) -> Iterator[str]:

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 import yaml
@@ -64,3 +66,10 @@ def read_settings(config: Path | None, prometheus_url: str | None) -> Settings:
         return Settings.model_validate(given | {"prometheus": prometheus})
     except ValidationError as invalid:
         fail("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors()))
+
+
+def read_zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError):
+        fail(f"{name!r} is not a time zone. Use an IANA name, such as Europe/Dublin")

@@ -8,7 +8,6 @@ from datetime import UTC
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 from typer import Option
@@ -16,7 +15,7 @@ from typer import Option
 from shorttail.api.durations import seconds
 from shorttail.api.gpubudget import Spare
 from shorttail.cli.errors import fail
-from shorttail.cli.operate import read_settings
+from shorttail.cli.operate import read_settings, read_zone
 from shorttail.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from shorttail.replay.shared_gpus import SharedGpus
     from shorttail.replay.trace import Trace
 
-_CSV, _PROMETHEUS = "Reading a CSV file", "Reading Prometheus"
+_CSV, _PROMETHEUS = "Reading a file", "Reading Prometheus"
 _SHARING = "Sharing GPUs between models"
 _URLS = ("http://", "https://")
 _MOST_MODELS = 20
@@ -42,12 +41,20 @@ class Format(StrEnum):
     HTML = "html"
 
 
+class TimeUnit(StrEnum):
+    SECONDS = "s"
+    MILLISECONDS = "ms"
+    MICROSECONDS = "us"
+    NANOSECONDS = "ns"
+    MINUTES = "min"
+
+
 def replay(
     traces: Annotated[
         list[str],
         typer.Argument(
             metavar="TRACE...",
-            help="A CSV file or a Prometheus URL. With --gpus, a file for each model.",
+            help="A CSV or JSON Lines file, or a Prometheus URL. With --gpus, one file a model.",
         ),
     ],
     capacity: Annotated[float | None, Option(help="Requests a second for one replica.")] = None,
@@ -89,6 +96,18 @@ def replay(
         bool | None,
         Option("--rate/--count", help="Figures are per second, or per row.", rich_help_panel=_CSV),
     ] = None,
+    per_request: Annotated[
+        bool,
+        Option(
+            "--per-request",
+            help="Each row is one request. Needed only if the headings do not show that.",
+            rich_help_panel=_CSV,
+        ),
+    ] = False,
+    time_unit: Annotated[
+        TimeUnit | None,
+        Option(help="The unit of times that count from the file's start.", rich_help_panel=_CSV),
+    ] = None,
     day_first: Annotated[
         bool | None,
         Option("--day-first/--month-first", help="For dates like 01/02/25.", rich_help_panel=_CSV),
@@ -118,6 +137,8 @@ def replay(
         fail("give --gpus: the number of GPUs that the models share")
     if gpus is not None:
         _check_sharing(traces, output_format)
+    if per_request and (column or rate is not None):
+        fail("--per-request counts the rows, so it takes no --column, --rate or --count")
     priorities = _priorities(priority, len(traces))
     try:
         resource = read_manifest(manifest) if manifest else None
@@ -149,7 +170,9 @@ def replay(
         if traces[0].startswith(_URLS):
             read = [_from_prometheus(traces[0], config, query, resource, namespace, days)]
         else:
-            options = csvfile.CsvOptions(column, time_column, rate, policy.schedule.zone, day_first)
+            options = csvfile.CsvOptions(
+                column, time_column, rate, policy.schedule.zone, day_first, per_request, time_unit
+            )
             read = [csvfile.from_csv(Path(trace), options) for trace in traces]
         read = overlap(read) if len(read) > 1 else read
     except (ReplayError, TableError) as error:
@@ -176,6 +199,9 @@ def replay(
             for trace, fleet, rank in zip(traces, fleets, priorities, strict=True)
         ]
         text = _together(SharedGpus(members, spare is Spare.WARM), gpus, output_format)
+    for traffic in read if output_format is Format.CSV else ():
+        for note in traffic.notes:
+            typer.echo(printable(f"{traffic.name}: {note}"), err=True)
     typer.echo(text, nl=False)
 
 
@@ -231,10 +257,7 @@ def _policy(resource: "Manifest | None", time_zone: str | None) -> "Policy":
     from shorttail.decide.replicas.windows import Schedule
 
     name = time_zone or (resource.spec.prewarm.time_zone if resource else None)
-    try:
-        zone = ZoneInfo(name) if name else UTC
-    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError):
-        fail(f"{name!r} is not a time zone. Use an IANA name, such as Europe/Dublin")
+    zone = read_zone(name) if name else UTC
     if resource is None:
         shortfall = Forecast().shortfall_percent / 100
         return Policy((), 1, 200, schedule=Schedule(zone), shortfall=shortfall)

@@ -41,14 +41,17 @@ class Comparison:
     def gpu_hours(self, entry: Entry) -> float:
         return entry.mean_replicas * self.gpus * self.scored_hours
 
-    def saving(self, entry: Entry) -> float:
-        return 1 - self.entries[0].mean_replicas / entry.mean_replicas if entry.mean_replicas else 0
+    def saving(self, entry: Entry) -> float | None:
+        """Only like for like: against a policy's cheapest setting that is no later."""
+        ours = self.entries[0]
+        if not entry.tuned or entry.late_share > ours.late_share:
+            return None
+        return 1 - ours.mean_replicas / entry.mean_replicas if entry.mean_replicas else 0
 
     @property
     def best_baseline(self) -> Entry | None:
         """The cheapest baseline that is no later than Shorttail."""
-        ours, *others = self.entries
-        no_later = (entry for entry in others if entry.late_share <= ours.late_share)
+        no_later = (entry for entry in self.entries if self.saving(entry) is not None)
         return min(no_later, key=lambda entry: entry.mean_replicas, default=None)
 
 

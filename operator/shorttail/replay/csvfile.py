@@ -1,6 +1,5 @@
-"""A trace from a CSV file, as dashboards and spreadsheets export it."""
+"""A trace from a file with a row for each step of time, or for each request."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,21 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from shorttail import tables
-from shorttail.replay import ReplayError, timestamps
-from shorttail.replay.trace import Trace, from_samples, require_short
-from shorttail.tables import Table, TableError
+from shorttail.api.durations import spell
+from shorttail.forecast import Floats
+from shorttail.replay import ReplayError, headings, offsets, timestamps
+from shorttail.replay.trace import Trace, from_arrivals, from_samples, require_short
+from shorttail.tables import NoHeaderError, Table, TableError
 
-_TIME = re.compile("(date)?time(stamp)?|date|ts|ds|epoch")
-_TIME_LIKE = re.compile(
-    "(time|date|epoch|unix)(?!range|period).*|.*(time|date)|minute|bucket|start"
-)
-_PER_LONGER = re.compile(r"per[ _]?(min|h|day)|/ ?(m|min|h|hr)\b|rpm|\* ?(60|3600)", re.IGNORECASE)
-_PER_SECOND = re.compile(r"\brate\b|_rate|rate_|[rq]ps|per[ _]?sec|/ ?s(ec)?\b", re.IGNORECASE)
-_COUNT = re.compile("(total|num|numberof)?(requests?|count|hits|calls)(count)?")
-_RATE = re.compile("[rq]ps|req(uest)?s?(per)?s(ec(ond)?)?|requestrate")
 _FRACTION = re.compile(r"[.,](?!0+$|\d{3}\b|\d+[eE])\d")
+_TOTAL = re.compile(
+    r"(grand |sub)?(totals?|sum|average|mean|summe|gesamt\w*|totaa?le?):?", re.IGNORECASE
+)
 _HEADINGS_SHOWN = 20
 _NOTHING = {"", "-", "null", "nan", "n/a", "na", "#n/a", "none", "undefined"}
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -35,22 +32,124 @@ class CsvOptions:
     per_second: bool | None = None
     zone: tzinfo | None = None
     day_first: bool | None = None
+    per_request: bool = False
+    time_unit: str | None = None
 
 
 def from_csv(path: Path, options: CsvOptions) -> Trace:
-    is_header = partial(_is_header, options.time_column)
-    expected = "a time column and one of requests. See --time-column"
-    table = tables.read(path, is_header, expected, partial(_check_top, options))
-    table, time_column, column = _with_figures(table, options)
+    table = _read(path, options)
+    times_at = headings.time_columns(table.header, options.time_column)
+    table, notes = _without_totals(table, times_at[0])
+    trace = _from_log(table, times_at, options) or _from_series(table, times_at, options)
+    return replace(trace, notes=(*trace.notes, *notes))
+
+
+def _read(path: Path, options: CsvOptions) -> Table:
+    expected = "a column of times. Name it with --time-column"
+    read = partial(tables.read, path, expected=expected, check_top=partial(_check_top, options))
+    try:
+        return read(partial(_is_header, options.time_column))
+    except NoHeaderError:
+        # A log may hold nothing but times. Tried first, that would take a title for the header.
+        return read(partial(_is_lone_heading, options.time_column))
+
+
+def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
+    # A line such as "Date,2025-01-01" above the table has a value where a heading would be.
+    named = [cell for cell in cells if re.search(r"[^\W\d]", cell) and not cell[0].isdigit()]
+    return 0 < len(headings.time_columns(named, wanted)) < len(named)
+
+
+def _is_lone_heading(wanted: str | None, cells: Sequence[str]) -> bool:
+    plain = all(re.fullmatch(r"@?[^\W\d][\w ()]*", cell) for cell in cells)
+    return plain and 0 < len(headings.time_columns(cells, wanted)) == len(cells)
+
+
+def _check_top(options: CsvOptions, top: Table) -> None:
+    # Later rows may settle a date that is ambiguous here, so only the span is judged.
+    try:
+        times_at = headings.time_columns(top.header, options.time_column)
+        times, _ = _times(top, times_at, options, log=True)
+    except (TableError, ReplayError):
+        return
+    require_short(f"{top.path.name}, by line {top.lines[-1]},", np.ptp(times))
+
+
+def _without_totals(table: Table, time_column: int) -> tuple[Table, list[str]]:
+    """A spreadsheet's total has a label in place of its time, or is the last row and has none."""
+    cells = table.cells(time_column)
+    is_total = np.fromiter((bool(_TOTAL.fullmatch(cell)) for cell in cells), bool)
+    if len(untimed := np.flatnonzero(cells == "")):
+        labels = table.cells(0)[untimed]
+        is_total[untimed] = [bool(_TOTAL.fullmatch(label)) for label in labels]
+        is_total[-1] |= untimed[-1] == len(cells) - 1
+    if is_total.all():
+        raise ReplayError(f"{table.path} has no times under {table.header[time_column]}")
+    if not len(lines := table.lines[is_total]):
+        return table, []
+    which = f"Line {lines[0]}" + f", and {len(lines) - 1} more like it," * (len(lines) > 1)
+    return table.only(~is_total), [
+        f"{which} has no time and looks like a total, so it was skipped."
+    ]
+
+
+def _times(
+    table: Table, times_at: list[int], options: CsvOptions, *, log: bool = False
+) -> tuple[Floats, tuple[str, ...]]:
+    column = times_at[0]
+    if len(times_at) == 2:
+        joined = map(timestamps.joined, *map(table.cells, times_at))
+        cells = tables.as_cells(joined, len(table.lines))
+        table = replace(table, columns=table.columns | {column: cells})
+    elif found := offsets.read(table, column, options.time_unit):
+        return found[0], (found[1],)
+    return timestamps.read(table, column, options.zone, options.day_first, log=log), ()
+
+
+def _from_log(table: Table, times_at: list[int], options: CsvOptions) -> Trace | None:
+    """None unless each row is one request."""
+    others = _other_columns(table, times_at)
+    if not options.per_request:
+        told = options.column or options.per_second is not None
+        described = not others or any(map(headings.describes_a_request, others.values()))
+        if told or not described or _holding_requests(table, others):
+            return None
+    times, notes = _times(table, times_at, options, log=True)
+    if not options.per_request and (step := _regular_step(times)):
+        if not all(map(headings.counts_tokens, others.values())):
+            return None
+        raise ReplayError(
+            f"{table.path} has rows every {spell(step)}, and no column that counts requests. Export"
+            " the requests too. If each row really is one request, add --per-request"
+        )
+    trace = from_arrivals(table.path.name, times)
+    mean = f"{len(times):,} in all, or {trace.rates.mean():.3g} a second"
+    return replace(trace, notes=(f"Each row was read as one request: {mean}.", *notes))
+
+
+def _regular_step(times: Floats) -> float | None:
+    """Requests arrive unevenly, though a busy log that is kept in seconds has rows in every one."""
+    moments, rows = np.unique(times, return_counts=True)
+    if len(moments) < 2:
+        return None
+    step = float(np.median(steps := np.diff(moments)))
+    even = np.isclose(steps, step, rtol=0.05).mean() > _MOSTLY
+    alike = (rows == np.median(rows)).mean() > _MOSTLY
+    return step if even and step >= 1 and (alike or step >= 60) else None
+
+
+def _from_series(table: Table, times_at: list[int], options: CsvOptions) -> Trace:
+    path, column = table.path, _value_column(table, times_at, options.column)
+    table = table.only(np.fromiter((c.lower() not in _NOTHING for c in table.cells(column)), bool))
     if not len(table.lines):
         raise ReplayError(f"{path} has no figures under {table.header[column]}")
     per_second = _per_second(table, column) if options.per_second is None else options.per_second
 
-    times = timestamps.read(table, time_column, options.zone, options.day_first)
+    times, notes = _times(table, times_at, options)
     order = times.argsort(kind="stable")
     if len(twice := np.flatnonzero(np.diff(times[order]) == 0)):
         complaint = "which comes twice. Sum the series or, for local times, give --time-zone"
-        raise table.error(order[twice[0] + 1], time_column, complaint)
+        raise table.error(order[twice[0] + 1], times_at[0], complaint)
     grouped = not per_second and table.has_comma(column)
     values = np.asarray(table.numbers(column, whole=grouped))[order]
     rises = np.diff(values)
@@ -61,81 +160,51 @@ def from_csv(path: Path, options: CsvOptions) -> Trace:
         and 0 < 20 * rises.max() < values[-1]
     ):
         raise ReplayError(f"{path}: {table.header[column]} is a running total. Export its rate")
-    return from_samples(path.name, times[order], values, per_second=per_second)
+    trace = from_samples(path.name, times[order], values, per_second=per_second)
+    return replace(trace, notes=notes)
 
 
-def _with_figures(table: Table, options: CsvOptions) -> tuple[Table, int, int]:
-    """The rows that have a figure, then the column of their times and that of the figures."""
-    times_at = _time_columns(table.header, options.time_column)
-    column = _value_column(table, times_at, options.column)
-    filled = (cell.lower() not in _NOTHING for cell in table.cells(column))
-    table = table.only(np.fromiter(filled, bool))
-    if len(times_at) == 2 and len(table.lines):
-        table = _with_one_time_column(table, *times_at)
-    return table, times_at[0], column
+def _other_columns(table: Table, times_at: list[int]) -> dict[int, str]:
+    return {
+        at: heading for at, heading in enumerate(table.header) if heading and at not in times_at
+    }
 
 
-def _check_top(options: CsvOptions, top: Table) -> None:
-    top, time_column, _ = _with_figures(top, options)
-    # Later rows may settle a date that is ambiguous here, so only the span is judged.
-    with contextlib.suppress(TableError):
-        if len(top.lines):
-            times = timestamps.read(top, time_column, options.zone, options.day_first)
-            require_short(f"{top.path.name}, by line {top.lines[-1]},", np.ptp(times))
+def _holding_requests(table: Table, columns: dict[int, str]) -> list[int]:
+    """In a web server's log, `request` is the request itself, and no count."""
+    counts = [at for at, heading in columns.items() if headings.counts_requests(heading)]
+    counts = [at for at in counts if not re.match(r"[A-Z]+ +/", table.cells(at)[0])]
+    return counts or [at for at, heading in columns.items() if headings.is_request_rate(heading)]
 
 
-def _word(heading: str) -> str:
-    return tables.plain(re.sub(r"\((UTC|GMT|local|s|ms)\)", "", heading, flags=re.IGNORECASE))
-
-
-def _time_columns(header: Sequence[str], wanted: str | None) -> list[int]:
-    """One column, or those of the date and of the time of day."""
-    words = [_word(heading) for heading in header]
-    if wanted:
-        return [at for at, heading in enumerate(header) if heading == wanted][:1]
-    for clock in ("time", "hour"):
-        if "date" in words and clock in words:
-            return [words.index("date"), words.index(clock)]
-    return [at for kind in (_TIME, _TIME_LIKE) for at, w in enumerate(words) if kind.fullmatch(w)][
-        :1
-    ]
-
-
-def _is_header(wanted: str | None, cells: Sequence[str]) -> bool:
-    # A line such as "Date,2025-01-01" above the table has a value where a heading would be.
-    headings = [cell for cell in cells if re.search(r"[^\W\d]", cell) and not cell[0].isdigit()]
-    return 0 < len(_time_columns(headings, wanted)) < len(headings)
-
-
-def _with_one_time_column(table: Table, dates: int, clocks: int) -> Table:
-    joined = map(timestamps.joined, table.cells(dates), table.cells(clocks))
-    cells = tables.as_cells(joined, len(table.lines))
-    return replace(table, columns=table.columns | {dates: cells})
-
-
-def _value_column(table: Table, times: list[int], wanted: str | None) -> int:
-    others = {at: heading for at, heading in enumerate(table.header) if heading and at not in times}
-    choices = [at for at, heading in others.items() if wanted in (None, heading)]
-    if len(choices) > 1:
-        words = {at: tables.plain(others[at]) for at in choices}
-        counts = [at for at in choices if _COUNT.fullmatch(words[at])]
-        choices = counts or [at for at in choices if _RATE.fullmatch(words[at])]
+def _value_column(table: Table, times_at: list[int], wanted: str | None) -> int:
+    others = _other_columns(table, times_at)
+    named = {at: heading for at, heading in others.items() if wanted in (None, heading)}
+    usable = {at: heading for at, heading in named.items() if not headings.counts_tokens(heading)}
+    if named and not usable:
+        raise ReplayError(
+            f"{table.path}: {next(iter(named.values()))!r} counts tokens, not requests. If each row"
+            " is one request, give --per-request, and none of --column, --rate and --count"
+        )
+    choices = list(usable) if len(named) == 1 else _holding_requests(table, usable)
     if len(choices) != 1:
-        headings = ", ".join(map(repr, list(others.values())[:_HEADINGS_SHOWN]))
+        shown = ", ".join(map(repr, list(others.values())[:_HEADINGS_SHOWN]))
         if (more := len(others) - _HEADINGS_SHOWN) > 0:
-            headings += f" and {more:,} more"
-        raise ReplayError(f"{table.path}: say with --column which holds the requests: {headings}")
+            shown += f" and {more:,} more"
+        raise ReplayError(
+            f"{table.path}: add --per-request if each row is one request. Otherwise say with"
+            f" --column which holds the requests: {shown or 'there is no other column'}"
+        )
     return choices[0]
 
 
 def _per_second(table: Table, column: int) -> bool:
     heading = table.header[column]
-    if _PER_SECOND.search(heading) and not _PER_LONGER.search(heading):
+    if headings.is_per_second(heading):
         return True
-    fractions = map(_FRACTION.search, table.cells(column))
-    if _COUNT.fullmatch(tables.plain(heading)) and not any(fractions):
+    if headings.counts_requests(heading) and not any(map(_FRACTION.search, table.cells(column))):
         return False
     raise ReplayError(
         f"{table.path}: {heading!r} may be requests a second, or a count for each row."
-        " Add --rate or --count"
+        " Add --rate or --count. If each row is one request, add --per-request instead"
     )

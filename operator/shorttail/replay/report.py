@@ -6,12 +6,10 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-from rich.table import Table
-
 from shorttail.api.durations import spell
 from shorttail.api.times import stamp
 from shorttail.forecast import DAY
+from shorttail.pages.text import printed, table
 from shorttail.replay.comparison import Comparison
 from shorttail.replay.fleet import Fleet
 from shorttail.tables import plain
@@ -26,12 +24,16 @@ def rows(comparison: Comparison) -> list[tuple[str, ...]]:
             entry.setting,
             f"{entry.late_share:.2%}",
             f"{entry.mean_replicas:.2f}",
-            f"{comparison.gpu_hours(entry):,.0f}",
+            _hours(comparison.gpu_hours(entry)),
             f"{entry.starts_per_day:.0f}",
-            f"{comparison.saving(entry):.1%}" if position else "",
+            "" if (saving := comparison.saving(entry)) is None else f"{saving:.1%}",
         )
-        for position, entry in enumerate(comparison.entries)
+        for entry in comparison.entries
     ]
+
+
+def _hours(count: float) -> str:
+    return f"{count:,.0f}" if count >= 100 else f"{count:.1f}"
 
 
 def conclusion(comparison: Comparison) -> str:
@@ -41,30 +43,37 @@ def conclusion(comparison: Comparison) -> str:
         return f"{late} No setting of any other autoscaler does as well."
     hours = comparison.gpu_hours(best_baseline) - comparison.gpu_hours(ours)
     return (
-        f"{late} It uses {abs(hours):,.0f} {'fewer' if hours >= 0 else 'more'} GPU-hours"
-        f" ({abs(comparison.saving(best_baseline)):.1%}) than the cheapest other autoscaler"
+        f"{late} It uses {_hours(abs(hours))} {'fewer' if hours >= 0 else 'more'} GPU-hours"
+        f" ({abs(comparison.saving(best_baseline) or 0):.1%}) than the cheapest other autoscaler"
         f" that does as well: {best_baseline.label}."
     )
 
 
 def simulated(fleet: Fleet, subject: str) -> str:
     return (
-        f"Simulated on {subject}: {fleet.scored_minutes / DAY:.3g} days scored, after"
-        f" {fleet.learning_minutes / DAY:.3g} to learn from. A replica serves {fleet.capacity:g}"
+        f"Simulated on {subject}: {_long(fleet.scored_minutes)} scored, after"
+        f" {_long(fleet.learning_minutes)} to learn from. A replica serves {fleet.capacity:g}"
         f" requests a second after a {spell(fleet.cold_start_seconds)} cold start."
     )
+
+
+def _long(minutes: int) -> str:
+    return f"{minutes / DAY:.3g} days" if minutes > DAY else spell(60 * minutes)
 
 
 def method(comparison: Comparison) -> list[str]:
     return [
         simulated(comparison.fleet, comparison.fleet.trace.name),
-        "Tuned is the cheapest setting, chosen with hindsight, that is no later than Shorttail.",
+        "Tuned is the cheapest setting, chosen with hindsight, that is no later than Shorttail. A"
+        " saving is shown only against that, since any policy is cheaper if it may be later.",
         *caveats(comparison.fleet),
     ]
 
 
 def caveats(fleet: Fleet) -> list[str]:
-    notes, policy = [], fleet.policy
+    notes, policy = list(fleet.trace.notes), fleet.policy
+    if fleet.learning_minutes < DAY:
+        notes.append("With under three days of traffic, the forecast cannot learn a daily pattern.")
     if fleet.trace.bucket_seconds >= 90:
         notes.append(
             f"The trace has a figure every {spell(fleet.trace.bucket_seconds)}. The lines drawn"
@@ -83,16 +92,7 @@ def as_table(comparison: Comparison) -> str:
 def draw(
     headings: Sequence[str], cells: Iterable[Sequence[str]], result: str, notes: list[str]
 ) -> str:
-    table = Table(box=None, pad_edge=False)
-    for position, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if position > 1 else "left")
-    for row in cells:
-        table.add_row(*row)
-    text = io.StringIO()
-    console = Console(file=text, width=110, markup=False, highlight=False, emoji=False)
-    for part in (table, "", result, "", *notes):
-        console.print(part)
-    return text.getvalue()
+    return printed(table(headings, cells), "", result, "", *notes)
 
 
 def as_json(comparison: Comparison) -> str:
@@ -105,12 +105,16 @@ def as_json(comparison: Comparison) -> str:
             "meanReplicas": round(entry.mean_replicas, 4),
             "gpuHours": round(comparison.gpu_hours(entry), 1),
             "startsPerDay": round(entry.starts_per_day, 1),
-            "shorttailSavesPercent": round(100 * comparison.saving(entry), 2),
+            "shorttailSavesPercent": _percent(comparison.saving(entry)),
         }
         for entry in comparison.entries
     ]
     report = {"conclusion": conclusion(comparison), "method": method(comparison)}
     return json.dumps(report | {"policies": policies}, indent=2) + "\n"
+
+
+def _percent(share: float | None) -> float | None:
+    return None if share is None else round(100 * share, 2)
 
 
 def as_csv(comparison: Comparison) -> str:

@@ -24,6 +24,8 @@ _SPREADSHEET_DAYS = range(30_000, 100_000)
 _SPREADSHEET_DAYS_TO_EPOCH = 25569
 _YEARS = range(2, 9999)
 """The forecast looks weeks to either side, which the calendar's first and last years lack."""
+_LOG_DISORDER = 900
+"""Seconds. A request is logged when it ends, which may be long after a later one has."""
 
 Parser = Callable[[str], datetime]
 
@@ -35,7 +37,10 @@ class _Times:
     """Which of them name no zone, and so are counted from 1970 on the local clock."""
 
 
-def read(table: Table, column: int, zone: tzinfo | None, day_first: bool | None) -> Floats:
+def read(
+    table: Table, column: int, zone: tzinfo | None, day_first: bool | None, *, log: bool = False
+) -> Floats:
+    """In a `log`, times may repeat, and be a little out of order."""
     first = table.cells(column)[0]
     if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})( UTC)?", first):
         times = _written(table, column, [_compact])
@@ -45,7 +50,7 @@ def read(table: Table, column: int, zone: tzinfo | None, day_first: bool | None)
         orders = _DATES.values() if day_first is None else [_DATES[day_first]]
         patterns = itertools.chain(_PLAIN_DATES, *orders)
         times = _written(table, column, [_iso, *(partial(_spelled, p) for p in patterns)])
-    return times.seconds if zone in (None, UTC) else _in_zone(times, zone)
+    return times.seconds if zone in (None, UTC) else _in_zone(times, zone, _LOG_DISORDER * log)
 
 
 def joined(day: str, clock: str) -> str:
@@ -61,7 +66,11 @@ def _numeric(table: Table, column: int) -> _Times:
     days = (values >= _SPREADSHEET_DAYS.start) & (values < _SPREADSHEET_DAYS.stop)
     epoch = (values > 1e8) & (values < 1e20)
     if not (known := days | epoch).all():
-        raise table.error(int(known.argmin()), column, "which is not a date or an epoch time")
+        raise table.error(
+            int(known.argmin()),
+            column,
+            "which is not a date or an epoch time. If it is an offset, give --time-unit",
+        )
     values[days] = np.round(values[days] * 86400) - _SPREADSHEET_DAYS_TO_EPOCH * 86400
     while (finer_than_seconds := values > 1e11).any():
         values[finer_than_seconds] /= 1000
@@ -134,7 +143,7 @@ def _clock(text: str) -> time:
     raise ValueError(text)
 
 
-def _in_zone(times: _Times, zone: tzinfo | None) -> Floats:
+def _in_zone(times: _Times, zone: tzinfo | None, disorder: float) -> Floats:
     moments, origin = times.seconds.copy(), _EPOCH.replace(tzinfo=zone)
     rows, previous = np.flatnonzero(times.local), -np.inf
     for row in rows[::-1] if moments[0] > moments[-1] else rows:
@@ -142,6 +151,6 @@ def _in_zone(times: _Times, zone: tzinfo | None) -> Floats:
         moment = placed.timestamp()
         # When the clocks go back an hour is listed twice, and only the order tells which is which.
         moments[row] = previous = (
-            moment if moment > previous else placed.replace(fold=1).timestamp()
+            moment if moment > previous - disorder else placed.replace(fold=1).timestamp()
         )
     return moments

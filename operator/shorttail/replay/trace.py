@@ -25,6 +25,8 @@ class Trace:
     rates: Floats
     """NaN where nothing was recorded."""
     bucket_seconds: float = 60
+    notes: tuple[str, ...] = ()
+    """What the reader should know of how its file was read."""
 
     @property
     def minutes(self) -> Minutes:
@@ -54,6 +56,16 @@ def from_samples(name: str, times: Floats, values: Floats, *, per_second: bool) 
     by_minute = np.interp(middles, times + bucket / 2, rates)
     since_sample = middles - times[np.maximum(0, times.searchsorted(middles) - 1)]
     return Trace(name, first, np.where(since_sample < 1.5 * bucket, by_minute, np.nan), bucket)
+
+
+def from_arrivals(name: str, times: Floats) -> Trace:
+    """A minute in which no request arrived had no traffic, and is no gap."""
+    require_short(name, np.ptp(times))
+    minutes = (times // 60).astype(np.int64)
+    counts = np.bincount(minutes - minutes.min())
+    if len(counts) < SHORTEST_MINUTES:
+        raise ReplayError(f"{name} has under {SHORTEST_MINUTES} minutes of traffic")
+    return Trace(name, int(minutes.min()), counts / 60)
 
 
 def require_short(name: str, span_seconds: float) -> None:
