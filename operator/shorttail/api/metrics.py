@@ -55,3 +55,19 @@ BUDGET_GPUS = _gauge(
 MEMBER_GPUS = _gauge(
     "gpu_budget_member_gpus", "One member's GPUs: in_use, spare or short", "member", "state"
 )
+SAMPLES = _gauge(
+    "objective_samples_per_second",
+    "Requests judged in the SLA window: all, those that met or missed, and the misses allowed",
+    "objective",
+    "count",
+)
+GPUS = _gauge(
+    "gpus",
+    "GPUs that pods hold, that are ready, and that traffic keeps busy",
+    "gpu_budget",
+    "state",
+)
+INCIDENT = _gauge("incident", "1 while the SLA is breached or nothing serves", "symptom", "cause")
+INCIDENT_ACTION = _gauge(
+    "incident_action_timestamp_seconds", "When each step against an incident was taken", "action"
+)

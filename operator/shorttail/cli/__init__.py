@@ -2,7 +2,7 @@
 
 import typer
 
-from shorttail.cli import inspect, measure, operate, replay, sandbox
+from shorttail.cli import inspect, measure, operate, replay, report, sandbox
 
 app = typer.Typer(
     help="Shorttail holds latency SLAs for AI inference on Kubernetes.",
@@ -14,6 +14,7 @@ app = typer.Typer(
 app.command()(inspect.status)
 app.command()(inspect.doctor)
 app.command()(inspect.restore)
+app.command()(report.report)
 app.command()(replay.replay)
 app.command()(measure.compare)
 app.command()(measure.probe)

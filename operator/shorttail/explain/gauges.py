@@ -24,7 +24,7 @@ def of_deployment(situation: Situation, status: AIDeploymentStatus) -> Iterator[
         plan.verdicts, status.sla.objectives if status.sla else (), strict=False
     ):
         objective, samples = verdict.objective, verdict.samples
-        name = (f"{wording.subject(objective)} {wording.target(objective)}",)
+        name = (wording.name_of(objective),)
         judged = verdict.has_figure
         if objective.metric is not Metric.ERROR_RATE:
             yield metrics.TARGET, name, objective.threshold

@@ -63,6 +63,8 @@ class Situation:
     scrape_interval: str = "15s"
     starts: Mapping[str, StartStatus] = field(default_factory=dict)
     """The latest cold start of each pool."""
+    gpus: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """For each pool: the GPUs that its pods hold on nodes, and those of one replica."""
     last_good: str | None = None
     """The revision that the pools keep, while they are kept from the spec's."""
     matchers: dict[str, str] = field(default_factory=dict)

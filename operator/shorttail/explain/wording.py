@@ -57,6 +57,11 @@ def target(objective: Objective) -> str:
     return spell(objective.threshold)
 
 
+def name_of(objective: Objective) -> str:
+    """As a metric's label has it."""
+    return f"{subject(objective)} {target(objective)}"
+
+
 def observed(verdict: Verdict) -> str | None:
     objective, samples = verdict.objective, verdict.samples
     if not verdict.has_figure:

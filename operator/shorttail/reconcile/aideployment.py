@@ -17,7 +17,7 @@ from shorttail.decide.inputs import Background, Group, Role, Snapshot
 from shorttail.decide.loop import decide
 from shorttail.decide.plan import Plan
 from shorttail.decide.replicas.sizing import forecast_config
-from shorttail.explain import changes, gauges, status
+from shorttail.explain import changes, gauges, history, status
 from shorttail.explain.events import Event
 from shorttail.explain.situation import Outcome, RouteVerdict, Situation
 from shorttail.explain.stored import from_status
@@ -131,7 +131,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         await self._starts.update(intent.spec, layout)
         situation = replace(situation, starts=self._starts.latest)
         brief, events = status.describe(situation, previous)
-        self.gauges = list(gauges.of_deployment(situation, brief))
+        self.gauges = [*gauges.of_deployment(situation, brief), *history.samples(situation, brief)]
         if not self._publisher.may_write(previous, brief, now):
             return None
         return status.with_figures(brief, situation), events
@@ -195,6 +195,11 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
             route=self._route_verdict(intent, layout),
             warnings=tuple(warnings.find(intent.spec, intent.fallback_spec, layout.all_sites)),
             scrape_interval=prometheus.scrape_interval,
+            gpus={
+                site.pool.name: (use.scheduled, use.per_replica)
+                for site in layout.all_sites
+                if (use := site.gpu_use)
+            },
             last_good=self._rollouts.kept.name if self._rollouts.kept else None,
             matchers=prometheus.matchers,
         )

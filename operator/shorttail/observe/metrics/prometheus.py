@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import requests
 from prometheus_api_client import PrometheusConnect
 from requests.adapters import Retry
@@ -20,6 +21,7 @@ from shorttail import counters
 from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.durations import seconds
 from shorttail.api.settings import PrometheusSettings
+from shorttail.forecast import Floats
 from shorttail.observe.metrics import promql, results, splitting
 from shorttail.observe.metrics.results import ByMinute, Readings, Result, Table
 from shorttail.observe.metrics.splitting import QueryFailed
@@ -31,6 +33,12 @@ _PARTIAL = re.compile(rb'"isPartial"\s*:\s*true')
 _NOTE = re.compile("PromQL (info|warning):")
 
 T = TypeVar("T")
+
+
+class Labelled(NamedTuple):
+    labels: dict[str, str]
+    points: Floats
+    """A row for each: its time, and its value."""
 
 
 class _Unusable(Exception):
@@ -128,6 +136,20 @@ class Prometheus:
             if problem := await self._call(part, self._history_slot):
                 return problem
         return found
+
+    async def over_time(self, query: str, times: range) -> list[Labelled] | Problem:
+        """The query is sent as it is, for each of those epoch seconds."""
+
+        def fetch() -> list[Labelled]:
+            start, end = (datetime.fromtimestamp(at, UTC) for at in (times[0], times[-1]))
+            found = self._client.custom_query_range(query, start, end, times.step, self._params)
+            return [
+                Labelled(dict(each["metric"]), np.array(each["values"], float).reshape(-1, 2))
+                for each in found
+            ]
+
+        counters.QUERIES.labels("range").inc()
+        return await self._call(fetch)
 
     async def _call(
         self, fetch: Callable[[], T], slots: asyncio.Semaphore | None = None
