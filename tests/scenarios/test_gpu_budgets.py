@@ -5,6 +5,7 @@ import pytest
 from shorttail.api import overrides
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
+from shorttail.sim.engines import Faults
 from shorttail.sim.kubernetes import NAMESPACE
 from shorttail.sim.simulation import Simulation
 from tests.support.specs import FALLBACK, GATEWAY
@@ -36,7 +37,7 @@ class Fleet:
         self.forget()
 
     def put(self):
-        spec = {"gpus": self.gpus, "spare": self.spare, "members": self.members}
+        spec = {"gpus": self.gpus, "spare": self.spare, "members": list(map(dict, self.members))}
         self.sim.put(kinds.GPU_BUDGET, "gpus", spec=spec)
 
     def forget(self):
@@ -298,3 +299,71 @@ def test_a_rollout_on_a_full_fleet_gets_a_spare_gpu():
         return images.count("vllm/vllm-openai:next") == 2 and fleet.ordered() == [2, 3]
 
     fleet.run(15, done, limit=7)
+
+
+def test_spare_replicas_make_way_when_the_nodes_have_fewer_gpus_than_the_budget():
+    fleet = Fleet(8, "Warm")
+    chat = fleet.add("chat", 1, model={"replicas": {"min": 1, "max": 1}})
+    bulk = fleet.add("bulk", 1, {"priority": 1})
+    fleet.share()
+    chat.edit(model=KNOWN | {"replicas": {"min": 4, "max": 4}})
+    fleet.run(5)
+    fleet.sim.kubernetes.regions[""].gpus = 6
+    fleet.run(10)
+    assert (chat.ready(), bulk.ready()) == (4, 2)
+    fleet.forget()
+    fleet.run(15)
+    assert (chat.writes, bulk.writes) == ([], [])
+
+
+def test_an_edit_that_is_not_carried_out_takes_no_gpus():
+    fleet, chat, bulk = contended()
+    chat.edit(mode="Observe", model=KNOWN | {"gpus": 6})
+    fleet.run(3)
+    assert (bulk.ordered() >= 6, fleet.status.in_use) == (True, fleet.held())
+
+
+def test_a_trial_pod_is_counted_at_the_size_of_its_own_revision():
+    fleet = Fleet(5)
+    model, asked = {"replicas": {"min": 2, "max": 2}}, {"remediation": {"rollouts": "RollBack"}}
+    chat = fleet.add("chat", 5, model=model, **asked)
+    fleet.share()
+    chat.edit(model=KNOWN | model | {"gpus": 4}, **asked)
+    fleet.run(5)
+    assert "waits for GPUs" in chat.condition("RevisionHealthy").message
+
+
+def test_a_stuck_rollout_is_paid_for_by_its_own_model():
+    fleet, chat, bulk = contended()
+    fleet.sim.kubernetes.faults["broken"] = Faults(crashes=True)
+    bulk.edit(model=KNOWN | {"image": "broken", "replicas": {"min": 1, "max": 20}})
+    chat.demand = 30
+    fleet.run(3, limit=9)
+    fleet.run(5)
+    assert (fleet.ordered(), capacity(chat).reason) == ([6, 1], "ShortOfGPUs")
+
+
+@pytest.mark.parametrize("gpus", [3, 4])
+def test_variants_in_entries_of_their_own_claim_the_same_traffic_once(gpus):
+    fleet, variants = Fleet(gpus), [{"name": "fast"}, {"name": "slow", "priority": 1}]
+    chat = fleet.add("chat", 18, {"variant": "fast"}, {"variants": variants}, routing=GATEWAY)
+    fleet.members.append({"name": "chat", "variant": "slow"})
+    fleet.share(10)
+    assert (chat.ordered("fast"), fleet.status.short) == (gpus, f"chat fast ({5 - gpus})")
+
+    fleet.gpus, fleet.members[0]["maxGPUs"] = 10, 2
+    fleet.put()
+    fleet.run(10)
+    assert (chat.ordered("fast"), chat.ordered("slow") >= 3) == (2, True)
+
+
+def test_a_lower_cap_waits_until_a_blind_member_can_see():
+    fleet, _, bulk = contended()
+    blind(bulk)
+    fleet.run(3)
+    had, fleet.members[1]["maxGPUs"] = bulk.ordered(), 2
+    fleet.put()
+    fleet.run(2)
+    assert bulk.ordered() == had
+    fleet.sim.prometheus.unscraped.clear()
+    fleet.run(5, lambda: bulk.ordered() == 2)

@@ -125,3 +125,24 @@ def test_a_steady_budget_writes_nothing(world):
     budget(world, 3, {"name": "chat"})
     world.restart()
     assert not [write for write in world.run(8) if write.kind is kinds.GPU_BUDGET]
+
+
+def test_a_member_that_was_never_readable_is_counted_by_its_deployments(world):
+    model(world, "broken", 4)
+    model(world, "chat", 1)
+    world.run(3)
+    world.api.put(kinds.AI_DEPLOYMENT, "broken", spec={"model": 1})
+    budget(world, 6, {"name": "chat"}, {"name": "broken"})
+    model(world, "chat", 6)
+    world.run(6)
+    assert replicas(world, "chat") == 2
+
+
+def test_the_newer_of_two_budgets_does_not_take_a_disputed_pools_gpus_for_free(world):
+    model(world, "chat", 6)
+    model(world, "bulk", 1)
+    budget(world, 8, {"name": "chat"}, name="a")
+    budget(world, 8, {"name": "chat"}, {"name": "bulk"}, name="b")
+    model(world, "bulk", 8)
+    world.run(6)
+    assert (replicas(world, "bulk"), status(world, "b").in_use) == (2, 8)

@@ -87,7 +87,7 @@ groups:
       - alert: ShorttailShortOfGPUs
         expr: >-
           max by (cluster, resource_namespace, resource)
-          (last_over_time(shorttail_condition{kind="AIDeployment", reason=~"ShortOfGPUs|GaveWay"}[1m]))
+          (last_over_time(shorttail_condition{kind="AIDeployment", reason=~"ShortOfGPUs|GaveWay|AwaitingGPUs"}[1m]))
         for: 15m
         labels: {severity: warning}
         annotations:

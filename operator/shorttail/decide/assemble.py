@@ -148,11 +148,12 @@ def _pool_plan(
         offer_rps=-math.inf if in_trouble or claims.leaving else offer_rps,
         gpu_claim=allocation.gpu_claim,
         before=was,
-        after=_pool_state(each, claims, allocation, breaker, kept_weight, now),
+        after=_pool_state(group, each, claims, allocation, breaker, kept_weight, now),
     )
 
 
 def _pool_state(
+    group: Assessment,
     each: PoolAssessment,
     claims: PoolClaims,
     allocation: Allocation,
@@ -168,7 +169,7 @@ def _pool_state(
         callers=each.callers,
         shortage=each.shortage if claims.short else None,
         losses=each.losses,
-        gpu_share=share_of(each, allocation.gpu_claim),
+        gpu_share=share_of(group, each, allocation.gpu_claim),
         recommendations=allocation.recommendations,
         breached=each.health.breached,
         stalled=pool.stalled,

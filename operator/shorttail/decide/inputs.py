@@ -177,10 +177,9 @@ class Pool:
     def may_add(self, extra: Extra, has_it: bool) -> bool:
         if self.allotment is None:
             return True
-        answer = self.allotment.answer
-        if answer is None or extra in answer.refused_extras:
-            return has_it and answer is None
-        return has_it or extra in answer.granted_extras
+        if (answer := self.allotment.answer) is None:
+            return has_it
+        return extra in answer.granted_extras or (has_it and not self.is_refused(extra))
 
     def is_refused(self, extra: Extra) -> bool:
         answer = self.allotment and self.allotment.answer

@@ -88,6 +88,8 @@ class GpuShare:
     spare: int
     """Those beyond `wanted`. Sizing leaves them out, or it would keep them as its own."""
     gave_way: bool
+    recalled: int = 0
+    """What was granted before a restart, until the pool can tell again what it needs."""
 
 
 @dataclass(frozen=True, slots=True)

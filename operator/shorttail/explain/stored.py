@@ -127,7 +127,7 @@ def _pool(pool: PoolStatus, group_percent: int, now: float) -> PoolState:
 
 
 def _gpu_share(share: GPUShareStatus) -> GpuShare:
-    return GpuShare(share.wanted, share.granted, share.spare, bool(share.gave_way))
+    return GpuShare(share.wanted, share.granted, share.spare, bool(share.gave_way), share.granted)
 
 
 def capacity_status(plan: GroupPlan) -> CapacityStatus:

@@ -13,7 +13,8 @@ from shorttail.decide.gpus.allotment import Answer
 from shorttail.explain import conditions
 from shorttail.explain.events import Event
 from shorttail.gpubudget import status
-from shorttail.gpubudget.divide import Claimant, divide
+from shorttail.gpubudget.claimants import Claimant, in_use
+from shorttail.gpubudget.divide import divide
 from shorttail.kube import kinds
 from shorttail.observe import gpus
 from shorttail.observe.cache.cluster import Key
@@ -48,6 +49,9 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
     def close(self) -> None:
         self._shared.board.close(self._key)
 
+    def _give_up(self) -> None:
+        self._shared.board.close(self._key)
+
     async def _run_pass(
         self, resource: Resource, previous: GPUBudgetStatus, now: float
     ) -> tuple[GPUBudgetStatus, list[Event]] | Problem | None:
@@ -69,7 +73,7 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
         answers: defaultdict[Key, dict[str, Answer]] = defaultdict(dict)
         for claimant, own in zip(claimants, division.answers, strict=True):
             answers[_key_of(claimant)] |= own
-        self._shared.board.answer(self._key, {key: own for key, own in answers.items() if own})
+        self._shared.board.answer(self._key, {key: own for key, own in answers.items() if own}, now)
         described = status.describe(spec, claimants, division, previous, resource.revision, now)
         self.gauges = list(status.samples(spec, described[0]))
         return described
@@ -82,14 +86,15 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
         claimant = Claimant(entry.number, member.namespace or home, member)
         if home not in (claimant.namespace, self._shared.home):
             return replace(claimant, trouble=Reason.OTHER_NAMESPACE)
-        if not self._exists(key := _key_of(claimant)):
+        if not (resource := self._find(key := _key_of(claimant))):
             return replace(claimant, trouble=Reason.MEMBER_NOT_FOUND)
         if (request := requests.get(key)) and (
             listing := next((each for each in request.listings if each.entry == entry), None)
         ):
             self._unheard_since.pop(entry.number, None)
             pools = {name: request.pools[name] for name in listing.pools}
-            return replace(claimant, pools=pools, trouble=listing.trouble)
+            foreign = sum(in_use(request.pools[name]) for name in listing.governed_elsewhere)
+            return replace(claimant, pools=pools, trouble=listing.trouble, foreign_gpus=foreign)
         given_up = key in requests and request is None
         if (
             not given_up
@@ -100,11 +105,12 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
         had = (
             m.in_use for m in previous.members if (m.namespace, m.name, m.variant, m.region) == same
         )
-        return replace(claimant, trouble=Reason.MEMBER_UNREADABLE, last_known_gpus=next(had, 0))
+        owned = gpus.owned_by(key, resource.uid, member, self._shared.cluster, self._key)
+        return replace(claimant, trouble=Reason.MEMBER_UNREADABLE, unread_gpus=max([owned, *had]))
 
-    def _exists(self, member: Key) -> bool:
+    def _find(self, member: Key) -> Resource | None:
         found = self._shared.cluster.get(member, self._key)
-        return isinstance(found, Resource) and not found.deleting
+        return found if isinstance(found, Resource) and not found.deleting else None
 
     def _orphans(self, claimants: Sequence[Claimant], now: float) -> int:
         """The GPUs of pods that outlive their pool or their AIDeployment while they drain."""
@@ -114,13 +120,13 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
             for pool in each.pools.values()
             for name, count in pool.use.pods
         }
-        unread = {_key_of(each) for each in claimants if each.last_known_gpus}
+        unread = {_key_of(each) for each in claimants if each.unread_gpus}
         orphans = {}
         for key in self._pods.keys() - counted.keys():
             _, member, seen_at = earlier = self._pods[key]
             pod = self._shared.cluster.get(key, self._key)
             if isinstance(pod, Pod) and pod.devices and not pod.gone_at and member not in unread:
-                doomed = not self._exists(member) and now - seen_at < _GARBAGE_COLLECTION_SECONDS
+                doomed = not self._find(member) and now - seen_at < _GARBAGE_COLLECTION_SECONDS
                 if pod.leaving or doomed:
                     orphans[key] = earlier
         self._pods = counted | orphans

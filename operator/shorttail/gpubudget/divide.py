@@ -1,37 +1,18 @@
 """From the members' requests to an answer for each pool."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
-from shorttail.api.conditions import Reason
-from shorttail.api.gpubudget import GPUBudgetSpec, Member, Spare
-from shorttail.decide.gpus.allocator import Bid, Grants, allocate
-from shorttail.decide.gpus.allotment import Answer, Extra, Limit
-from shorttail.decide.gpus.nodes import Footprint, NodeRoom, allocate_where_it_fits
+from shorttail.api.gpubudget import GPUBudgetSpec, Spare
+from shorttail.decide.gpus.allocator import Grants, allocate
+from shorttail.decide.gpus.allotment import Answer, Limit
+from shorttail.decide.gpus.nodes import NodeRoom, allocate_where_it_fits
 from shorttail.decide.tuning import Tuning
-from shorttail.reconcile.board import PoolRequest
+from shorttail.gpubudget.claimants import Claimant
 
 _MOST_NAMED = 3
-_NOWHERE = Footprint("", (), {}, (), refused=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Claimant:
-    """One entry of spec.members, and what is known of it."""
-
-    number: int
-    namespace: str
-    spec: Member
-    pools: Mapping[str, PoolRequest] = field(default_factory=dict)
-    trouble: Reason | None = None
-    last_known_gpus: int = 0
-    """What it had when it could last be read, if it cannot be now."""
-
-    @property
-    def in_use(self) -> int:
-        pools = self.pools.values()
-        return self.last_known_gpus + sum(_in_use(pool) + pool.use.lost for pool in pools)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,75 +32,45 @@ def divide(
     nodes: Callable[[], Mapping[str, NodeRoom]],
 ) -> Division:
     """`orphans` are the GPUs of pods that still drain, of pools that have been deleted."""
-    pools = [(each, name, pool) for each in claimants for name, pool in each.pools.items()]
-    bids, footprints = [], {}
-    for each, name, pool in pools:
-        own, *extras = _bids(each, name, pool, spec.gpus)
-        bids += [own, *extras]
-        footprints[own.name] = pool.use.footprint
-        footprints |= {bid.name: _beside(pool, bid) for bid in extras}
-    if orphans:
-        bids.append(Bid("", 0, 1, 0, orphans, 0, 0, 0, 0, "", 0, None))
-        footprints[""] = _NOWHERE
-    fixed = sum(each.last_known_gpus for each in claimants) + sum(p.use.lost for *_, p in pools)
-    gpus, warm = max(0, spec.gpus - fixed), spec.spare is Spare.WARM
-    grants, held_back = allocate_where_it_fits(
-        partial(allocate, tuning, gpus, warm_spare=warm), bids, footprints, nodes
+    offers = [offer for each in claimants for offer in each.bids(spec.gpus)]
+    bids, footprints = [bid for bid, _ in offers], {bid.name: each for bid, each in offers}
+    lost = sum(pool.use.lost for each in claimants for pool in each.pools.values())
+    gpus = max(0, spec.gpus - lost - sum(each.unread_gpus for each in claimants))
+    doubtful = _doubtful_gpus(gpus, claimants)
+    among = partial(
+        allocate,
+        tuning,
+        gpus,
+        warm_spare=spec.spare is Spare.WARM,
+        doubtful_gpus=doubtful,
+        occupied_gpus=orphans + sum(each.foreign_gpus for each in claimants),
     )
-    claimed = dict.fromkeys((str(each.number) for each in claimants), 0) | {"": 0}
+    grants, held_back = allocate_where_it_fits(among, bids, footprints, nodes)
+    claimed: Counter[str] = Counter()
     for bid in bids:
         needed = min(grants.entitled[bid.name], max(bid.headroom, bid.surge))
         claimed[bid.member] += needed * bid.gpus_per_replica
     result = _Result(claimants, grants, held_back, claimed)
+    answers = [{name: result.answer(each, name) for name in each.pools} for each in claimants]
     return Division(
-        [{name: result.answer(each, name) for name in each.pools} for each in claimants],
+        _with_rations(claimants, answers),
         grants.minimums_fit,
         in_use=orphans + sum(each.in_use for each in claimants),
-        spare=max(0, gpus - sum(claimed.values())),
+        spare=max(0, gpus - doubtful - claimed.total()),
     )
 
 
-def _name(claimant: Claimant, pool: str, extra: Extra | None = None) -> str:
-    return f"{claimant.number}/{pool}/{extra}"
-
-
-def _in_use(pool: PoolRequest) -> int:
-    """A replica counts from when it is ordered until its pod has gone."""
-    ordered = pool.claim.replicas + sum(has for has, _ in pool.extras.values())
-    return max(ordered * pool.use.per_replica, pool.use.staying) + pool.use.draining
-
-
-def _bids(claimant: Claimant, name: str, pool: PoolRequest, total: int) -> Iterator[Bid]:
-    """The pool's own, and then one for each kind of extra pod."""
-    claim, size, cap = pool.claim, pool.use.per_replica, claimant.spec.max_gpus
-    untouchable = sum(p.claim.untouchable * p.use.per_replica for p in claimant.pools.values())
-    least = sum(p.claim.minimum * p.use.per_replica for p in claimant.pools.values())
-    own = Bid(
-        _name(claimant, name),
-        claimant.spec.priority,
-        size,
-        claim.replicas,
-        gpus_in_use=_in_use(pool) - size * sum(has for has, _ in pool.extras.values()),
-        minimum=claim.minimum,
-        demand=claim.demand,
-        headroom=claim.wanted,
-        max_replicas=claim.most,
-        member=str(claimant.number),
-        max_gpus=max(untouchable, max(total, least, claimant.in_use) if cap is None else cap),
-        late_rps=claim.late_rps,
-        keeps_spare=claim.keeps_spare,
+def _doubtful_gpus(gpus: int, claimants: Sequence[Claimant]) -> int:
+    """While a pod that is needed finds no GPU, only those that pods hold are known to exist."""
+    pools = [pool for each in claimants for pool in each.pools.values()]
+    starved = any(
+        pool.use.finds_no_gpu
+        and (pool.extras or pool.use.surges or pool.claim.wanted > len(pool.use.footprint.placed))
+        for pool in pools
     )
-    yield own
-    for extra, (has, wants) in pool.extras.items():
-        bare = replace(own, gpus_in_use=0, minimum=0, demand=0, headroom=0, late_rps=None)
-        yield replace(
-            bare, name=_name(claimant, name, extra), replicas=has, surge=wants, max_replicas=wants
-        )
-
-
-def _beside(pool: PoolRequest, extra: Bid) -> Footprint:
-    """Where an extra pod runs is not followed, so giving it up is taken to free no node."""
-    return replace(pool.use.footprint, placed=((),) * extra.replicas)
+    return (
+        max(0, gpus - sum(pool.use.scheduled - pool.use.lost for pool in pools)) if starved else 0
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,39 +82,64 @@ class _Result:
     """The GPUs that each member is entitled to, without spare ones."""
 
     def answer(self, claimant: Claimant, name: str) -> Answer:
-        entitled, now = self.grants.entitled, self.grants.replicas
-        extras = {extra: _name(claimant, name, extra) for extra in claimant.pools[name].extras}
-        limit, ahead = self._limit(claimant, name)
+        pool, grants = claimant.pools[name], self.grants
+        now, entitled = (
+            max(0, granted[claimant.bid_name(name)] - int(pool.use.surges))
+            for granted in (grants.replicas, grants.entitled)
+        )
+        limit: Limit | None = Limit.DRAINING if now < pool.claim.wanted else None
+        ahead: list[Claimant] = []
+        if entitled < pool.claim.wanted:
+            limit, ahead = self._limit(claimant, name)
+        extras = {extra: claimant.bid_name(name, extra) for extra in pool.extras}
         return Answer(
-            now[_name(claimant, name)],
-            entitled[_name(claimant, name)],
-            rationed=any(
-                entitled[_name(claimant, each)] < pool.claim.wanted
-                for each, pool in claimant.pools.items()
-            ),
+            now,
+            entitled,
+            rationed=entitled < pool.claim.wanted,
             limit=limit,
             ahead=_as_seen_by(claimant, ahead),
-            granted_extras=frozenset(extra for extra, bid in extras.items() if now[bid]),
-            refused_extras=frozenset(extra for extra, bid in extras.items() if not entitled[bid]),
+            granted_extras=frozenset(e for e, bid in extras.items() if grants.replicas[bid]),
+            refused_extras=frozenset(e for e, bid in extras.items() if not grants.entitled[bid]),
         )
 
-    def _limit(self, claimant: Claimant, name: str) -> tuple[Limit | None, list[Claimant]]:
-        pool, bid, cap = claimant.pools[name], _name(claimant, name), claimant.spec.max_gpus
-        if self.grants.entitled[bid] >= pool.claim.wanted:
-            return Limit.DRAINING if self.grants.replicas[bid] < pool.claim.wanted else None, []
-        if cap is not None and self._gpus(claimant) + pool.use.per_replica > cap:
+    def _limit(self, claimant: Claimant, name: str) -> tuple[Limit, list[Claimant]]:
+        cap, size = claimant.spec.max_gpus, claimant.pools[name].use.per_replica
+        if cap is not None and self._gpus(claimant) + size > cap:
             return Limit.MAX_GPUS, []
-        if bid in self.held_back:
+        if claimant.bid_name(name) in self.held_back:
             return Limit.NO_NODE, []
         if not self.grants.minimums_fit:
             return Limit.MINIMUMS, []
-        others = [each for each in self.claimants if each is not claimant and self._gpus(each)]
+        others = [
+            e for e in self.claimants if _resource(e) != _resource(claimant) and self._gpus(e)
+        ]
         others.sort(key=self._gpus, reverse=True)
         first = [each for each in others if each.spec.priority < claimant.spec.priority]
         return (Limit.PRIORITY, first) if first else (Limit.SHARED, others)
 
     def _gpus(self, claimant: Claimant) -> int:
         return self.claimed[str(claimant.number)]
+
+
+def _with_rations(
+    claimants: Sequence[Claimant], answers: Sequence[Mapping[str, Answer]]
+) -> list[dict[str, Answer]]:
+    """What one pool is denied must not be ordered in another that would be denied it too."""
+    pairs = list(zip(claimants, answers, strict=True))
+    short = [(c, a.limit) for c, own in pairs for a in own.values() if a.rationed and a.limit]
+    entries = {claimant.number for claimant, _ in short}
+    resources = {_resource(claimant) for claimant, limit in short if not limit.is_its_own}
+    return [
+        {
+            name: replace(answer, rationed=each.number in entries or _resource(each) in resources)
+            for name, answer in own.items()
+        }
+        for each, own in pairs
+    ]
+
+
+def _resource(claimant: Claimant) -> tuple[str, str]:
+    return claimant.namespace, claimant.spec.name
 
 
 def _as_seen_by(claimant: Claimant, others: Sequence[Claimant]) -> tuple[str | None, ...]:

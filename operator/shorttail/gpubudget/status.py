@@ -12,7 +12,8 @@ from shorttail.explain.conditions import Finding, stamped
 from shorttail.explain.events import Event, transitions
 from shorttail.explain.gauges import Sample
 from shorttail.explain.wording import plural
-from shorttail.gpubudget.divide import Claimant, Division
+from shorttail.gpubudget.claimants import Claimant
+from shorttail.gpubudget.divide import Division
 
 _LONGEST_COLUMN, _LONGEST_MESSAGE = 80, 800
 _TROUBLES = {
@@ -86,21 +87,24 @@ def _member(claimant: Claimant, answers: Mapping[str, Answer]) -> MemberStatus:
     totals: Counter[str] = Counter()
     for name, pool in claimant.pools.items():
         claim, entitled = pool.claim, answers[name].entitled
+        placed = len(pool.use.footprint.placed) if pool.use.finds_no_gpu else entitled
         replicas = {
             "wanted": claim.wanted,
             "granted": min(entitled, claim.wanted),
             "spare": max(0, claim.replicas - claim.wanted),
-            "short": max(0, claim.needed - entitled),
+            "short": max(0, claim.needed - min(entitled, placed)),
         }
         totals.update({state: count * pool.use.per_replica for state, count in replicas.items()})
-    limits = filter(None, map(gpus.why, answers.values()))
+    notes = list(filter(None, map(gpus.why, answers.values())))
+    if any(pool.use.finds_no_gpu for pool in claimant.pools.values()):
+        notes.append("Some pods find no GPU. Check spec.gpus against the nodes.")
     return MemberStatus(
         namespace=claimant.namespace,
         name=claimant.spec.name,
         variant=claimant.spec.variant,
         region=claimant.spec.region,
         in_use=claimant.in_use,
-        note=_TROUBLES[claimant.trouble] if claimant.trouble else next(limits, None),
+        note=_TROUBLES[claimant.trouble] if claimant.trouble else next(iter(notes), None),
         **totals,
     )
 
@@ -117,9 +121,9 @@ def _minimums_fit(spec: GPUBudgetSpec, division: Division) -> Finding:
     return Finding(
         False,
         Reason.MINIMUMS_DO_NOT_FIT,
-        "The members' minimums and pins, and the replicas of members that cannot be scaled now,"
-        f" need more than {plural(spec.gpus, 'GPU')}. Nothing is taken from any member but its"
-        " spare replicas. Raise spec.gpus, lower a minimum, or give a member a maxGPUs.",
+        "The members' minimums, pins and rollouts, and the replicas of members that cannot be"
+        f" scaled now, need more than {plural(spec.gpus, 'GPU')}. Nothing is taken from any member"
+        " but its spare replicas. Raise spec.gpus, lower a minimum, or give a member a maxGPUs.",
     )
 
 

@@ -32,6 +32,8 @@ class Listing:
     disputed: frozenset[str]
     """Those that another entry of equal standing names too. The older budget governs them."""
     trouble: Reason | None
+    governed_elsewhere: tuple[str, ...]
+    """Pools that it names and an older budget governs. Their GPUs are not free."""
 
 
 def listings(sites: Sequence[Site], home: str, view: View) -> tuple[Listing, ...]:
@@ -42,11 +44,13 @@ def listings(sites: Sequence[Site], home: str, view: View) -> tuple[Listing, ...
         with_gpus = [s.pool.name for s in named if s.gpu_use and s.gpu_use.per_replica]
         taken: set[str] = set()
         disputed: set[str] = set()
+        elsewhere: set[str] = set()
         for other_at, (other, theirs, _) in enumerate(entries):
             both = {site.pool.name for site in theirs}.intersection(with_gpus)
             taken |= both if other_at < at else set()
             equal = other_at != at and other.budget.namespace == entry.budget.namespace
             disputed |= both if equal else set()
+            elsewhere |= both if equal and other_at < at and other.budget != entry.budget else set()
         troubles = {
             Reason.MEMBER_NOT_FOUND: not named,
             Reason.MEMBER_HAS_NO_GPUS: not with_gpus,
@@ -55,7 +59,9 @@ def listings(sites: Sequence[Site], home: str, view: View) -> tuple[Listing, ...
         }
         trouble = next((reason for reason, applies in troubles.items() if applies), None)
         pools = tuple(name for name in with_gpus if name not in taken)
-        found.append(Listing(entry, pools, warm, frozenset(disputed), trouble))
+        found.append(
+            Listing(entry, pools, warm, frozenset(disputed), trouble, tuple(sorted(elsewhere)))
+        )
     return tuple(found)
 
 

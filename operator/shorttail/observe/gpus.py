@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
+from shorttail.api.gpubudget import Member
 from shorttail.api.model import ModelSpec
 from shorttail.decide.gpus.nodes import Footprint, NodeRoom
 from shorttail.decide.inputs import Pool
 from shorttail.kube import kinds
-from shorttail.observe.cache.cluster import Cluster
+from shorttail.observe.cache.cluster import Cluster, Key
 from shorttail.observe.cache.records import Deployment, Node, Pod
 
 
@@ -24,8 +25,12 @@ class GpuUse:
     """Of pods that cannot finish draining, because their node has stopped reporting."""
     scheduled: int
     """Of every pod that is on a node."""
-    rollout_pods: int
-    """The pods that Kubernetes has added beyond the replicas, for a rolling update."""
+    surges: bool
+    """Kubernetes has added a pod beyond the replicas, for a rolling update."""
+    finds_no_gpu: bool
+    """The scheduler has refused one of its pods for lack of GPUs."""
+    size_is_sure: bool
+    """A /scale shows no pod template, so only a replica that is whole tells its GPUs."""
 
     @property
     def per_replica(self) -> int:
@@ -48,14 +53,15 @@ def use_of(
                 yield pod, gpus
 
     present = [pod for pod in pods if not pod.leaving]
-    if workload and workload.selector is not None:
-        # A /scale shows no pod template. With no pod to look at, one GPU is assumed.
+    by_scale = workload is not None and workload.selector is not None
+    if by_scale:
         sizes = (tuple(gpus for _, gpus in holders(pod)) for pod in present)
         pod_gpus = max(sizes, key=sum, default=(1,))
+    elif workload:
+        # Not the spec's figure, as an edit may never be carried out.
+        pod_gpus = (dict(workload.devices).get(resource, 0),)
     else:
-        asked = variant.gpus if variant and variant.gpus is not None else model.gpus
-        written = dict(workload.devices).get(resource, 0) if workload else 0
-        pod_gpus = (max(written, asked or 0 if pool.in_spec else 0),)
+        pod_gpus = (asked_for(model, pool),)
     placed = (
         tuple((pod.node, gpus) for pod, gpus in holders(replica) if pod.node)
         for replica in _kept_longest_first([pod for pod in present if pod.node], pool.has_ordinals)
@@ -67,15 +73,36 @@ def use_of(
         Footprint(resource, pod_gpus, selector, tuple(placed), pool.unschedulable > 0),
         pods=tuple((pod.name, gpus) for pod, gpus in held),
         staying=sum(gpus for pod, gpus in held if not pod.leaving),
-        draining=sum(gpus for pod, gpus in held if pod.leaving and not _is_lost(pod)),
-        lost=sum(gpus for pod, gpus in held if pod.leaving and _is_lost(pod)),
+        draining=sum(gpus for pod, gpus in held if pod.leaving and not _is(pod, Reason.NODE_LOST)),
+        lost=sum(gpus for pod, gpus in held if pod.leaving and _is(pod, Reason.NODE_LOST)),
         scheduled=sum(gpus for pod, gpus in held if pod.node),
-        rollout_pods=max(0, len(present) - pool.replicas) * rolling,
+        surges=rolling and len(present) > pool.replicas,
+        finds_no_gpu=any(_is(pod, Reason.GPU_UNAVAILABLE) for pod, _ in held if not pod.leaving),
+        size_is_sure=not by_scale or any(pod.ready for pod in present),
     )
 
 
-def _is_lost(pod: Pod) -> bool:
-    return pod.obstacle is not None and pod.obstacle.reason is Reason.NODE_LOST
+def asked_for(model: ModelSpec, pool: Pool) -> int:
+    own = (each.gpus for each in model.variants or () if each.name == pool.variant)
+    return next((gpus for gpus in (*own, model.gpus) if gpus is not None), 0)
+
+
+def owned_by(key: Key, uid: str, member: Member, cluster: Cluster, reader: Key) -> int:
+    """For an AIDeployment whose spec cannot be read: the GPUs of the pools that it has made."""
+    found = cluster.group(Key(kinds.DEPLOYMENT, key.namespace, uid), reader)
+    return sum(
+        pool.replicas * count
+        for pool in found
+        if isinstance(pool, Deployment)
+        and member.variant in (None, pool.variant)
+        and member.region in (None, pool.region)
+        for name, count in pool.devices
+        if name.endswith("/gpu")
+    )
+
+
+def _is(pod: Pod, reason: Reason) -> bool:
+    return pod.obstacle is not None and pod.obstacle.reason is reason
 
 
 def _kept_longest_first(pods: Sequence[Pod], ordinals: bool) -> list[Pod]:

@@ -107,7 +107,7 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
 
         plan = decide(pins.apply(given, snapshot), self._state, now)
 
-        self._membership.post(plan, layout)
+        self._membership.post(plan, layout, self._asked_spec or intent.spec)
         situation = self._situation(intent, layout, plan, background, now)
         situation = replace(
             situation, generation=resource.revision, blocker=blocker, overrides=given

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shorttail.act.writes import Scale
+from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.decide.gpus.allotment import Allotment, Extra
-from shorttail.decide.inputs import Snapshot
+from shorttail.decide.inputs import Pool, Snapshot
 from shorttail.decide.plan import Plan
 from shorttail.decide.remedies.state import Remedies
 from shorttail.observe import gpubudgets
 from shorttail.observe.cache.cluster import View
-from shorttail.observe.gpus import GpuUse
+from shorttail.observe.gpus import GpuUse, asked_for
 from shorttail.observe.pools import Layout
-from shorttail.reconcile.board import PoolRequest, Request
+from shorttail.reconcile.board import ExtraPod, PoolRequest, Request
 from shorttail.reconcile.shared import Shared
 
 
@@ -20,6 +21,7 @@ class Membership:
     def __init__(self, shared: Shared, view: View) -> None:
         self._board, self._home, self._view = shared.board, shared.home, view
         self.listings: tuple[gpubudgets.Listing, ...] = ()
+        self._sizes: dict[str, tuple[int, ...]] = {}
 
     def survey(self, layout: Layout) -> None:
         self.listings = gpubudgets.listings(layout.all_sites, self._home, self._view)
@@ -44,17 +46,24 @@ class Membership:
         )
         return replace(snapshot, groups=tuple(groups))
 
-    def post(self, plan: Plan, layout: Layout) -> None:
+    def post(self, plan: Plan, layout: Layout, asked: AIDeploymentSpec) -> None:
+        """`asked` is the spec as it was written, with any revision that is being tried."""
         if not self.listings:
             self._board.leave(self._view.reader)
             return
-        uses = {site.pool.name: site.gpu_use for site in layout.all_sites}
-        pools = {
-            name: PoolRequest(each.gpu_claim, use, _extras(name, use, plan.state.remedies))
-            for each in plan.all_pools
-            if each.gpu_claim and (use := uses[name := each.pool.name])
-        }
+        uses, pools = {site.pool.name: site.gpu_use for site in layout.all_sites}, {}
+        for each in plan.all_pools:
+            if each.gpu_claim and (use := uses[each.pool.name]):
+                use = self._with_known_size(each.pool.name, use)
+                extras = _extras(each.pool, use, plan.state.remedies, asked)
+                pools[each.pool.name] = PoolRequest(each.gpu_claim, use, extras)
         self._board.post(self._view.reader, Request(self.listings, pools))
+
+    def _with_known_size(self, pool: str, use: GpuUse) -> GpuUse:
+        """Otherwise a large replica would be granted as a small one each time the pool is empty."""
+        sizes = [use.footprint.pod_gpus, *([] if use.size_is_sure else [self._sizes.get(pool, ())])]
+        self._sizes[pool] = size = max(sizes, key=sum)
+        return replace(use, footprint=replace(use.footprint, pod_gpus=size))
 
     def withdraw(self) -> None:
         self._board.post(self._view.reader, None)
@@ -63,14 +72,15 @@ class Membership:
         self._board.leave(self._view.reader)
 
 
-def _extras(pool: str, use: GpuUse, remedies: Remedies) -> dict[Extra, tuple[int, int]]:
-    current, trial, extras = remedies.of(pool).current, remedies.running_trial, {}
-    if use.rollout_pods:
-        extras[Extra.ROLLOUT] = use.rollout_pods, use.rollout_pods
-    if trial and trial.pool == pool and not trial.borrows_replica:
-        extras[Extra.TRIAL] = int(not trial.awaits_gpu), 1
+def _extras(
+    pool: Pool, use: GpuUse, remedies: Remedies, asked: AIDeploymentSpec
+) -> dict[Extra, ExtraPod]:
+    current, trial, extras = remedies.of(pool.name).current, remedies.running_trial, {}
+    if trial and trial.pool == pool.name and not trial.borrows_replica:
+        gpus = asked_for(asked.model, pool) or use.per_replica
+        extras[Extra.TRIAL] = ExtraPod(gpus, exists=not trial.awaits_gpu)
     if current:
-        extras[Extra.REPLACEMENT] = int(current.surge), 1
+        extras[Extra.REPLACEMENT] = ExtraPod(use.per_replica, exists=current.surge)
     return extras
 
 

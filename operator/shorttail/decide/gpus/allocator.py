@@ -7,6 +7,7 @@ entitlement gives way at once. One below it grows only into GPUs that are free n
 import heapq
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from shorttail.decide.tuning import Tuning
 
@@ -35,7 +36,7 @@ class Bid:
     """The requests a second that are expected to be late with so many replicas. A model with no
     forecast has none. All that it would order then counts as demand, and it is last for spare."""
     surge: int = 0
-    """For a pod that runs beside the others for a while, as in a rollout."""
+    """For a pod that runs beside the others for a while, as in a trial."""
     keeps_spare: bool = False
     """Its need for spare replicas cannot be judged now, so it loses them only to a real claim."""
 
@@ -48,13 +49,22 @@ class Grants:
     minimums_fit: bool
 
 
-def allocate(tuning: Tuning, gpus: int, bids: Sequence[Bid], *, warm_spare: bool) -> Grants:
+def allocate(
+    tuning: Tuning,
+    gpus: int,
+    bids: Sequence[Bid],
+    *,
+    warm_spare: bool,
+    doubtful_gpus: int = 0,
+    occupied_gpus: int = 0,
+) -> Grants:
+    """`doubtful_gpus` may not really exist, so no spare replica counts on them.
+
+    `occupied_gpus` are held by pods of no bid. Nothing grows into them, and nothing makes way.
+    """
     division, priorities = _Division(gpus, bids), sorted({bid.priority for bid in bids})
 
-    def by_demand(bid: Bid, has: int) -> float:
-        # A replica that is there already wins a close call, so that noise moves none.
-        lead = tuning.kept_share_replicas if has < bid.replicas else tuning.new_share_replicas
-        return (has + lead) / max(1, bid.demand)
+    by_demand = partial(_share_of_demand, tuning)
 
     def by_risk(bid: Bid, has: int) -> float:
         # A GPU that changes hands serves nobody for a cold start.
@@ -74,11 +84,20 @@ def allocate(tuning: Tuning, gpus: int, bids: Sequence[Bid], *, warm_spare: bool
         division.hand_out(tier, lambda bid: bid.surge, by_demand)
         division.hand_out(tier, lambda bid: bid.headroom, by_risk)
     if warm_spare:
-        division.hand_out(bids, lambda bid: bid.replicas * bid.keeps_spare, by_demand)
+        division.set_aside(doubtful_gpus)
+        division.hand_out([b for b in bids if b.keeps_spare], lambda bid: bid.replicas, by_demand)
         judged = [bid for bid in bids if not bid.keeps_spare]
         division.hand_out([b for b in judged if b.late_rps], lambda b: b.max_replicas, by_risk)
         division.hand_out(judged, lambda bid: bid.max_replicas, by_demand)
-    return Grants(division.entitled, _within_free(gpus, bids, division), least <= gpus)
+    return Grants(
+        division.entitled, _within_free(gpus - occupied_gpus, bids, division), least <= gpus
+    )
+
+
+def _share_of_demand(tuning: Tuning, bid: Bid, has: int) -> float:
+    # A replica that is there already wins a close call, so that noise moves none.
+    lead = tuning.kept_share_replicas if has < bid.replicas else tuning.new_share_replicas
+    return (has + lead) / max(1, bid.demand)
 
 
 def _least_gpus(bids: Sequence[Bid]) -> int:
@@ -108,6 +127,9 @@ class _Division:
             allowed = min(bid.max_replicas, self._room[bid.member] // bid.gpus_per_replica)
             self._give(bid, min(bid.replicas, wanted, allowed))
 
+    def set_aside(self, gpus: int) -> None:
+        self._left -= gpus
+
     def _give(self, bid: Bid, replicas: int) -> None:
         self.entitled[bid.name] += replicas
         self._left -= replicas * bid.gpus_per_replica
@@ -128,7 +150,8 @@ class _Division:
             if bid.gpus_per_replica > min(self._left, self._room[bid.member]):
                 continue
             self._give(bid, 1)
-            self.growth += [bid] * (has[bid.name] > bid.replicas)
+            if has[bid.name] > bid.replicas:
+                self.growth.append(bid)
             if has[bid.name] < most[number]:
                 heapq.heappush(waiting, (order(bid, has[bid.name]), has[bid.name], number))
 

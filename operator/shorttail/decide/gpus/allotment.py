@@ -8,7 +8,6 @@ from enum import Enum, auto
 class Extra(Enum):
     """A pod that runs beside a pool's replicas for a while."""
 
-    ROLLOUT = auto()
     TRIAL = auto()
     REPLACEMENT = auto()
 
@@ -22,6 +21,11 @@ class Limit(Enum):
     MINIMUMS = auto()
     PRIORITY = auto()
     SHARED = auto()
+
+    @property
+    def is_its_own(self) -> bool:
+        """Another pool of the same resource could still get GPUs from this budget."""
+        return self in (Limit.MAX_GPUS, Limit.NO_NODE)
 
 
 @dataclass(frozen=True, slots=True)

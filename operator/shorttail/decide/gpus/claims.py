@@ -9,8 +9,9 @@ from shorttail.decide.assess.assessment import Assessment, PoolAssessment
 from shorttail.decide.gpus.allotment import Allotment, GpuClaim
 from shorttail.decide.inputs import Pool, Role, Snapshot, eligible, preferred
 from shorttail.decide.replicas.allocate import Allocation
-from shorttail.decide.replicas.claims import claim
+from shorttail.decide.replicas.claims import PoolClaims, claim
 from shorttail.decide.replicas.placement import Placement, place
+from shorttail.decide.replicas.sizing import Sizing
 from shorttail.decide.replicas.spreading import room_in
 from shorttail.decide.state import GpuShare
 from shorttail.decide.traffic.weights import Routing
@@ -29,7 +30,8 @@ def within_gpu_budgets(
     for each, allotment in members:
         name = each.pool.name
         if acting and not each.pool.contested:
-            asked = _claim(each, allotment, routing, own[name], most[name], now)
+            asked = _claim(each, allotment, routing, own[name], now)
+            asked = replace(asked, most=max(asked.wanted, most[name]))
             asked = replace(asked, replicas=_order(each.pool, allotment, asked, own[name].replicas))
             allocations[name] = replace(own[name], replicas=asked.replicas, gpu_claim=asked)
         else:
@@ -37,7 +39,7 @@ def within_gpu_budgets(
     return allocations
 
 
-def share_of(each: PoolAssessment, asked: GpuClaim | None) -> GpuShare | None:
+def share_of(group: Assessment, each: PoolAssessment, asked: GpuClaim | None) -> GpuShare | None:
     """What the next decision must know, also after a restart."""
     pool, was = each.pool, each.before.gpu_share
     if not (asked and pool.allotment):
@@ -52,47 +54,62 @@ def share_of(each: PoolAssessment, asked: GpuClaim | None) -> GpuShare | None:
         granted=min(entitled, asked.wanted),
         spare=max(0, still_there, asked.replicas - asked.wanted if answer else 0),
         gave_way=taken and entitled < asked.wanted,
+        recalled=_recalled(group, each),
     )
 
 
 def _claim(
-    each: PoolAssessment,
-    allotment: Allotment,
-    routing: Routing,
-    own: Allocation,
-    most: int,
-    now: float,
+    each: PoolAssessment, allotment: Allotment, routing: Routing, own: Allocation, now: float
 ) -> GpuClaim:
-    supply, pool, was = routing.supply, each.pool, each.before.gpu_share
-    group, sizing, name = supply.placement.group, supply.placement.sizing, pool.name
-    # A pool claims what it would have if its member were short of nothing.
-    member = [n for n, other in group.pools.items() if _same_member(other.pool, allotment)]
-    free = supply.placement.ignoring_shortage_in(*member)
-    claims = claim(group, replace(routing, supply=replace(supply, placement=free)), now)[name]
-    needed = max(claims.baseline, claims.cover) if claims.pending is None else claims.pending
-    # A replica that it has been promised stays claimed through a dip, like one that it has.
-    peak = min(own.recommendations[0].replicas, pool.max_replicas, group.policy.max_replicas)
-    promised = min(peak, was.granted) if was and claims.pending is None else 0
-    wanted = max(own.replicas, promised, needed if each.ration is not None else 0)
-    live = place(group, sizing.for_present_traffic(), member).baseline_replicas.get(name, 0)
-    least = place(group, sizing.for_minimum(), member).baseline_replicas.get(name, 0)
-    demand = max(live, claims.cover, claims.traffic) if group.has_choice else live
-    blind = group.observed.blind
-    if was and (group.observed.history_pending or _awaits_metrics(group)):
-        # Just after a restart the pool cannot tell what it needs, so what it was granted stands.
-        wanted, demand = max(wanted, was.wanted), max(demand, was.granted)
-    kept = min(each.own_replicas, wanted) if blind or allotment.disputed or pool.pinned else 0
-    unsure = bool(blind or group.observed.history_pending)
+    """A pool claims what it would have if the budget were short of nothing."""
+    group, pool = routing.supply.placement.group, each.pool
+    alike = [name for name, other in group.pools.items() if _shares_fate(other.pool, allotment)]
+    free = routing.supply.placement.ignoring_shortage_in(*alike)
+    claims = claim(group, replace(routing, supply=replace(routing.supply, placement=free)), now)
+    wanted = _wanted(group, each, claims[pool.name], own)
+
+    def baseline(sizing: Sizing) -> int:
+        return place(group, sizing, alike).baseline_replicas.get(pool.name, 0)
+
+    demand = max(baseline(free.sizing.for_present_traffic()), _recalled(group, each))
+    if group.has_choice:
+        demand = max(demand, claims[pool.name].cover, claims[pool.name].traffic)
+    blind = group.observed.blind is not None
+    untouchable = min(each.own_replicas, wanted) if blind or allotment.disputed else 0
+    minimum = max(baseline(free.sizing.for_minimum()), untouchable)
+    unsure = blind or group.observed.history_pending
     return GpuClaim(
         replicas=pool.replicas,
-        minimum=min(wanted, max(least, kept)),
-        demand=min(wanted, max(demand, least, kept)),
+        minimum=min(wanted, minimum),
+        demand=min(wanted, max(demand, minimum)),
         wanted=wanted,
-        most=max(wanted, most),
-        untouchable=kept * allotment.disputed,
+        most=wanted,
+        untouchable=untouchable,
         keeps_spare=unsure,
         late_rps=_no_risk if unsure else _late_rps(free, pool),
     )
+
+
+def _wanted(group: Assessment, each: PoolAssessment, claims: PoolClaims, own: Allocation) -> int:
+    was, figures = each.before.gpu_share, [own.replicas, _recalled(group, each)]
+    if each.ration is not None:
+        # `own` is within the ration.
+        unrationed = max(claims.baseline, claims.cover)
+        figures.append(unrationed if claims.pending is None else claims.pending)
+    if was and claims.pending is None:
+        # A replica that it has been promised stays claimed through a dip, like one that it has.
+        limits = was.granted, each.pool.max_replicas, group.policy.max_replicas
+        figures.append(min(own.recommendations[0].replicas, *limits))
+    if was and _recalled(group, each):
+        figures.append(was.wanted)
+    return max(figures)
+
+
+def _recalled(group: Assessment, each: PoolAssessment) -> int:
+    """Just after a restart a pool cannot tell what it needs, so what it was granted stands."""
+    blind, was = group.observed.blind, each.before.gpu_share
+    waits = group.observed.history_pending or (blind and blind.reason is Reason.AWAITING_METRICS)
+    return was.recalled if was and waits else 0
 
 
 def _order(pool: Pool, allotment: Allotment, asked: GpuClaim, own: int) -> int:
@@ -111,14 +128,12 @@ def _hands_off(each: PoolAssessment, allotment: Allotment) -> GpuClaim:
     return GpuClaim(replicas, kept, kept, kept, has, untouchable=kept, keeps_spare=True)
 
 
-def _same_member(pool: Pool, allotment: Allotment) -> bool:
-    own = pool.allotment
-    return own is not None and (own.budget, own.member) == (allotment.budget, allotment.member)
-
-
-def _awaits_metrics(group: Assessment) -> bool:
-    blind = group.observed.blind
-    return blind is not None and blind.reason is Reason.AWAITING_METRICS
+def _shares_fate(pool: Pool, allotment: Allotment) -> bool:
+    """Whether it would be no use to claim, in the same budget, what this pool is denied."""
+    if (own := pool.allotment) is None or own.budget != allotment.budget:
+        return False
+    limit = own.answer and own.answer.limit
+    return own.member == allotment.member or not (limit and limit.is_its_own)
 
 
 def _no_risk(replicas: int) -> float:
@@ -149,6 +164,6 @@ def _with_room_for_spare(group: Assessment, own: Mapping[str, int]) -> dict[str,
         each, part = group.pools[pool.name], max(0, math.ceil(room / (len(hosts) - number)))
         if pool.obstacle or each.diagnosis.is_fault:
             # More replicas would not start, or would not help.
-            part = min(part, max(0, pool.ready - most[pool.name]))
+            part = min(part, max(0, pool.replicas - most[pool.name]))
         most[pool.name] += part
     return most
