@@ -108,7 +108,10 @@ class JsonLines(Table):
     def _read(self, column: int, wanted: bytes) -> Iterator[str]:
         for number, line in enumerate(_lines(self.data), 1):
             if wanted[number]:
-                yield _fields(self.path, number, line).get(self.header[column], "")
+                # A log that is still being written may end in the middle of a line.
+                unfinished = not line.endswith("\n") and not line.rstrip().endswith("}")
+                fields = {} if unfinished else _fields(self.path, number, line)
+                yield fields.get(self.header[column], "")
 
 
 def _fields(path: Path, number: int, line: str) -> dict[str, str]:

@@ -30,7 +30,7 @@ def test_a_month_follows_the_local_calendar_and_stops_at_the_present():
     assert period.between("2025-11-01", "1d", UTC, NOW).seconds == 13.5 * 86400
 
 
-def history(over, seen, subject=CHAT, missed=0.1, unknown=0, incidents=()):
+def history(over, seen, subject=CHAT, missed=0.1, unknown=0, incidents=(), symptom="Breached"):
     """Ten requests a second on four GPUs, one of them busy, in the steps that `seen` allows."""
     ends = np.array([end for end in over.edges[1:] if seen(end)], float)
 
@@ -47,7 +47,7 @@ def history(over, seen, subject=CHAT, missed=0.1, unknown=0, incidents=()):
         {},
         {},
         {
-            (subject, ("Breached", cause)): np.column_stack([times, np.ones(len(times))])
+            (subject, (symptom, cause)): np.column_stack([times, np.ones(len(times))])
             for cause, times in incidents
         },
         {},
@@ -86,14 +86,14 @@ def test_a_short_gap_is_filled_and_a_long_one_is_left_out_and_said():
     assert "The figures cover 50% of the period" in long["conclusion"]
 
 
-def test_an_incident_outlasts_a_restart_and_has_its_longest_cause_first():
+def test_an_incident_outlasts_a_restart_and_has_its_causes_in_order():
     causes = [
         ("Unexplained", np.arange(101, 201)),
         ("Overloaded", np.arange(201, 211)),
         ("NodeLost", np.concatenate([np.arange(300, 401), np.arange(3000, 3601)])),
     ]
     first, second = made(incidents=causes).incidents
-    assert (first.start, first.end, first.causes) == (100, 400, ["NodeLost", "Overloaded"])
+    assert (first.start, first.end, first.causes) == (100, 400, ["Overloaded", "NodeLost"])
     assert (first.ongoing, second.ongoing) == (False, True)
 
 
@@ -143,3 +143,10 @@ def test_bad_options_are_named(arguments, complaint):
     with secured.server(lambda request: (503, "")) as url:
         result = CliRunner().invoke(app, ["report", f"--prometheus-url={url}", *arguments])
     assert (result.exit_code != 0, complaint in result.stderr) == (True, True)
+
+
+def test_an_outage_that_no_counter_saw_is_no_proof_that_the_sla_was_met():
+    found = data(incidents=[("NodeLost", np.arange(1, 601))], symptom="Down")
+    assert found["resources"][0]["objectives"][0]["state"] == "Uncertain"
+    assert found["conclusion"].startswith("The metrics do not prove that the SLA was met by ns/")
+    assert "stopped serving, lasted 10m" in found["conclusion"]

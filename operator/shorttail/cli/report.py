@@ -54,7 +54,8 @@ def report(
     until: Annotated[
         str | None,
         Option(
-            help="The end, written in the same way. The default is now.", rich_help_panel=_PERIOD
+            help="The end. A date means its first moment. The default is now.",
+            rich_help_panel=_PERIOD,
         ),
     ] = None,
     month: Annotated[

@@ -9,17 +9,15 @@ from shorttail.api.conditions import ConditionType, Diagnosis, Reason, SlaState
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import moment
 from shorttail.decide.plan import PoolPlan
+from shorttail.decide.remedies.state import Hold
 from shorttail.explain import requests, wording
 from shorttail.explain.gauges import Sample
 from shorttail.explain.situation import Situation
 
 UNEXPLAINED = "Unexplained"
-_EXPLAINING = (
-    ConditionType.REVISION_HEALTHY,
-    ConditionType.PODS_HEALTHY,
-    ConditionType.CAPACITY_AVAILABLE,
-)
-_NO_CAUSE = (Reason.ROLLED_BACK, Reason.AWAITING_GPUS, Reason.IN_TWO_BUDGETS)
+_BROKEN = (Reason.NODE_LOST, Reason.POD_FAILING, Reason.FRONT_DOOR_DOWN)
+"""The other reasons of CapacityAvailable say that room is short, which a fault also causes."""
+_NO_CAUSE = (Reason.AWAITING_GPUS, Reason.IN_TWO_BUDGETS)
 
 
 class Symptom(StrEnum):
@@ -94,18 +92,23 @@ def _symptom(situation: Situation) -> Symptom | None:
 def _cause(situation: Situation, status: AIDeploymentStatus) -> str:
     """The most particular thing that is wrong."""
     wrong = {c.type: c.reason for c in status.conditions if c.status == "False"}
-    for kind in _EXPLAINING:
-        if kind in wrong and wrong[kind] not in _NO_CAUSE:
-            return wrong[kind]
-    pools = situation.plan.all_pools
-    if not any(each.pool.ready for each in pools):
-        return Reason.NO_ENDPOINTS
+    pools, capacity = situation.plan.all_pools, wrong.get(ConditionType.CAPACITY_AVAILABLE)
+    widespread = any(
+        r.hold is Hold.WIDESPREAD for r in situation.plan.state.remedies.pools.values()
+    )
     errors, missed = (
         requests.account(situation).errors,
         max(v.over for v in situation.plan.verdicts),
     )
-    if errors > missed - errors:
-        return Diagnosis.FAILING
     found = [each.diagnosis for each in pools]
-    overloaded = Diagnosis.OVERLOADED if Diagnosis.OVERLOADED in found else UNEXPLAINED
-    return next((each for each in found if each.is_fault), overloaded)
+    causes = (
+        Reason.BAD_REVISION if Reason.BAD_REVISION in wrong.values() else None,
+        capacity if capacity in _BROKEN else None,
+        None if widespread else wrong.get(ConditionType.PODS_HEALTHY),
+        Diagnosis.FAILING if errors > missed - errors else None,
+        *(each for each in found if each.is_fault),
+        capacity if capacity not in _NO_CAUSE else None,
+        None if any(each.pool.ready for each in pools) else Reason.NO_ENDPOINTS,
+        Diagnosis.OVERLOADED if Diagnosis.OVERLOADED in found else None,
+    )
+    return next(filter(None, causes), UNEXPLAINED)

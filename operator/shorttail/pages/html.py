@@ -25,7 +25,7 @@ figure { margin: 2em 0 }
 figcaption span { display: inline-block; margin-right: 1.2em; font-size: .9em }
 figcaption i { display: inline-block; width: .7em; height: .7em; margin-right: .35em }
 @media (max-width: 640px) {
-  thead, .minor, td:empty { display: none }
+  thead, .minor, tr td:empty, tr td.figure:empty { display: none }
   tr { display: block; padding: .5em 0; border-bottom: 1px solid #ccc }
   td, td.figure { display: grid; grid-template-columns: 9em 1fr; gap: .5em; border: 0; padding: 0;
     text-align: left }

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 from shorttail.act.writer import Writer
+from shorttail.api import metrics
 from shorttail.api.conditions import Problem, Reason, shortened
 from shorttail.api.gpubudget import GPUBudgetStatus
 from shorttail.api.status import AIDeploymentStatus
@@ -72,10 +73,15 @@ class Controller(ABC, Generic[S]):
         if isinstance(result, Problem):
             self._give_up()
             result = conditions.refusal(previous, result, resource.revision, now)
-            self.gauges = list(gauges.of_conditions(self._key.kind.name, result[0].conditions))
+            self.gauges = self._gauges_when_refused(result[0])
         if result:
             await self._publisher.publish(previous, *result, now)
         return sound
+
+    def _gauges_when_refused(self, status: S) -> list[Sample]:
+        # Its pods stay as they are, and go on costing what they did.
+        held: list[Sample] = [sample for sample in self.gauges if sample[0] is metrics.GPUS]
+        return [*gauges.of_conditions(self._key.kind.name, status.conditions), *held]
 
 
 def _internal(error: Exception) -> Problem:

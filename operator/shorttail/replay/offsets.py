@@ -23,31 +23,32 @@ _NUMBER = re.compile(r"\d[\d,.]*+([eE][-+]?\d+)?")
 _SPREADSHEET_DAYS, _EPOCH_SECONDS = (30_000, 100_000), 1e8
 
 
-def read(table: Table, column: int, unit: str | None) -> tuple[Floats, str] | None:
-    """The times in epoch seconds, and a note on how they were read. None if they are dates."""
-    heading, first = table.header[column], table.cells(column)[0]
+def are_in(table: Table, column: int, unit: str | None) -> bool:
+    """Whether a column holds offsets, and not dates, epoch times or spreadsheet days."""
+    first = table.cells(column)[0]
     if not _NUMBER.fullmatch(first) or first.count(".") > 1 or re.match(r"(19|20)\d{10}", first):
-        return None
-    values = np.asarray(table.numbers(column))
-    may_be_days = values.min() >= _SPREADSHEET_DAYS[0] and values.max() < _SPREADSHEET_DAYS[1]
-    if values.min() > _EPOCH_SECONDS and not headings.is_offset(heading):
-        return None
-    if not (unit or headings.is_offset(heading)):
-        # One small number among dates is a mistake in that row, and is reported as that.
-        mostly = np.median(values)
-        if may_be_days or (mostly > _EPOCH_SECONDS and np.sort(values)[1] > _EPOCH_SECONDS):
-            return None
-    # A column headed `minute` may hold the minute of the hour.
-    words = [] if heading.lower() == "minute" else headings.words(heading)
+        return False
+    # The second smallest, as one small number among dates is a mistake in that row.
+    values = np.sort(table.numbers(column))
+    low = values[min(1, len(values) - 1)]
+    if unit or headings.is_offset(table.header[column]):
+        return bool(values[0] * UNITS[unit or "s"] < _EPOCH_SECONDS)
+    are_days = low >= _SPREADSHEET_DAYS[0] and values[-1] < _SPREADSHEET_DAYS[1]
+    return bool(low < _EPOCH_SECONDS and not are_days)
+
+
+def read(table: Table, column: int, given_unit: str | None) -> tuple[Floats, str]:
+    """The times in epoch seconds, and a note on how they were read."""
+    heading = table.header[column]
+    # A column headed `minute` may hold the minute of the hour, and `time_to_x_ms` is no clock.
+    is_vague = heading.lower() == "minute" or headings.may_be_duration(heading)
+    words = [] if is_vague else headings.words(heading)
     named = (unit for unit, word in _WORDS.items() if any(re.fullmatch(word, w) for w in words))
-    # Programs write finer units as whole numbers.
-    if not (unit := unit or next(named, "s" if (values % 1).any() else None)):
+    if not (unit := given_unit or next(named, None)):
         raise ReplayError(
-            f"{table.path}: {heading!r} is not a date or an epoch time. If it counts from the"
-            " start of the file, give its unit, such as --time-unit s or --time-unit ms"
+            f"{table.path}: {heading!r} is not a date or an epoch time. If it counts from the start"
+            " of the file, give its unit, such as --time-unit s or --time-unit ms. If the times are"
+            " in another column, give --time-column"
         )
-    seconds = values * UNITS[unit]
-    if seconds.min() > _EPOCH_SECONDS:
-        return None
     note = f"{heading!r} was read as offsets in {unit}, counted from {START:%A %Y-%m-%d} 00:00 UTC."
-    return START.timestamp() + seconds, note
+    return START.timestamp() + np.asarray(table.numbers(column)) * UNITS[unit], note

@@ -26,10 +26,16 @@ def rows(comparison: Comparison) -> list[tuple[str, ...]]:
             f"{entry.mean_replicas:.2f}",
             _hours(comparison.gpu_hours(entry)),
             f"{entry.starts_per_day:.0f}",
-            "" if (saving := comparison.saving(entry)) is None else f"{saving:.1%}",
+            _saving(comparison.saving(entry)),
         )
         for entry in comparison.entries
     ]
+
+
+def _saving(share: float | None) -> str:
+    if share is None:
+        return ""
+    return f"{share:.1%}" if share >= 0 else f"uses {-share:.1%} more"
 
 
 def _hours(count: float) -> str:
@@ -38,7 +44,7 @@ def _hours(count: float) -> str:
 
 def conclusion(comparison: Comparison) -> str:
     ours, best_baseline = comparison.entries[0], comparison.best_baseline
-    late = f"With Shorttail, {ours.late_share:.2%} of requests meet a full pool."
+    late = f"With Shorttail, {ours.late_share:.2%} of requests are late."
     if best_baseline is None:
         return f"{late} No setting of any other autoscaler does as well."
     hours = comparison.gpu_hours(best_baseline) - comparison.gpu_hours(ours)

@@ -14,10 +14,20 @@ from numpy.typing import NDArray
 from shorttail.forecast import Floats
 from shorttail.tables import Table
 
-_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f", "%H:%M:%S %z")
+_CLOCKS = (
+    "%H:%M:%S",
+    "%H:%M",
+    "%I:%M:%S %p",
+    "%I:%M %p",
+    "%H:%M:%S.%f",
+    "%H:%M:%S %z",
+    "%I:%M:%S.%f %p",
+)
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%d %b %y")
 _DATES = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
 _BEFORE_CLOCK = re.compile(r"(?<![T\s,])[T\s,]++(?=\d{1,2}:)|$")
+_LOGS_OWN_SEPARATOR = re.compile(r"(?<=/\d{4}):| @")
+"""Web servers put a colon after the year, and Kibana an at sign."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LOCAL_EPOCH = _EPOCH.replace(tzinfo=None)
 _SPREADSHEET_DAYS = range(30_000, 100_000)
@@ -119,7 +129,7 @@ def _compact(cell: str) -> datetime:
 
 
 def _spelled(pattern: str, cell: str) -> datetime:
-    day, clock = _BEFORE_CLOCK.split(cell, maxsplit=1)
+    day, clock = _BEFORE_CLOCK.split(_LOGS_OWN_SEPARATOR.sub(" ", cell.strip("[]")), maxsplit=1)
     return datetime.combine(_day(day, pattern), _clock(clock))
 
 

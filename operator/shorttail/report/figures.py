@@ -1,11 +1,12 @@
 """From what Prometheus has to the figures of a report."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shorttail.api.conditions import SlaState
 from shorttail.explain.history import UNEXPLAINED, Symptom
@@ -27,15 +28,18 @@ class ObjectiveFigures:
     missed: Floats
     allowed: Floats
     data_share: float
+    was_down: bool
+    """No replica served for a while, and so nothing may have counted the requests that failed."""
 
     @property
     def state(self) -> SlaState:
         """As in status, a request that the buckets cannot place counts for neither side."""
         if not (judged := self.judged.sum()):
-            return SlaState.IDLE
+            return SlaState.UNCERTAIN if self.was_down else SlaState.IDLE
         if self.missed.sum() > (allowed := self.allowed.sum() * (1 + 1e-9)):
             return SlaState.BREACHED
-        return SlaState.MET if judged - self.met.sum() <= allowed else SlaState.UNCERTAIN
+        proven = judged - self.met.sum() <= allowed and not self.was_down
+        return SlaState.MET if proven else SlaState.UNCERTAIN
 
     @property
     def compliance(self) -> float | None:
@@ -81,7 +85,7 @@ class Incident:
     ongoing: bool
     symptom: str
     causes: list[str]
-    """The one that was seen longest comes first."""
+    """In the order in which they were first seen."""
     actions: list[tuple[float, str]]
 
 
@@ -113,12 +117,16 @@ class Report:
 
 
 def work_out(title: str, period: Period, history: History, price: float | None) -> Report:
+    incidents = sorted(_incidents(period, history), key=lambda each: each.start)
+    down = {each.subject for each in incidents if each.symptom is Symptom.DOWN}
     objectives = defaultdict(list)
     for (subject, (name,)), readings in sorted(history.sample_readings.items(), key=lambda e: e[0]):
         steps = _Steps(period, readings)
         keys = ((subject, (name, count)) for count in ("all", "met", "missed", "allowed"))
         judged, met, missed, allowed = (steps.total(history.sample_sums.get(key)) for key in keys)
-        figures = ObjectiveFigures(name, judged, met, missed, allowed, steps.data_share)
+        figures = ObjectiveFigures(
+            name, judged, met, missed, allowed, steps.data_share, subject in down
+        )
         objectives[subject].append(figures)
     resources = []
     for subject in sorted({subject for subject, _ in history.gpu_readings}):
@@ -134,7 +142,6 @@ def work_out(title: str, period: Period, history: History, price: float | None) 
         _Steps(period, readings).total(history.reserved_sums.get(key)).sum() / 3600
         for key, readings in history.reserved_readings.items()
     ]
-    incidents = sorted(_incidents(period, history), key=lambda each: each.start)
     return Report(title, period, resources, incidents, sum(reserved) if reserved else None, price)
 
 
@@ -146,18 +153,8 @@ class _Steps:
         self._readings, lengths = self._in_order(readings), np.diff(self._edges)
         seen = np.minimum(lengths, self._readings * period.reading_seconds)
         self.data_share = float(seen.sum() / period.seconds)
-        self._with_data = with_data = np.flatnonzero(seen)
-        self.seconds = seen.astype(float)
-        """With short gaps filled."""
-        if len(with_data):
-            numbers = np.arange(len(seen))
-            missing = np.append(0, np.cumsum(lengths - seen))
-            # The gap that an empty step is in reaches to the nearest steps with data.
-            before = with_data[np.maximum(0, with_data.searchsorted(numbers, "right") - 1)]
-            after = with_data[np.minimum(len(with_data) - 1, with_data.searchsorted(numbers))]
-            short = missing[after + 1] - missing[before] <= BRIDGED_SECONDS
-            inside = (numbers > with_data[0]) & (numbers < with_data[-1])
-            self.seconds = np.where(short & inside, lengths, self.seconds)
+        self._with_data = np.flatnonzero(seen)
+        self.seconds = _with_short_gaps_filled(seen.astype(float), lengths)
 
     def total(self, sums: Floats | None) -> Floats:
         """For each step, a series' mean multiplied by the seconds that it stands for."""
@@ -173,6 +170,18 @@ class _Steps:
         return values
 
 
+def _with_short_gaps_filled(seen: Floats, lengths: NDArray[np.int64]) -> Floats:
+    """The seconds that each step stands for. A gap reaches to the nearest steps with data."""
+    if not len(with_data := np.flatnonzero(seen)):
+        return seen
+    steps, missing_until = np.arange(len(seen)), np.append(0, np.cumsum(lengths - seen))
+    before = with_data[np.maximum(0, with_data.searchsorted(steps, "right") - 1)]
+    after = with_data[np.minimum(len(with_data) - 1, with_data.searchsorted(steps))]
+    short = missing_until[after + 1] - missing_until[before] <= BRIDGED_SECONDS
+    inside = (steps > with_data[0]) & (steps < with_data[-1])
+    return np.where(short & inside, lengths, seen)
+
+
 def _incidents(period: Period, history: History) -> Iterator[Incident]:
     """Readings that are under five minutes apart are one incident."""
     actions, every = _by_subject(history.actions), period.reading_seconds
@@ -180,13 +189,14 @@ def _incidents(period: Period, history: History) -> Iterator[Incident]:
         times = np.unique(np.concatenate([points[:, 0] for points in series.values()]))
         breaks = np.flatnonzero(np.diff(times) > BRIDGED_SECONDS) + 1
         for run in filter(len, np.split(times, breaks)):
-            causes: Counter[str] = Counter()
+            first_seen = []
             symptoms = set()
             for (symptom, cause), points in series.items():
-                if count := len(_during(points, run)):
+                if len(seen := _during(points, run)):
                     symptoms.add(symptom)
-                    causes[cause] += count
-            named = [cause for cause, _ in causes.most_common() if cause != UNEXPLAINED]
+                    first_seen.append((seen[0, 0], cause))
+            causes = dict.fromkeys(cause for _, cause in sorted(first_seen))
+            named = [cause for cause in causes if cause != UNEXPLAINED]
             taken = {
                 (at, text)
                 for (text,), points in actions.get(subject, {}).items()

@@ -100,9 +100,13 @@ def _rounded(value: float | None, factor: float = 1) -> float | None:
 
 def as_html(report: Report) -> str:
     headings, objectives = wording.objectives(report)
-    missed = [
-        at for at, row in enumerate(objectives) if row[2] == wording.VERDICTS[SlaState.BREACHED]
-    ]
+    # A resource with no objective has a row too.
+    states = (
+        state
+        for r in report.resources
+        for state in [e.state for e in r.objectives] or [SlaState.UNKNOWN]
+    )
+    missed = [at for at, state in enumerate(states) if state is SlaState.BREACHED]
     usage, total = wording.usage(report), [len(report.resources)]
     return html.page(
         report.title,

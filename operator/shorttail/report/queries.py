@@ -80,43 +80,45 @@ class _Reader:
         self._scope, self._period = scope, period
 
     async def history(self) -> History:
-        samples, gpus, reserved = metrics.SAMPLES, metrics.GPUS, metrics.BUDGET_GPUS
-        counted, held = Matcher("count", "all"), Matcher("state", "held")
-        total, budgeted = Matcher("state", "total"), bool(self._scope.budget)
+        samples, gpus, held = metrics.SAMPLES, metrics.GPUS, Matcher("state", "held")
+        judged, reserved = self._series(samples, Matcher("count", "all")), self._reserved()
         on_fallback = f"{self._series(metrics.FALLBACK_SECONDS)} > 0"
         # A resource's pools may be in several budgets, each with series of its own.
         gpu_sums = f"sum by ({','.join(_IDENTITY)},state) ({self._series(gpus)})"
         gpu_readings = f"max by ({','.join(_IDENTITY)}) ({self._series(gpus, held)})"
         return History(
-            await self._by_step("sum", self._series(samples), samples.labels),
-            await self._by_step("count", self._series(samples, counted), ["objective"]),
-            await self._by_step("sum", gpu_sums, ["state"]),
-            await self._by_step("count", gpu_readings),
-            await self._by_step("count", on_fallback),
-            await self._by_step("sum", self._series(reserved, total)) if budgeted else {},
-            await self._by_step("count", self._series(reserved, total)) if budgeted else {},
-            await self._each_reading(metrics.INCIDENT),
-            await self._each_reading(metrics.INCIDENT_ACTION),
+            sample_sums=await self._by_step("sum", self._series(samples), samples.labels),
+            sample_readings=await self._by_step("count", judged, ["objective"]),
+            gpu_sums=await self._by_step("sum", gpu_sums, ["state"]),
+            gpu_readings=await self._by_step("count", gpu_readings),
+            fallback_readings=await self._by_step("count", on_fallback),
+            reserved_sums=await self._by_step("sum", reserved) if reserved else {},
+            reserved_readings=await self._by_step("count", reserved) if reserved else {},
+            incidents=await self._each_reading(metrics.INCIDENT),
+            actions=await self._each_reading(metrics.INCIDENT_ACTION),
         )
 
     def _series(self, gauge: Gauge, *more: Matcher, within: str = "{}") -> str:
         """`within` is a function to apply to the selector, such as `max_over_time({}[60s])`."""
-        scope, identity = self._scope, ",".join(_IDENTITY)
-        name = scope.budget if gauge is metrics.BUDGET_GPUS else scope.name
-        namespace = scope.namespace if gauge is metrics.BUDGET_GPUS or not scope.budget else None
-        named = dict(zip(metrics.RESOURCE_LABELS, (namespace, name), strict=True))
-        where = [*self._matchers, *more, *equalities({k: v for k, v in named.items() if v})]
-        members = ""
-        if scope.budget and gauge is not metrics.BUDGET_GPUS:
-            space = re.escape(scope.namespace) if scope.namespace else ".+"
-            in_budget = Matcher("gpu_budget", f"{space}/{re.escape(scope.budget)}", "=~")
-            if gauge is metrics.GPUS:
-                where.append(in_budget)
-            else:
-                listed = (*self._matchers, in_budget, Matcher("state", "held"))
-                members = f" and on ({identity}) {_selector(metrics.GPUS, listed)}"
-        series = within.format(_selector(gauge, where))
-        return f"(max by ({','.join((identity, *gauge.labels))}) ({series}){members})"
+        name, namespace, budget = self._scope.name, self._scope.namespace, self._scope.budget
+        where = [*self._matchers, *more, *_named(None if budget else namespace, name)]
+        series = _highest_copy(gauge, within.format(_selector(gauge, where)))
+        if not budget:
+            return series
+        space = re.escape(namespace) if namespace else ".+"
+        in_budget = Matcher("gpu_budget", f"{space}/{re.escape(budget)}", "=~")
+        if gauge is metrics.GPUS:
+            return _highest_copy(gauge, _selector(gauge, [*where, in_budget]))
+        members = _selector(metrics.GPUS, [*self._matchers, in_budget, Matcher("state", "held")])
+        return f"({series} and on ({','.join(_IDENTITY)}) {members})"
+
+    def _reserved(self) -> str | None:
+        """A budget's own size means something only beside all of its members."""
+        scope, gauge = self._scope, metrics.BUDGET_GPUS
+        if scope.name or not scope.budget:
+            return None
+        where = [*self._matchers, Matcher("state", "total"), *_named(scope.namespace, scope.budget)]
+        return _highest_copy(gauge, _selector(gauge, where))
 
     async def _by_step(self, function: str, series: str, labels: Sequence[str] = ()) -> Found:
         period = self._period
@@ -152,6 +154,15 @@ class _Reader:
                     key = subject, tuple(str(found.get(name, "")) for name in labels)
                     parts[key].append(points[np.isfinite(points).all(axis=1)])
         return {key: np.concatenate(points) for key, points in parts.items()}
+
+
+def _named(namespace: str | None, name: str | None) -> tuple[Matcher, ...]:
+    given = zip(metrics.RESOURCE_LABELS, (namespace, name), strict=True)
+    return equalities({label: value for label, value in given if value})
+
+
+def _highest_copy(gauge: Gauge, series: str) -> str:
+    return f"max by ({','.join((*_IDENTITY, *gauge.labels))}) ({series})"
 
 
 def _selector(gauge: Gauge, matchers: Iterable[Matcher]) -> str:

@@ -1,11 +1,12 @@
 """A report's figures in words, for the table and for the page."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from shorttail.api.conditions import Diagnosis, Reason, SlaState
 from shorttail.api.durations import spell
+from shorttail.decide.assess.verdict import worst
 from shorttail.explain.history import UNEXPLAINED, Symptom
 from shorttail.explain.wording import plural
 from shorttail.report.figures import BRIDGED_SECONDS, GpuFigures, Incident, Report
@@ -19,6 +20,12 @@ VERDICTS = {
     SlaState.BREACHED: "Missed",
     SlaState.UNCERTAIN: "Uncertain",
     SlaState.IDLE: "No traffic",
+}
+_NOT_MET = {
+    SlaState.BREACHED: "The SLA was missed by {}.",
+    SlaState.UNCERTAIN: "The metrics do not prove that the SLA was met by {}.",
+    SlaState.UNKNOWN: "There are no latency metrics of {}.",
+    SlaState.IDLE: "No request was measured for {}.",
 }
 _SYMPTOMS: dict[str, str] = {
     Symptom.DOWN: "No replica was serving",
@@ -67,34 +74,33 @@ def span(report: Report) -> str:
 
 
 def conclusion(report: Report) -> str:
-    states = [[each.state for each in resource.objectives] for resource in report.resources]
-    missed = [
-        name(report, resource.subject)
-        for resource, own in zip(report.resources, states, strict=True)
-        if SlaState.BREACHED in own
-    ]
-    counts = Counter(state for own in states for state in own)
-    if missed:
-        more = f" and {len(missed) - _MOST_NAMED} more" * (len(missed) > _MOST_NAMED)
-        sla = f"The SLA was missed by {', '.join(missed[:_MOST_NAMED])}{more}."
-    elif counts[SlaState.UNCERTAIN]:
-        sla = "No objective was provably missed, but the metrics do not prove that all were met."
-    elif counts[SlaState.MET]:
-        sla = (
-            "Every objective with traffic was met." if counts[SlaState.IDLE] else "The SLA was met."
-        )
-    else:
-        sla = "No request was measured."
-    shares = [[each.data_share for each in r.objectives] or [0] for r in report.resources]
-    if (least := min(map(min, shares))) < _WHOLE and counts:
-        whose = "The figures cover" if len(shares) == 1 else "Some figures cover as little as"
-        sla += f" {whose} {percent(least, 0)} of the period."
-    gpus = report.gpus
+    gpus, count = report.gpus, len(report.incidents)
     cost = f", at a cost of {money(report, gpus.hours)}" if report.price is not None else ""
     used = f"The models held {hours(gpus.hours)} GPU-hours{cost}, of which {idle(gpus)} were idle."
-    count = len(report.incidents)
-    incidents = f"There {'was' if count == 1 else 'were'} {plural(count, 'incident')}."
-    return " ".join((sla, used if gpus.hours else "The models held no GPUs.", incidents))
+    incidents = f"There {'was' if count == 1 else 'were'} {plural(count, 'incident')}"
+    if down := sum(e.end - e.start for e in report.incidents if e.symptom is Symptom.DOWN):
+        incidents += f". Outages, in which a model stopped serving, lasted {length(down)}"
+    parts = (*_sla(report), used if gpus.hours else "The models held no GPUs.", f"{incidents}.")
+    return " ".join(parts)
+
+
+def _sla(report: Report) -> Iterator[str]:
+    by_state = defaultdict(list)
+    for resource in report.resources:
+        states = [each.state for each in resource.objectives] or [SlaState.UNKNOWN]
+        by_state[worst(states)].append(name(report, resource.subject))
+    if (met := len(by_state[SlaState.MET])) == len(report.resources):
+        yield "The SLA was met."
+    elif met:
+        yield f"The SLA was met by {met} of {len(report.resources)} models."
+    for state, sentence in _NOT_MET.items():
+        if names := by_state[state]:
+            more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+            yield sentence.format(", ".join(names[:_MOST_NAMED]) + more)
+    shares = [each.data_share for resource in report.resources for each in resource.objectives]
+    if (least := min(shares, default=1)) < _WHOLE:
+        whose = "The figures cover" if len(shares) == 1 else "Some figures cover as little as"
+        yield f"{whose} {percent(least, 0)} of the period."
 
 
 def objectives(report: Report) -> Rows:
@@ -138,14 +144,14 @@ def reserved(report: Report) -> str | None:
         return None
     cost = f", which cost {money(report, total)}" if report.price is not None else ""
     unused = max(0, total - report.gpus.hours)
-    return f"The budget had {hours(total)} GPU-hours{cost}. No member held {hours(unused)} of them."
+    return f"The budget had {hours(total)} GPU-hours{cost}. Of those, {hours(unused)} went unused."
 
 
 def incidents(report: Report) -> Rows:
     rows = [
         [
             report.period.local(each.start),
-            length(each.end - each.start) + ", not over" * each.ongoing,
+            length(each.end - each.start) + " or more" * each.ongoing,
             name(report, each.subject),
             cause(each),
             "\n".join(_actions(each)),
@@ -157,7 +163,7 @@ def incidents(report: Report) -> Rows:
 
 def cause(incident: Incident) -> str:
     first, *others = dict.fromkeys(_CAUSES.get(each, each) for each in incident.causes)
-    also = f" For part of the time, {others[0]}." if others else ""
+    also = f" Later, {others[0]}." if others else ""
     return f"{_SYMPTOMS[incident.symptom]}: {first}.{also}"
 
 
@@ -180,14 +186,13 @@ def method(report: Report) -> Iterator[str]:
     )
     yield (
         "An incident lasts for as long as the SLA window shows it, so it ends up to one window"
-        f" after the fault. Gaps in the data of up to {spell(BRIDGED_SECONDS)} are filled in, and"
-        " longer ones are left out of every figure."
+        f" after the fault. Short gaps in the data, of {spell(BRIDGED_SECONDS)} in all,"
+        " are filled in. Longer ones are left out of every figure."
     )
-    if any(each.symptom is Symptom.DOWN for each in report.incidents):
-        yield (
-            "While no replica serves, only a front door can count the requests that fail. For a"
-            " resource without one, they are missing from the share that was within target."
-        )
+    yield (
+        "While a model has no ready replica, also when it is scaled to zero, only a front door can"
+        " count the requests that fail. After an outage, the result is at best Uncertain."
+    )
 
 
 def percent(share: float | None, digits: int) -> str:

@@ -69,6 +69,7 @@ async def start_prometheus(programs: Programs, sites: Sequence[Site]) -> None:
     )
     arguments = (
         f"--config.file={config}",
+        "--storage.tsdb.retention.time=40d",
         f"--storage.tsdb.path={home.state / 'prometheus'}",
         f"--web.listen-address={HOST}:9090",
         "--web.enable-remote-write-receiver",

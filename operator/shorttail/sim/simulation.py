@@ -5,7 +5,7 @@ import contextlib
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +21,7 @@ from shorttail.api.sla import Metric
 from shorttail.api.status import AIDeploymentStatus
 from shorttail.api.times import stamp
 from shorttail.decide.tuning import DEFAULT_TUNING, Tuning
+from shorttail.explain.gauges import Sample
 from shorttail.gpubudget.controller import GPUBudgetController
 from shorttail.kube import kinds
 from shorttail.kube.client import ApiError
@@ -113,6 +114,9 @@ class Simulation:
     def status(self, name: str) -> AIDeploymentStatus:
         stored = self.api.objects[kinds.AI_DEPLOYMENT, NAMESPACE, name].get("status", {})
         return AIDeploymentStatus.model_validate(stored)
+
+    def gauges(self, name: str) -> Iterable[Sample]:
+        return self._controllers[Key(kinds.AI_DEPLOYMENT, NAMESPACE, name)].gauges
 
     def budget_status(self, name: str) -> GPUBudgetStatus:
         stored = self.api.objects[kinds.GPU_BUDGET, NAMESPACE, name].get("status", {})
