@@ -5,7 +5,7 @@ from prometheus_client import Counter, Gauge
 LEADER = Gauge("shorttail_leader", "1 while this replica holds the Lease")
 PASSES = Counter("shorttail_passes", "Times that every resource was queued to be reconciled")
 RECONCILES = Counter("shorttail_reconciles", "Reconciles, by outcome", ["outcome"])
-EVENTS = Counter("shorttail_events", "Decisions and transitions", ["reason"])
+EVENTS = Counter("shorttail_events", "Events that the operator has recorded", ["reason"])
 API_REQUESTS = Counter(
     "shorttail_api_requests", "Requests to the API server, except watches", ["method"]
 )

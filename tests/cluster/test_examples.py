@@ -3,7 +3,9 @@ import pytest
 from tests.support.cluster import ROOT, run
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name
+)
 def test_the_example_becomes_ready(ns, path):
     ns.kubectl("apply", "-f", str(path))
     ns.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "shorttail", "--all")

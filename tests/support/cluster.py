@@ -29,8 +29,8 @@ OPERATOR = ("--namespace=shorttail-system", "deployment/shorttail")
 _HTTP = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
 
 
-def run(*command, stdin=None, check=True):
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=240)
+def run(*command, stdin=None, check=True, seconds=240):
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=seconds)
     assert not (check and result.returncode), result.stdout + result.stderr
     return result
 

@@ -86,7 +86,8 @@ spec:
             properties:
               mode:
                 default: Enforce
-                description: Observe decides and shows, and changes nothing but this resource's status.
+                description: Enforce carries out Shorttail's decisions. Observe only shows them in this
+                  resource's status.
                 enum:
                 - Enforce
                 - Observe
@@ -95,7 +96,8 @@ spec:
                 description: What the service promises.
                 properties:
                   objectives:
-                    description: The promises. The first one fills the LATENCY and TARGET columns.
+                    description: The promises about latency and errors. The first one fills the LATENCY
+                      and TARGET columns of kubectl get.
                     items:
                       description: One promise, such as p95 time to first token under 750ms.
                       properties:
@@ -125,8 +127,8 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                             rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
-                          description: The longest acceptable time. A target on one of the histogram's
-                            bucket edges can always be judged exactly.
+                          description: The longest acceptable time, such as 750ms. If it is not one of
+                            the histogram's bucket edges, the verdict can be Uncertain.
                         minTokensPerSecond:
                           exclusiveMinimum: true
                           type: number
@@ -143,8 +145,8 @@ spec:
                           maxLength: 200
                           pattern: ^[a-zA-Z_:][a-zA-Z0-9_:.]*$
                           type: string
-                          description: 'For Histogram: a Prometheus histogram in this namespace, without
-                            its _bucket suffix.'
+                          description: 'For the metric Histogram: the name of a Prometheus histogram in
+                            this namespace, without its _bucket suffix.'
                         labels:
                           additionalProperties:
                             maxLength: 256
@@ -167,8 +169,9 @@ spec:
                           - Enforce
                           - Report
                           type: string
-                          description: Report judges without acting. It is the default for EndToEnd, which
-                            mostly follows the length of the answer; other objectives default to Enforce.
+                          description: Enforce lets a breach of this objective move traffic. Report only
+                            shows the verdict. The default is Enforce, except for EndToEnd, which depends
+                            mostly on the length of the answer.
                       required:
                       - metric
                       type: object
@@ -197,8 +200,8 @@ spec:
                     type: array
                   window:
                     default: 2m
-                    description: How far back a verdict looks. It is widened to four scrape intervals
-                      if it is shorter.
+                    description: How far back each objective is judged. Shorttail uses at least four scrape
+                      intervals.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -213,8 +216,8 @@ spec:
                     - message: must be whole hours or days, up to 720h or 31d
                       rule: self.matches(r'^(([1-9]|[1-9][0-9]|[1-6][0-9]{2}|7[01][0-9]|720)h|([1-9]|[12][0-9]|3[01])d)$')
                   budget:
-                    description: 'What the user waits for: the stages, then the model''s first token.
-                      It is reported only.'
+                    description: A limit on the whole wait for the first token, by stage. Shorttail only
+                      reports on it.
                     properties:
                       target:
                         description: The longest acceptable wait for the first token, all stages included.
@@ -242,7 +245,7 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             target:
-                              description: The stage's part of the budget.
+                              description: The longest acceptable time for this stage.
                               maxLength: 24
                               type: string
                               x-kubernetes-validations:
@@ -317,8 +320,8 @@ spec:
                   rule: '!self.window.matches(''[a-z]$'') || duration(self.window) >= duration(''5s'')
                     && duration(self.window) <= duration(''1h'')'
               model:
-                description: 'What serves the requests: pods made from `image`, or your `existing` or
-                  `workloads`.'
+                description: The model. Give image for Shorttail to run its pods, or else existing or
+                  workloads.
                 properties:
                   engine:
                     enum: &id009
@@ -336,7 +339,8 @@ spec:
                     maxLength: 512
                     minLength: 1
                     type: string
-                    description: What clients send as "model". Defaults to source.
+                    description: The name that clients send in the model field of a request. The default
+                      is source.
                   image:
                     maxLength: 512
                     minLength: 1
@@ -378,10 +382,10 @@ spec:
                     maximum: 64
                     minimum: 0
                     type: integer
-                    description: GPUs for each replica. None when left out.
+                    description: GPUs for each replica. If it is left out, the pods ask for no GPU.
                   gpuResourceName:
                     default: nvidia.com/gpu
-                    description: The extended resource that gpus counts.
+                    description: The name of the Kubernetes extended resource that stands for one GPU.
                     maxLength: 512
                     minLength: 1
                     type: string
@@ -399,7 +403,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
-                    description: How long a leaving pod may take to finish its streams. 2m when left out.
+                    description: How long a pod that is being removed may take to finish its streams.
+                      The default is 2m.
                   gracefulShutdown:
                     type: boolean
                     description: Whether the engine finishes its streams on SIGTERM. If false, it gets
@@ -410,8 +415,9 @@ spec:
                     - Surge
                     - ReplaceFirst
                     type: string
-                    description: Surge, the default, starts a new pod before an old one goes, and needs
-                      spare GPUs. ReplaceFirst needs none, and is downtime for a pool of one.
+                    description: How pods are replaced after an edit. Surge, the default, starts a new
+                      pod before it removes an old one, and needs free GPUs. ReplaceFirst removes one
+                      first, so a pool with one replica is down meanwhile.
                   cache:
                     description: A volume that keeps downloaded weights and compiled kernels between starts.
                     properties:
@@ -433,7 +439,8 @@ spec:
                   huggingFaceToken:
                     properties:
                       name:
-                        description: A Secret in this namespace. The pods read it; the operator does not.
+                        description: The name of a Secret in this namespace. The pods read it, and the
+                          operator does not.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -446,15 +453,15 @@ spec:
                     required: &id011
                     - name
                     type: object
-                    description: For gated and private models.
+                    description: A Secret with a Hugging Face token, for gated and private models.
                   podTemplate:
                     type: object
-                    description: Merged over the generated pod template. Entries of lists merge by name,
-                      and the engine's container is named engine.
+                    description: Changes to the pod template that Shorttail generates. List entries are
+                      merged by name, and the engine's container is named engine.
                     x-kubernetes-preserve-unknown-fields: true
                   existing:
                     items:
-                      description: 'A Deployment that stays yours: only its scale is written.'
+                      description: A Deployment of your own. Shorttail changes only its number of replicas.
                       properties:
                         deployment:
                           description: The Deployment, in this namespace.
@@ -477,7 +484,8 @@ spec:
                           type: string
                           description: The region in which its pods run.
                         backendRef:
-                          description: What the route names in place of a Service, such as an InferencePool.
+                          description: A backend for the route to use instead of the pool's Service, such
+                            as an InferencePool.
                           properties:
                             group:
                               default: ''
@@ -533,7 +541,7 @@ spec:
                     x-kubernetes-list-type: map
                   workloads:
                     items:
-                      description: 'A workload that stays yours: only its scale is written.'
+                      description: A workload of your own. Shorttail changes only its number of replicas.
                       properties:
                         name:
                           description: The pool's name in status, metrics and annotations.
@@ -545,18 +553,18 @@ spec:
                             selector.
                           properties:
                             apiVersion:
-                              description: Its API group and version, such as apps/v1.
+                              description: The workload's API group and version, such as apps/v1.
                               maxLength: 317
                               pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*$
                               type: string
                             kind:
-                              description: Such as StatefulSet or LeaderWorkerSet. Others need the Helm
-                                value rbac.scaleTargets.
+                              description: 'The workload''s kind: Deployment, StatefulSet or LeaderWorkerSet.
+                                Any other kind needs the Helm value rbac.scaleTargets.'
                               maxLength: 63
                               pattern: ^[A-Za-z][A-Za-z0-9]*$
                               type: string
                             name:
-                              description: Its name.
+                              description: The workload's name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
@@ -579,12 +587,12 @@ spec:
                           maxLength: 63
                           pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
                           type: string
-                          description: The region in which its pods run. Workloads that share one are
-                            its variants.
+                          description: 'The region in which its pods run. Several workloads in one region
+                            are treated as variants: alternatives that are filled by priority.'
                         priority:
                           default: 0
-                          description: Within a region, the lowest number is filled first, and equals
-                            share the load.
+                          description: The order in which the workloads of a region are filled. The lowest
+                            number comes first, and those with the same number share the load.
                           maximum: 100
                           minimum: 0
                           type: integer
@@ -594,14 +602,14 @@ spec:
                             requestsPerSecond:
                               exclusiveMinimum: true
                               type: number
-                              description: Requests a second, per replica.
+                              description: The requests a second that one replica can serve.
                               minimum: 0
                             concurrency:
                               maximum: 100000
                               minimum: 1
                               type: integer
-                              description: The requests that a pod runs at once. frontDoor.queue sends
-                                it no more.
+                              description: How many requests one pod can run at once. frontDoor.queue
+                                never sends it more.
                           type: object
                           x-kubernetes-validations: &id003
                           - fieldPath: .requestsPerSecond
@@ -611,15 +619,16 @@ spec:
                           maximum: 1000
                           minimum: 0
                           type: integer
-                          description: Replicas kept whatever the load. Defaults to 0 if Shorttail can
-                            move its traffic, else 1.
+                          description: The fewest replicas of this workload. The default is 0 if Shorttail
+                            can move its traffic to another, and otherwise 1.
                         maxReplicas:
                           maximum: 1000
                           minimum: 1
                           type: integer
-                          description: The most replicas.
+                          description: The most replicas of this workload.
                         backendRef:
-                          description: What the route names in place of a Service, such as an InferencePool.
+                          description: A backend for the route to use instead of the pool's Service, such
+                            as an InferencePool.
                           properties:
                             group:
                               default: ''
@@ -681,14 +690,14 @@ spec:
                         or a zone.'
                       properties:
                         name:
-                          description: Its name, which becomes part of its pools' names.
+                          description: The variant's name, which becomes part of the names of its Deployments.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         priority:
                           default: 0
-                          description: Within a region, the lowest number is filled first, and equals
-                            share the load.
+                          description: The order in which the variants of a region are filled. The lowest
+                            number comes first, and those with the same number share the load.
                           maximum: 100
                           minimum: 0
                           type: integer
@@ -698,17 +707,17 @@ spec:
                             type: string
                           maxProperties: 16
                           type: object
-                          description: Labels that its nodes have.
+                          description: The labels of the nodes that its pods run on.
                         gpus:
                           maximum: 64
                           minimum: 0
                           type: integer
-                          description: Replaces model.gpus.
+                          description: GPUs for each replica of this variant, instead of model.gpus.
                         gpuResourceName:
                           maxLength: 512
                           minLength: 1
                           type: string
-                          description: Replaces model.gpuResourceName.
+                          description: The extended resource for this variant, instead of model.gpuResourceName.
                         args:
                           items:
                             maxLength: 8192
@@ -718,7 +727,7 @@ spec:
                           description: More arguments for the engine, after model.args.
                         podTemplate:
                           type: object
-                          description: Merged over model.podTemplate.
+                          description: Changes to the pod template for this variant, applied after model.podTemplate.
                           x-kubernetes-preserve-unknown-fields: true
                         capacity:
                           description: What one of its replicas can serve. Defaults to model.capacity.
@@ -726,19 +735,19 @@ spec:
                             requestsPerSecond:
                               exclusiveMinimum: true
                               type: number
-                              description: Requests a second, per replica.
+                              description: The requests a second that one replica can serve.
                               minimum: 0
                             concurrency:
                               maximum: 100000
                               minimum: 1
                               type: integer
-                              description: The requests that a pod runs at once. frontDoor.queue sends
-                                it no more.
+                              description: How many requests one pod can run at once. frontDoor.queue
+                                never sends it more.
                           type: object
                           x-kubernetes-validations: *id003
                         minReplicas:
                           default: 0
-                          description: Replicas kept in each region, whatever the load.
+                          description: The fewest replicas of this variant in each region.
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -746,7 +755,7 @@ spec:
                           maximum: 1000
                           minimum: 1
                           type: integer
-                          description: The most replicas in each region.
+                          description: The most replicas of this variant in each region.
                       required: &id017
                       - name
                       type: object
@@ -758,7 +767,8 @@ spec:
                     maxItems: 16
                     minItems: 1
                     type: array
-                    description: The kinds of hardware to use. Each has a pool of its own in each region.
+                    description: The kinds of hardware to run on, such as GPU types. Each gets a Deployment
+                      of its own in each region.
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
@@ -767,8 +777,8 @@ spec:
                     properties:
                       min:
                         default: 1
-                        description: The fewest replicas. 0 needs a window or frontDoor.hold, to wake
-                          an empty pool.
+                        description: The fewest replicas. With 0, a scheduled window or frontDoor.hold
+                          must start the first one.
                         maximum: 1000
                         minimum: 0
                         type: integer
@@ -785,23 +795,25 @@ spec:
                       message: must not be above max
                       rule: self.min <= self.max
                   capacity:
-                    description: What one replica can serve within the SLA. What is left out is learned.
+                    description: What one replica can serve within the SLA. Shorttail learns what you
+                      leave out.
                     properties:
                       requestsPerSecond:
                         exclusiveMinimum: true
                         type: number
-                        description: Requests a second, per replica.
+                        description: The requests a second that one replica can serve.
                         minimum: 0
                       concurrency:
                         maximum: 100000
                         minimum: 1
                         type: integer
-                        description: The requests that a pod runs at once. frontDoor.queue sends it no
-                          more.
+                        description: How many requests one pod can run at once. frontDoor.queue never
+                          sends it more.
                     type: object
                     x-kubernetes-validations: *id003
                   metrics:
-                    description: Metrics to read in place of the engine's preset. Custom has no others.
+                    description: Metrics to read instead of the engine's usual ones. With Custom, they
+                      are the only ones.
                     properties:
                       timeToFirstToken:
                         properties:
@@ -995,8 +1007,8 @@ spec:
                         required: *id008
                         type: object
                       progress:
-                        description: Counter that rises whenever the engine does work. A stall is requests
-                          with no progress.
+                        description: Counter that rises whenever the engine does work. A pod that has
+                          requests while this stands still is stalled.
                         properties:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
@@ -1168,8 +1180,8 @@ spec:
                     : self.source).contains('':'')) || !(oldSelf.engine != ''SGLang'' || !has(oldSelf.source)
                     || !(has(oldSelf.name) ? oldSelf.name : oldSelf.source).contains('':''))'
               fallback:
-                description: A smaller model, for what the primary has no room for. It must serve the
-                  primary's name.
+                description: A smaller model for what the main one has no room for. It must serve the
+                  same name.
                 properties:
                   engine:
                     enum: *id009
@@ -1180,7 +1192,8 @@ spec:
                     maxLength: 512
                     minLength: 1
                     type: string
-                    description: What clients send as "model". Defaults to source.
+                    description: The name that clients send in the model field of a request. The default
+                      is source.
                   image:
                     maxLength: 512
                     minLength: 1
@@ -1222,10 +1235,10 @@ spec:
                     maximum: 64
                     minimum: 0
                     type: integer
-                    description: GPUs for each replica. None when left out.
+                    description: GPUs for each replica. If it is left out, the pods ask for no GPU.
                   gpuResourceName:
                     default: nvidia.com/gpu
-                    description: The extended resource that gpus counts.
+                    description: The name of the Kubernetes extended resource that stands for one GPU.
                     maxLength: 512
                     minLength: 1
                     type: string
@@ -1243,7 +1256,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
-                    description: How long a leaving pod may take to finish its streams. 2m when left out.
+                    description: How long a pod that is being removed may take to finish its streams.
+                      The default is 2m.
                   gracefulShutdown:
                     type: boolean
                     description: Whether the engine finishes its streams on SIGTERM. If false, it gets
@@ -1254,8 +1268,9 @@ spec:
                     - Surge
                     - ReplaceFirst
                     type: string
-                    description: Surge, the default, starts a new pod before an old one goes, and needs
-                      spare GPUs. ReplaceFirst needs none, and is downtime for a pool of one.
+                    description: How pods are replaced after an edit. Surge, the default, starts a new
+                      pod before it removes an old one, and needs free GPUs. ReplaceFirst removes one
+                      first, so a pool with one replica is down meanwhile.
                   cache:
                     description: A volume that keeps downloaded weights and compiled kernels between starts.
                     properties:
@@ -1274,7 +1289,8 @@ spec:
                   huggingFaceToken:
                     properties:
                       name:
-                        description: A Secret in this namespace. The pods read it; the operator does not.
+                        description: The name of a Secret in this namespace. The pods read it, and the
+                          operator does not.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -1286,15 +1302,15 @@ spec:
                         type: string
                     required: *id011
                     type: object
-                    description: For gated and private models.
+                    description: A Secret with a Hugging Face token, for gated and private models.
                   podTemplate:
                     type: object
-                    description: Merged over the generated pod template. Entries of lists merge by name,
-                      and the engine's container is named engine.
+                    description: Changes to the pod template that Shorttail generates. List entries are
+                      merged by name, and the engine's container is named engine.
                     x-kubernetes-preserve-unknown-fields: true
                   existing:
                     items:
-                      description: 'A Deployment that stays yours: only its scale is written.'
+                      description: A Deployment of your own. Shorttail changes only its number of replicas.
                       properties:
                         deployment:
                           description: The Deployment, in this namespace.
@@ -1317,7 +1333,8 @@ spec:
                           type: string
                           description: The region in which its pods run.
                         backendRef:
-                          description: What the route names in place of a Service, such as an InferencePool.
+                          description: A backend for the route to use instead of the pool's Service, such
+                            as an InferencePool.
                           properties:
                             group:
                               default: ''
@@ -1362,7 +1379,7 @@ spec:
                     x-kubernetes-list-type: map
                   workloads:
                     items:
-                      description: 'A workload that stays yours: only its scale is written.'
+                      description: A workload of your own. Shorttail changes only its number of replicas.
                       properties:
                         name:
                           description: The pool's name in status, metrics and annotations.
@@ -1374,18 +1391,18 @@ spec:
                             selector.
                           properties:
                             apiVersion:
-                              description: Its API group and version, such as apps/v1.
+                              description: The workload's API group and version, such as apps/v1.
                               maxLength: 317
                               pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*$
                               type: string
                             kind:
-                              description: Such as StatefulSet or LeaderWorkerSet. Others need the Helm
-                                value rbac.scaleTargets.
+                              description: 'The workload''s kind: Deployment, StatefulSet or LeaderWorkerSet.
+                                Any other kind needs the Helm value rbac.scaleTargets.'
                               maxLength: 63
                               pattern: ^[A-Za-z][A-Za-z0-9]*$
                               type: string
                             name:
-                              description: Its name.
+                              description: The workload's name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
@@ -1405,12 +1422,12 @@ spec:
                           maxLength: 63
                           pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
                           type: string
-                          description: The region in which its pods run. Workloads that share one are
-                            its variants.
+                          description: 'The region in which its pods run. Several workloads in one region
+                            are treated as variants: alternatives that are filled by priority.'
                         priority:
                           default: 0
-                          description: Within a region, the lowest number is filled first, and equals
-                            share the load.
+                          description: The order in which the workloads of a region are filled. The lowest
+                            number comes first, and those with the same number share the load.
                           maximum: 100
                           minimum: 0
                           type: integer
@@ -1420,29 +1437,30 @@ spec:
                             requestsPerSecond:
                               exclusiveMinimum: true
                               type: number
-                              description: Requests a second, per replica.
+                              description: The requests a second that one replica can serve.
                               minimum: 0
                             concurrency:
                               maximum: 100000
                               minimum: 1
                               type: integer
-                              description: The requests that a pod runs at once. frontDoor.queue sends
-                                it no more.
+                              description: How many requests one pod can run at once. frontDoor.queue
+                                never sends it more.
                           type: object
                           x-kubernetes-validations: *id003
                         minReplicas:
                           maximum: 1000
                           minimum: 0
                           type: integer
-                          description: Replicas kept whatever the load. Defaults to 0 if Shorttail can
-                            move its traffic, else 1.
+                          description: The fewest replicas of this workload. The default is 0 if Shorttail
+                            can move its traffic to another, and otherwise 1.
                         maxReplicas:
                           maximum: 1000
                           minimum: 1
                           type: integer
-                          description: The most replicas.
+                          description: The most replicas of this workload.
                         backendRef:
-                          description: What the route names in place of a Service, such as an InferencePool.
+                          description: A backend for the route to use instead of the pool's Service, such
+                            as an InferencePool.
                           properties:
                             group:
                               default: ''
@@ -1492,14 +1510,14 @@ spec:
                         or a zone.'
                       properties:
                         name:
-                          description: Its name, which becomes part of its pools' names.
+                          description: The variant's name, which becomes part of the names of its Deployments.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         priority:
                           default: 0
-                          description: Within a region, the lowest number is filled first, and equals
-                            share the load.
+                          description: The order in which the variants of a region are filled. The lowest
+                            number comes first, and those with the same number share the load.
                           maximum: 100
                           minimum: 0
                           type: integer
@@ -1509,17 +1527,17 @@ spec:
                             type: string
                           maxProperties: 16
                           type: object
-                          description: Labels that its nodes have.
+                          description: The labels of the nodes that its pods run on.
                         gpus:
                           maximum: 64
                           minimum: 0
                           type: integer
-                          description: Replaces model.gpus.
+                          description: GPUs for each replica of this variant, instead of model.gpus.
                         gpuResourceName:
                           maxLength: 512
                           minLength: 1
                           type: string
-                          description: Replaces model.gpuResourceName.
+                          description: The extended resource for this variant, instead of model.gpuResourceName.
                         args:
                           items:
                             maxLength: 8192
@@ -1529,7 +1547,7 @@ spec:
                           description: More arguments for the engine, after model.args.
                         podTemplate:
                           type: object
-                          description: Merged over model.podTemplate.
+                          description: Changes to the pod template for this variant, applied after model.podTemplate.
                           x-kubernetes-preserve-unknown-fields: true
                         capacity:
                           description: What one of its replicas can serve. Defaults to model.capacity.
@@ -1537,19 +1555,19 @@ spec:
                             requestsPerSecond:
                               exclusiveMinimum: true
                               type: number
-                              description: Requests a second, per replica.
+                              description: The requests a second that one replica can serve.
                               minimum: 0
                             concurrency:
                               maximum: 100000
                               minimum: 1
                               type: integer
-                              description: The requests that a pod runs at once. frontDoor.queue sends
-                                it no more.
+                              description: How many requests one pod can run at once. frontDoor.queue
+                                never sends it more.
                           type: object
                           x-kubernetes-validations: *id003
                         minReplicas:
                           default: 0
-                          description: Replicas kept in each region, whatever the load.
+                          description: The fewest replicas of this variant in each region.
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -1557,14 +1575,15 @@ spec:
                           maximum: 1000
                           minimum: 1
                           type: integer
-                          description: The most replicas in each region.
+                          description: The most replicas of this variant in each region.
                       required: *id017
                       type: object
                       x-kubernetes-validations: *id018
                     maxItems: 16
                     minItems: 1
                     type: array
-                    description: The kinds of hardware to use. Each has a pool of its own in each region.
+                    description: The kinds of hardware to run on, such as GPU types. Each gets a Deployment
+                      of its own in each region.
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
@@ -1573,8 +1592,8 @@ spec:
                     properties:
                       min:
                         default: 1
-                        description: The fewest replicas. 0 needs a window or frontDoor.hold, to wake
-                          an empty pool.
+                        description: The fewest replicas. With 0, a scheduled window or frontDoor.hold
+                          must start the first one.
                         maximum: 1000
                         minimum: 0
                         type: integer
@@ -1587,23 +1606,25 @@ spec:
                     type: object
                     x-kubernetes-validations: *id020
                   capacity:
-                    description: What one replica can serve within the SLA. What is left out is learned.
+                    description: What one replica can serve within the SLA. Shorttail learns what you
+                      leave out.
                     properties:
                       requestsPerSecond:
                         exclusiveMinimum: true
                         type: number
-                        description: Requests a second, per replica.
+                        description: The requests a second that one replica can serve.
                         minimum: 0
                       concurrency:
                         maximum: 100000
                         minimum: 1
                         type: integer
-                        description: The requests that a pod runs at once. frontDoor.queue sends it no
-                          more.
+                        description: How many requests one pod can run at once. frontDoor.queue never
+                          sends it more.
                     type: object
                     x-kubernetes-validations: *id003
                   metrics:
-                    description: Metrics to read in place of the engine's preset. Custom has no others.
+                    description: Metrics to read instead of the engine's usual ones. With Custom, they
+                      are the only ones.
                     properties:
                       timeToFirstToken:
                         properties:
@@ -1788,8 +1809,8 @@ spec:
                         required: *id008
                         type: object
                       progress:
-                        description: Counter that rises whenever the engine does work. A stall is requests
-                          with no progress.
+                        description: Counter that rises whenever the engine does work. A pod that has
+                          requests while this stands still is stalled.
                         properties:
                           name:
                             description: The metric's name; for a histogram, without _bucket.
@@ -1877,7 +1898,8 @@ spec:
                     type: object
                   maxTrafficPercent:
                     default: 100
-                    description: The most traffic that it takes while any primary replica is ready.
+                    description: The largest share of traffic that the fallback takes while the main model
+                      has any ready replica.
                     maximum: 100
                     minimum: 0
                     type: number
@@ -1962,7 +1984,7 @@ spec:
                     || !(has(oldSelf.name) ? oldSelf.name : oldSelf.source).contains('':''))'
               regions:
                 items:
-                  description: A region in which a pool may run.
+                  description: A region in which the model may run. Its Deployment there is called a pool.
                   properties:
                     name:
                       description: A value of the nodes' topology.kubernetes.io/region label.
@@ -1993,12 +2015,12 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                         rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
-                      description: The round trip between this region and the others. It counts against
-                        sla.budget while the region reads its index remotely, or is a peer that takes
-                        traffic.
+                      description: The round-trip time between this region and the others. It is counted
+                        against sla.budget while this region searches an index in another, or is another
+                        cluster that takes traffic.
                     backendRef:
-                      description: What the route names in place of the primary pool's Service, such as
-                        an InferencePool.
+                      description: A backend for the route to use instead of the pool's Service, such
+                        as an InferencePool.
                       properties:
                         group:
                           default: ''
@@ -2032,11 +2054,10 @@ spec:
                       type: object
                       x-kubernetes-validations: *id002
                     peer:
-                      description: Another cluster, whose own operator runs this region. Its figures come
-                        from Prometheus.
+                      description: Marks this region as another cluster, which has its own Shorttail operator.
                       properties:
                         backendRef:
-                          description: What leads to that cluster's gateway.
+                          description: A backend that leads to the other cluster's gateway.
                           properties:
                             group:
                               default: ''
@@ -2071,7 +2092,7 @@ spec:
                           x-kubernetes-validations: *id002
                         maxTrafficPercent:
                           default: 100
-                          description: The most traffic that it is sent.
+                          description: The largest share of traffic to send to that cluster.
                           maximum: 100
                           minimum: 0
                           type: number
@@ -2079,8 +2100,8 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
-                          description: The AIDeployment's name there, if it differs. Its namespace must
-                            not.
+                          description: The name of the AIDeployment in the other cluster, if it differs.
+                            Its namespace must be the same.
                       required:
                       - backendRef
                       type: object
@@ -2097,8 +2118,8 @@ spec:
                 maxItems: 16
                 minItems: 1
                 type: array
-                description: The regions in which pools may run; no other is ever used. When left out
-                  there is one pool, on any node.
+                description: The regions in which the model may run. Shorttail never uses another. If
+                  this is left out, there is one Deployment, on any node.
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
@@ -2112,18 +2133,19 @@ spec:
                     type: string
                   colocation:
                     default: Required
-                    description: 'Required: pools run and take traffic only in regions with a usable copy
-                      of the index. Preferred: other regions come after those, if their networkLatency
-                      fits in sla.budget.'
+                    description: Required runs the model only in regions that have a usable copy of the
+                      index. Preferred also uses other regions, after those, if their networkLatency fits
+                      in sla.budget.
                     enum:
                     - Required
                     - Preferred
                     type: string
                   application:
                     default: Separate
-                    description: Where the application that retrieves runs. A Separate one sends x-shorttail-region,
-                      and the route keeps its calls in that region. InPod, it is given the read address,
-                      and slow retrieval moves traffic.
+                    description: 'Where the application that searches the index runs. InPod means in the
+                      model''s pods, which are then given the index''s address, and slow searches move
+                      traffic. Separate means elsewhere: it sends the header x-shorttail-region, and the
+                      route keeps its calls in that region.'
                     enum:
                     - Separate
                     - InPod
@@ -2146,7 +2168,8 @@ spec:
                 properties:
                   timeZone:
                     default: UTC
-                    description: An IANA time zone, such as Europe/Dublin.
+                    description: The time zone of the windows and of the daily pattern of traffic, such
+                      as Europe/Dublin.
                     maxLength: 512
                     minLength: 1
                     type: string
@@ -2154,7 +2177,7 @@ spec:
                     default: []
                     description: Times at which a number of replicas must be ready.
                     items:
-                      description: A time by which replicas are ready, and until which they stay.
+                      description: A time of day during which a number of replicas must be ready.
                       properties:
                         name:
                           description: The window's name in status.
@@ -2223,19 +2246,21 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   forecast:
-                    description: Replicas for the demand that history predicts one cold start ahead.
+                    description: Starts replicas ahead of the demand that past traffic predicts.
                     properties:
                       mode:
                         default: Enabled
-                        description: Disabled sizes for live demand alone, with a tenth to spare.
+                        description: With Disabled, Shorttail scales for present demand alone, to 90%
+                          of capacity.
                         enum:
                         - Enabled
                         - Disabled
                         type: string
                       shortfallPercent:
                         default: 1
-                        description: The share of requests, in percent, that may meet a full pool. Headroom
-                          is set from the forecast's own errors to stay within it.
+                        description: The share of requests, in percent, that may arrive while there are
+                          too few replicas. A lower figure makes Shorttail keep more replicas beyond the
+                          forecast.
                         maximum: 25
                         minimum: 0.05
                         type: number
@@ -2243,8 +2268,8 @@ spec:
                     default: {}
                   requests:
                     default: []
-                    description: Run in each pod whenever its engine starts. Changing them restarts the
-                      pods.
+                    description: Requests that each pod must answer before it takes traffic. Changing
+                      them restarts the pods.
                     items:
                       description: A chat completion that a pod answers before it takes traffic.
                       properties:
@@ -2279,12 +2304,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with a unit, such as 750ms, 1.5s or 2m
                       rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
-                    description: Keeps spare replicas this long, for GPUs that are hard to get back.
+                    description: How long to keep a replica after it was last needed. Set it if GPUs are
+                      hard to get back.
                 type: object
                 default: {}
               routing:
-                description: 'The HTTPRoute whose weights share the traffic: one named like this resource,
-                  or your own.'
+                description: The HTTPRoute that shares the traffic. Shorttail creates it, unless you give
+                  existing.
                 properties:
                   parentRefs:
                     items:
@@ -2359,7 +2385,8 @@ spec:
                     maxItems: 16
                     minItems: 1
                     type: array
-                    description: A request with any of these stays on this cluster's primary model.
+                    description: A request with any of these headers always goes to the main model in
+                      this cluster.
                   fallbackHeaders:
                     items:
                       properties:
@@ -2378,10 +2405,11 @@ spec:
                     maxItems: 16
                     minItems: 1
                     type: array
-                    description: A request with any of these goes to the fallback, whatever its cap.
+                    description: A request with any of these headers goes to the fallback, even beyond
+                      its maxTrafficPercent.
                   existing:
-                    description: An HTTPRoute that stays yours. Only the weights of the pools' backends
-                      are written.
+                    description: An HTTPRoute of your own. Shorttail changes only the weights of the model's
+                      backends.
                     properties:
                       name:
                         description: The HTTPRoute, in this namespace.
@@ -2425,22 +2453,23 @@ spec:
                   rule: '!has(self.timeout) || !self.timeout.matches(''[a-z]$'') || duration(self.timeout)
                     >= duration(''1s'') && duration(self.timeout) <= duration(''24h'')'
               frontDoor:
-                description: A proxy in each region, between the route and the pools. Objectives are then
-                  judged there.
+                description: A proxy in each region in front of the model. Objectives are then judged
+                  at the proxy.
                 properties:
                   maxOutputTokens:
                     minimum: 1
                     type: integer
-                    description: Caps the length of every answer.
+                    description: The most tokens that any answer may have.
                   maxBodyMiB:
                     default: 16
-                    description: A larger request is refused with 413.
+                    description: The largest request body, in MiB. A larger one is refused with 413.
                     maximum: 256
                     minimum: 1
                     type: integer
                   maxRequests:
                     default: 2000
-                    description: Open requests in each pod. One more is refused with 429.
+                    description: The most open requests in each front door pod. Any more are refused with
+                      429.
                     maximum: 50000
                     minimum: 1
                     type: integer
@@ -2459,13 +2488,14 @@ spec:
                       queue and model.
                   embeddingModel:
                     default: Xenova/all-MiniLM-L6-v2
-                    description: A Hugging Face repository or a directory, with onnx/model.onnx and tokenizer.json.
+                    description: The model that compares questions, for cache.semantic and easy.examples.
+                      It is a Hugging Face repository or a directory, with onnx/model.onnx and tokenizer.json.
                     maxLength: 512
                     minLength: 1
                     type: string
                   cache:
-                    description: Answers again what has been asked before, with the same credentials and
-                      settings.
+                    description: Answers a repeated request from a cache, if its credentials and settings
+                      are the same.
                     properties:
                       ttl:
                         default: 10m
@@ -2477,7 +2507,7 @@ spec:
                           rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                       memoryMiB:
                         default: 64
-                        description: The most that each pod keeps in memory.
+                        description: The most memory, in MiB, that each front door pod uses for the cache.
                         maximum: 65536
                         minimum: 1
                         type: integer
@@ -2497,7 +2527,8 @@ spec:
                         properties:
                           threshold:
                             default: 0.98
-                            description: The least cosine similarity between two questions.
+                            description: How alike two questions must be to get the same answer, as a
+                              cosine similarity.
                             exclusiveMinimum: true
                             maximum: 1
                             type: number
@@ -2509,7 +2540,7 @@ spec:
                             type: boolean
                           logPrompts:
                             default: false
-                            description: Put both questions' text in that log.
+                            description: Also put the text of both questions in that log.
                             type: boolean
                         type: object
                       valkey:
@@ -2517,15 +2548,15 @@ spec:
                           cache.
                         properties:
                           url:
-                            description: Such as valkey://cache:6379.
+                            description: The server's address, such as valkey://cache:6379.
                             maxLength: 512
                             pattern: ^(valkey|redis)s?://([^\s:@/]+@)?[^\s@]+$
                             type: string
                           password:
                             properties:
                               name:
-                                description: A Secret in this namespace. The pods read it; the operator
-                                  does not.
+                                description: The name of a Secret in this namespace. The pods read it,
+                                  and the operator does not.
                                 maxLength: 253
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                 type: string
@@ -2537,6 +2568,7 @@ spec:
                                 type: string
                             required: *id011
                             type: object
+                            description: A Secret with the server's password.
                         required:
                         - url
                         type: object
@@ -2544,7 +2576,7 @@ spec:
                         description: Questions whose answers are always in the cache.
                         properties:
                           questions:
-                            description: Each is sent as the user's message.
+                            description: The questions. Each is sent as the user's message.
                             items:
                               maxLength: 1024
                               minLength: 1
@@ -2560,8 +2592,8 @@ spec:
                           apiKey:
                             properties:
                               name:
-                                description: A Secret in this namespace. The pods read it; the operator
-                                  does not.
+                                description: The name of a Secret in this namespace. The pods read it,
+                                  and the operator does not.
                                 maxLength: 253
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                 type: string
@@ -2573,6 +2605,8 @@ spec:
                                 type: string
                             required: *id011
                             type: object
+                            description: A Secret with the API key that clients send, as the cache keeps
+                              each key's answers apart.
                         required:
                         - questions
                         type: object
@@ -2582,7 +2616,8 @@ spec:
                       message: must be above zero
                       rule: self.ttl.matches('[1-9]')
                   easy:
-                    description: Requests that the fallback answers, within its cap. Either test is enough.
+                    description: Sends easy requests to the fallback. A request is easy if it passes either
+                      test.
                     properties:
                       maxPromptCharacters:
                         minimum: 1
@@ -2599,7 +2634,7 @@ spec:
                         description: A question that is close to one of these counts as easy.
                       threshold:
                         default: 0.6
-                        description: The least cosine similarity to an example.
+                        description: How alike a question and an example must be, as a cosine similarity.
                         exclusiveMinimum: true
                         maximum: 1
                         type: number
@@ -2610,11 +2645,12 @@ spec:
                       message: give this, or examples
                       rule: has(self.maxPromptCharacters) || has(self.examples)
                   hedging:
-                    description: Asks a second pool when a stream's first token is late, and keeps the
-                      first to answer.
+                    description: Also sends a stream to a second pool if its first token is late. The
+                      quicker one wins.
                     properties:
                       after:
-                        description: How long to wait for the first token. About its p95 is a good start.
+                        description: How long to wait for the first token before that. Your usual p95
+                          is a good start.
                         maxLength: 24
                         type: string
                         x-kubernetes-validations:
@@ -2622,7 +2658,7 @@ spec:
                           rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                       budgetPercent:
                         default: 10
-                        description: The most requests that are sent twice.
+                        description: The largest share of requests, in percent, that are sent twice.
                         exclusiveMinimum: true
                         maximum: 50
                         type: number
@@ -2646,8 +2682,8 @@ spec:
                       apiKey:
                         properties:
                           name:
-                            description: A Secret in this namespace. The pods read it; the operator does
-                              not.
+                            description: The name of a Secret in this namespace. The pods read it, and
+                              the operator does not.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
@@ -2659,14 +2695,16 @@ spec:
                             type: string
                         required: *id011
                         type: object
+                        description: A Secret with your key for that API.
                       serviceTier:
                         maxLength: 512
                         minLength: 1
                         type: string
-                        description: Sent as service_tier.
+                        description: The value to send in each request's service_tier field.
                       maxTrafficPercent:
                         default: 100
-                        description: The most traffic that it takes while any primary replica is ready.
+                        description: The largest share of traffic that the API takes while the main model
+                          has any ready replica.
                         maximum: 100
                         minimum: 0
                         type: number
@@ -2676,8 +2714,8 @@ spec:
                     - apiKey
                     type: object
                   hold:
-                    description: Keeps requests waiting while a pool wakes from zero. They are what wakes
-                      it.
+                    description: Keeps requests waiting while the model has no replica, and has one started
+                      for them.
                     properties:
                       timeout:
                         default: 5m
@@ -2689,7 +2727,7 @@ spec:
                           rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                       maxRequests:
                         default: 100
-                        description: How many wait in each pod.
+                        description: How many requests may wait in each front door pod.
                         maximum: 10000
                         minimum: 1
                         type: integer
@@ -2700,7 +2738,8 @@ spec:
                     properties:
                       maxWait:
                         default: 30s
-                        description: How long a request waits for a slot. It is then refused with 429.
+                        description: How long a request may wait for room at a pod. It is then refused
+                          with 429.
                         maxLength: 24
                         type: string
                         x-kubernetes-validations:
@@ -2708,8 +2747,8 @@ spec:
                           rule: self.matches(r'^(([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$')
                       classes:
                         default: []
-                        description: A request is of the first class that it matches. Any other has priority
-                          0.
+                        description: Kinds of request with their own priority. A request belongs to the
+                          first class that it matches, and otherwise has priority 0.
                         items:
                           description: Requests that are known by their headers, which the gateway should
                             set.
@@ -2732,8 +2771,8 @@ spec:
                                 rule: self.all(k, k.matches('^[-A-Za-z0-9_.]+$'))
                             priority:
                               default: 0
-                              description: 'Lower numbers are served first. Above 0, the class only fills
-                                idle slots: it is outside the SLA''s verdict, and orders no replicas.'
+                              description: Lower numbers are served first. A class above 0 uses only idle
+                                room, does not count towards the SLA, and causes no replicas to be added.
                               maximum: 100
                               minimum: 0
                               type: integer
@@ -2749,8 +2788,9 @@ spec:
                               maximum: 100
                               minimum: 1
                               type: integer
-                              description: The most of a pod's slots that it holds. When left out, it
-                                is 50 for a priority above 0, and otherwise 100.
+                              description: The largest share of a pod's concurrent requests that this
+                                class may have. The default is 50 for a priority above 0, and otherwise
+                                100.
                           required:
                           - name
                           - headers
@@ -2763,7 +2803,7 @@ spec:
                     type: object
                   replicas:
                     default: 2
-                    description: Pods in each region.
+                    description: The number of front door pods in each region.
                     maximum: 100
                     minimum: 1
                     type: integer
@@ -2771,7 +2811,8 @@ spec:
                     maxLength: 512
                     minLength: 1
                     type: string
-                    description: Defaults to the operator's, as it was when the front door last changed.
+                    description: The front door's image. The default is the operator's own, as it was
+                      when you last changed the front door.
                   podTemplate:
                     type: object
                     description: Merged over the generated pod template, whose container is named door.
@@ -2783,8 +2824,8 @@ spec:
                 properties:
                   pods:
                     default: Report
-                    description: Replace evicts a pod that is slow, failing or stalled beside the others
-                      in its pool. It needs the Helm value rbac.evictPods.
+                    description: Replace evicts a pod that is slow, failing or stalled compared with the
+                      others in its pool. It needs the Helm value rbac.evictPods.
                     enum:
                     - Report
                     - Replace
@@ -3144,7 +3185,7 @@ spec:
                 description: What is wrong with the spec, though it is still carried out.
               holding:
                 type: string
-                description: Why nothing, or nothing more, was done.
+                description: Why Shorttail is doing nothing, or nothing more.
               next:
                 type: string
                 description: What happens next.
@@ -3163,7 +3204,7 @@ spec:
                     description: The worst of the objectives' verdicts.
                   latency:
                     type: string
-                    description: The first objective's reading.
+                    description: The observed latency for the first objective.
                   target:
                     type: string
                     description: The first objective's target.
@@ -3193,7 +3234,8 @@ spec:
                           type: string
                         observed:
                           type: string
-                          description: The range that the buckets prove the percentile to be in.
+                          description: The range that the percentile is known to be in, from the histogram's
+                            buckets.
                         samples:
                           type: integer
                           description: How many samples the window holds, to two significant figures.
@@ -3229,7 +3271,7 @@ spec:
                       state:
                         enum: *id025
                         type: string
-                        description: The estimate against the target. It moves nothing.
+                        description: The verdict on the estimate. Shorttail does not act on it.
                       target:
                         description: The whole budget.
                         type: string
@@ -3271,7 +3313,8 @@ spec:
                               type: string
                             observed:
                               type: string
-                              description: The range that the buckets prove the percentile to be in.
+                              description: The range that the percentile is known to be in, from the histogram's
+                                buckets.
                             samples:
                               type: integer
                               description: How many samples the window holds, to two significant figures.
@@ -3289,7 +3332,7 @@ spec:
                     - stages
                     type: object
                   recent:
-                    description: The last changes in the first objective's reading.
+                    description: The last changes in the observed latency for the first objective.
                     items:
                       properties:
                         time:
@@ -3326,7 +3369,7 @@ spec:
                     type: integer
                     description: What demand and the forecast alone ask for.
                   arithmetic:
-                    description: How the number came about.
+                    description: How the number of replicas was calculated.
                     type: string
                 required:
                 - ready
@@ -3336,7 +3379,7 @@ spec:
                 type: object
               shifted:
                 type: string
-                description: Traffic that is served away from where it would normally go.
+                description: The share of traffic that is served away from where it would normally go.
               requestsPerSecond:
                 type: number
                 description: Requests arriving at all pools.
@@ -3350,8 +3393,8 @@ spec:
                     - EngineHTTP
                     - EngineScheduler
                     type: string
-                    description: 'Where they are counted: the best of the front door, the engine''s HTTP
-                      server and its scheduler that has figures.'
+                    description: 'Where the requests are counted: at the front door if there is one, or
+                      else by the engine''s HTTP server, or else by its scheduler.'
                   cannotSee:
                     description: What that source leaves out.
                     type: string
@@ -3422,14 +3465,15 @@ spec:
                 properties:
                   requestsPerSecond:
                     type: number
-                    description: The figure in use.
+                    description: The requests a second that Shorttail takes one replica to serve.
                   source:
-                    description: Spec; Learned; or Learning, while no limit has been met and the figure
-                      is a guess.
+                    description: Spec if you gave the figure, Learned if a replica has reached its limit,
+                      or Learning while the figure is a guess.
                     type: string
                   tokensPerRequest:
                     type: number
-                    description: Output tokens, plus prompt tokens at a twenty-fifth.
+                    description: 'The size of a typical request: its output tokens, plus one for every
+                      25 tokens of its prompt.'
                   bestTokensPerSecond:
                     type: number
                     description: The most that a replica is known to serve within the SLA.
@@ -3465,21 +3509,21 @@ spec:
                 description: Demand one cold start ahead.
                 properties:
                   message:
-                    description: What the forecast rests on.
+                    description: Which patterns the forecast has enough history to use.
                     type: string
                   requestsPerSecond:
                     type: number
                     description: The expected rate.
                   headroomPercent:
                     type: integer
-                    description: What is planned for beyond that.
+                    description: How much more than the expected rate Shorttail plans for.
                   errorPercent:
                     type: number
                     description: The mean error of the last week's forecasts, as a share of demand.
                   shortfallPercent:
                     type: number
-                    description: The share of recent requests that would have met a full pool with this
-                      headroom.
+                    description: The share of recent requests that would have arrived while there were
+                      too few replicas, with this headroom.
                   nextPeak:
                     description: The busiest time in the coming day, going by earlier days.
                     properties:
@@ -3498,7 +3542,7 @@ spec:
                     type: object
                   warmingStarts:
                     type: string
-                    description: About when the next replica is ordered for the usual rise.
+                    description: About when the next replica will be started for the usual rise in traffic.
                 required:
                 - message
                 type: object
@@ -3571,7 +3615,7 @@ spec:
                 - scrapeInterval
                 type: object
               pools:
-                description: Each pool.
+                description: 'Each pool: one Deployment or other workload that runs the model.'
                 items:
                   properties:
                     name:
@@ -3622,7 +3666,8 @@ spec:
                             type: string
                           observed:
                             type: string
-                            description: The range that the buckets prove the percentile to be in.
+                            description: The range that the percentile is known to be in, from the histogram's
+                              buckets.
                           samples:
                             type: integer
                             description: How many samples the window holds, to two significant figures.
@@ -3647,7 +3692,8 @@ spec:
                           type: string
                         observed:
                           type: string
-                          description: The range that the buckets prove the percentile to be in.
+                          description: The range that the percentile is known to be in, from the histogram's
+                            buckets.
                         samples:
                           type: integer
                           description: How many samples the window holds, to two significant figures.
@@ -3681,8 +3727,8 @@ spec:
                       type: boolean
                       description: It was lately sent more than it can serve.
                     cut:
-                      description: A limit on the share of traffic, after a pool's breach or a peer's
-                        outage.
+                      description: 'A circuit breaker: a limit on the traffic of a pool with a fault,
+                        or of a failed peer.'
                       properties:
                         limitPercent:
                           description: The most traffic that the pool gets while others have room.
@@ -3698,17 +3744,17 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Set only by an earlier release, for a limit that load explained.
-                            It then rises in steps.
+                          description: Only the first release set this, for a limit that was caused by
+                            load. Such a limit rises in steps.
                           type: boolean
                         retrieval:
-                          description: Whether slow retrieval explained it, so that no replicas are ordered
-                            to cover for it.
+                          description: True if slow searches of the vector index caused the limit. Other
+                            pools then get no extra replicas.
                           type: boolean
                         mostlyLate:
                           type: boolean
-                          description: Whether most of what it still gets is late, so that even a pool
-                            in breach covers for it.
+                          description: True if most of the requests that the pool still gets are late.
+                            Its traffic may then move even to a pool that is in breach.
                       required: &id030
                       - limitPercent
                       - since
@@ -3757,7 +3803,7 @@ spec:
                             - Failing
                             - Stalled
                             type: string
-                            description: What is wrong with it beside the other pods, if anything.
+                            description: What is wrong with it compared with the other pods, if anything.
                           trial:
                             type: boolean
                             description: Whether it runs a revision that is being tried.
@@ -3766,7 +3812,7 @@ spec:
                             description: The requests that it ended. Left out while the pod has no metrics.
                           observed:
                             type: string
-                            description: The first objective's reading, as the pod's own engine measures
+                            description: Its latency for the first objective, as its own engine measures
                               it.
                           failed:
                             type: integer
@@ -3859,8 +3905,8 @@ spec:
                       - name
                       type: object
                     losses:
-                      description: A variant has lately lost ready replicas, so those that stand in for
-                        them stay longer.
+                      description: The variant has recently lost ready replicas, so their substitutes
+                        are kept longer.
                       properties:
                         count:
                           description: How many times.
@@ -3965,14 +4011,15 @@ spec:
                       properties:
                         requestsPerSecond:
                           type: number
-                          description: The figure in use.
+                          description: The requests a second that Shorttail takes one replica to serve.
                         source:
-                          description: Spec; Learned; or Learning, while no limit has been met and the
-                            figure is a guess.
+                          description: Spec if you gave the figure, Learned if a replica has reached its
+                            limit, or Learning while the figure is a guess.
                           type: string
                         tokensPerRequest:
                           type: number
-                          description: Output tokens, plus prompt tokens at a twenty-fifth.
+                          description: 'The size of a typical request: its output tokens, plus one for
+                            every 25 tokens of its prompt.'
                         bestTokensPerSecond:
                           type: number
                           description: The most that a replica is known to serve within the SLA.
@@ -4047,14 +4094,15 @@ spec:
                     properties:
                       requestsPerSecond:
                         type: number
-                        description: The figure in use.
+                        description: The requests a second that Shorttail takes one replica to serve.
                       source:
-                        description: Spec; Learned; or Learning, while no limit has been met and the figure
-                          is a guess.
+                        description: Spec if you gave the figure, Learned if a replica has reached its
+                          limit, or Learning while the figure is a guess.
                         type: string
                       tokensPerRequest:
                         type: number
-                        description: Output tokens, plus prompt tokens at a twenty-fifth.
+                        description: 'The size of a typical request: its output tokens, plus one for every
+                          25 tokens of its prompt.'
                       bestTokensPerSecond:
                         type: number
                         description: The most that a replica is known to serve within the SLA.
@@ -4124,8 +4172,8 @@ spec:
                       type: string
                       description: Why it is sent no more.
                     cut:
-                      description: A limit on the share of traffic, after a pool's breach or a peer's
-                        outage.
+                      description: 'A circuit breaker: a limit on the traffic of a pool with a fault,
+                        or of a failed peer.'
                       properties:
                         limitPercent:
                           description: The most traffic that the pool gets while others have room.
@@ -4141,17 +4189,17 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Set only by an earlier release, for a limit that load explained.
-                            It then rises in steps.
+                          description: Only the first release set this, for a limit that was caused by
+                            load. Such a limit rises in steps.
                           type: boolean
                         retrieval:
-                          description: Whether slow retrieval explained it, so that no replicas are ordered
-                            to cover for it.
+                          description: True if slow searches of the vector index caused the limit. Other
+                            pools then get no extra replicas.
                           type: boolean
                         mostlyLate:
                           type: boolean
-                          description: Whether most of what it still gets is late, so that even a pool
-                            in breach covers for it.
+                          description: True if most of the requests that the pool still gets are late.
+                            Its traffic may then move even to a pool that is in breach.
                       required: *id030
                       type: object
                   required:
@@ -4212,7 +4260,7 @@ spec:
                     type: string
                     description: When the last of them ended.
                   figures:
-                    description: Each enforced objective, and errors.
+                    description: The counts for each enforced objective, and for errors.
                     items:
                       properties:
                         name:
@@ -4230,7 +4278,7 @@ spec:
                           - requests
                           - missed
                           type: object
-                          description: At the trial pod.
+                          description: The counts at the trial pod.
                         lastGood:
                           properties:
                             requests:
@@ -4241,7 +4289,7 @@ spec:
                               type: integer
                           required: *id031
                           type: object
-                          description: At the other pods of its pool, in the same windows.
+                          description: The counts at the other pods of its pool, over the same time.
                       required:
                       - name
                       - trial

@@ -92,8 +92,8 @@ spec:
                     maxLength: 63
                     pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
                     type: string
-                    description: Where a store outside the cluster is. Otherwise its ready pods' nodes
-                      tell.
+                    description: The region of a store outside the cluster. For any other, Shorttail uses
+                      the region of its pods' nodes.
                   metricsService:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -107,7 +107,8 @@ spec:
                 default: []
                 description: Other copies that you run.
                 items:
-                  description: A copy of the index that you run. It is watched, never edited.
+                  description: A copy of the index that you run yourself. Shorttail watches it, and never
+                    changes it.
                   properties:
                     service:
                       description: 'Its Service, in this namespace: of type ExternalName for a store outside
@@ -125,8 +126,8 @@ spec:
                       maxLength: 63
                       pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9_.]*[a-zA-Z0-9])?$
                       type: string
-                      description: Where a store outside the cluster is. Otherwise its ready pods' nodes
-                        tell.
+                      description: The region of a store outside the cluster. For any other, Shorttail
+                        uses the region of its pods' nodes.
                     metricsService:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -145,8 +146,8 @@ spec:
                 properties:
                   placement:
                     default: FollowInference
-                    description: In each allowed region of an AIDeployment that reads this index, unless
-                      a copy is there.
+                    description: 'Where replicas run: in each allowed region in which an AIDeployment
+                      reads this index, unless that region has a copy already.'
                     type: string
                     enum:
                     - FollowInference
@@ -298,8 +299,8 @@ spec:
                 type: integer
                 description: The generation that this status describes.
               conditions:
-                description: 'Ready: the primary can be read, and its region is known. CopiesFresh: so
-                  can the others.'
+                description: Ready is true if the primary can be read and its region is known. CopiesFresh
+                  is true if the other copies can be read too.
                 items:
                   properties:
                     type:

@@ -31,7 +31,7 @@ Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 
 
 class Region(Model):
-    """A region in which a pool may run."""
+    """A region in which the model may run. Its Deployment there is called a pool."""
 
     model_config = checked(
         rule(
@@ -55,10 +55,10 @@ class Region(Model):
     max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
     """The most replicas in this region."""
     network_latency: Duration | None = None
-    """The round trip between this region and the others. It counts against sla.budget while the
-    region reads its index remotely, or is a peer that takes traffic."""
+    """The round-trip time between this region and the others. It is counted against sla.budget
+    while this region searches an index in another, or is another cluster that takes traffic."""
     backend_ref: BackendRef | None = None
-    """What the route names in place of the primary pool's Service, such as an InferencePool."""
+    """A backend for the route to use instead of the pool's Service, such as an InferencePool."""
     peer: Peer | None = None
 
 
@@ -72,18 +72,18 @@ class Retrieval(Model):
     index: ObjectName
     """A VectorIndex in this namespace."""
     colocation: Literal["Required", "Preferred"] = "Required"
-    """Required: pools run and take traffic only in regions with a usable copy of the index.
-    Preferred: other regions come after those, if their networkLatency fits in sla.budget."""
+    """Required runs the model only in regions that have a usable copy of the index. Preferred also
+    uses other regions, after those, if their networkLatency fits in sla.budget."""
     application: Literal["Separate", "InPod"] = "Separate"
-    """Where the application that retrieves runs. A Separate one sends x-shorttail-region, and the
-    route keeps its calls in that region. InPod, it is given the read address, and slow retrieval
-    moves traffic."""
+    """Where the application that searches the index runs. InPod means in the model's pods, which
+    are then given the index's address, and slow searches move traffic. Separate means elsewhere: it
+    sends the header x-shorttail-region, and the route keeps its calls in that region."""
     port: Port | None = None
     """For InPod: where the application takes requests, if it is a container beside the engine."""
 
 
 class Window(Model):
-    """A time by which replicas are ready, and until which they stay."""
+    """A time of day during which a number of replicas must be ready."""
 
     model_config = checked(
         rule("self.start != self.end", "must differ from start", "end"),
@@ -119,27 +119,28 @@ class WarmUpRequest(Model):
 
 
 class Forecast(Model):
-    """Replicas for the demand that history predicts one cold start ahead."""
+    """Starts replicas ahead of the demand that past traffic predicts."""
 
     mode: Literal["Enabled", "Disabled"] = "Enabled"
-    """Disabled sizes for live demand alone, with a tenth to spare."""
+    """With Disabled, Shorttail scales for present demand alone, to 90% of capacity."""
     shortfall_percent: float = Field(1, ge=0.05, le=25)
-    """The share of requests, in percent, that may meet a full pool. Headroom is set from the
-    forecast's own errors to stay within it."""
+    """The share of requests, in percent, that may arrive while there are too few replicas. A lower
+    figure makes Shorttail keep more replicas beyond the forecast."""
 
 
 class Prewarm(Model):
     """How replicas are made ready ahead of the traffic."""
 
     time_zone: Text = "UTC"
-    """An IANA time zone, such as Europe/Dublin."""
+    """The time zone of the windows and of the daily pattern of traffic, such as Europe/Dublin."""
     windows: list[Window] = Field([], max_length=64, json_schema_extra=keyed_by("name"))
     """Times at which a number of replicas must be ready."""
     forecast: Forecast = Forecast()
     requests: list[WarmUpRequest] = Field([], max_length=8)
-    """Run in each pod whenever its engine starts. Changing them restarts the pods."""
+    """Requests that each pod must answer before it takes traffic. Changing them restarts the
+    pods."""
     scale_down_delay: Duration | None = None
-    """Keeps spare replicas this long, for GPUs that are hard to get back."""
+    """How long to keep a replica after it was last needed. Set it if GPUs are hard to get back."""
 
 
 # Field by field, because the API server prices a comparison of whole objects beyond its budget.
@@ -394,15 +395,16 @@ class AIDeploymentSpec(Model):
     )
 
     mode: Literal["Enforce", "Observe"] = "Enforce"
-    """Observe decides and shows, and changes nothing but this resource's status."""
+    """Enforce carries out Shorttail's decisions. Observe only shows them in this resource's
+    status."""
     sla: Sla
     model: ModelSpec
     fallback: FallbackSpec | None = None
     regions: list[Region] | None = Field(
         None, min_length=1, max_length=16, json_schema_extra=keyed_by("name")
     )
-    """The regions in which pools may run; no other is ever used. When left out there is one pool,
-    on any node."""
+    """The regions in which the model may run. Shorttail never uses another. If this is left out,
+    there is one Deployment, on any node."""
     retrieval: Retrieval | None = None
     prewarm: Prewarm = Prewarm()
     routing: Routing | None = None

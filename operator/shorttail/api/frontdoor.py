@@ -54,40 +54,42 @@ class Semantic(Model):
     """Also answer a question that is worded differently. It can answer the wrong one."""
 
     threshold: Similarity = 0.98
-    """The least cosine similarity between two questions."""
+    """How alike two questions must be to get the same answer, as a cosine similarity."""
     log_nearest: bool = False
     """Log each question's nearest match and its score, to tune the threshold."""
     log_prompts: bool = False
-    """Put both questions' text in that log."""
+    """Also put the text of both questions in that log."""
 
 
 class Valkey(Model):
     """A Valkey or Redis server, through which all front doors share the cache."""
 
     url: Annotated[str, Field(max_length=512, pattern=r"^(valkey|redis)s?://([^\s:@/]+@)?[^\s@]+$")]
-    """Such as valkey://cache:6379."""
+    """The server's address, such as valkey://cache:6379."""
     password: SecretKey | None = None
+    """A Secret with the server's password."""
 
 
 class Warm(Model):
     """Questions whose answers are always in the cache."""
 
     questions: list[Prompt] = Field(min_length=1, max_length=64)
-    """Each is sent as the user's message."""
+    """The questions. Each is sent as the user's message."""
     body: Schemaless | None = None
     """The rest of the request as clients send it: earlier messages, sampling settings."""
     api_key: SecretKey | None = None
+    """A Secret with the API key that clients send, as the cache keeps each key's answers apart."""
 
 
 class ResponseCache(Model):
-    """Answers again what has been asked before, with the same credentials and settings."""
+    """Answers a repeated request from a cache, if its credentials and settings are the same."""
 
     model_config = checked(rule("self.ttl.matches('[1-9]')", "must be above zero", "ttl"))
 
     ttl: Duration = "10m"
     """How long an answer is kept."""
     memory_mebibytes: int = Field(64, ge=1, le=65536, alias="memoryMiB")
-    """The most that each pod keeps in memory."""
+    """The most memory, in MiB, that each front door pod uses for the cache."""
     vary_headers: list[Text] = Field([], max_length=16)
     """Headers that tell tenants apart, besides Authorization, Cookie and the usual API key ones."""
     semantic: Semantic | None = None
@@ -96,7 +98,7 @@ class ResponseCache(Model):
 
 
 class Easy(Model):
-    """Requests that the fallback answers, within its cap. Either test is enough."""
+    """Sends easy requests to the fallback. A request is easy if it passes either test."""
 
     model_config = checked(
         rule(
@@ -111,16 +113,16 @@ class Easy(Model):
     examples: Annotated[list[Prompt], Field(min_length=1, max_length=64)] | None = None
     """A question that is close to one of these counts as easy."""
     threshold: Similarity = 0.6
-    """The least cosine similarity to an example."""
+    """How alike a question and an example must be, as a cosine similarity."""
 
 
 class Hedging(Model):
-    """Asks a second pool when a stream's first token is late, and keeps the first to answer."""
+    """Also sends a stream to a second pool if its first token is late. The quicker one wins."""
 
     after: Duration
-    """How long to wait for the first token. About its p95 is a good start."""
+    """How long to wait for the first token before that. Your usual p95 is a good start."""
     budget_percent: float = Field(10, gt=0, le=50)
-    """The most requests that are sent twice."""
+    """The largest share of requests, in percent, that are sent twice."""
 
 
 class Hosted(Model):
@@ -131,19 +133,21 @@ class Hosted(Model):
     model: Text
     """The model to ask it for."""
     api_key: SecretKey
+    """A Secret with your key for that API."""
     service_tier: Text | None = None
-    """Sent as service_tier."""
+    """The value to send in each request's service_tier field."""
     max_traffic_percent: Percent = 100
-    """The most traffic that it takes while any primary replica is ready."""
+    """The largest share of traffic that the API takes while the main model has any ready
+    replica."""
 
 
 class Hold(Model):
-    """Keeps requests waiting while a pool wakes from zero. They are what wakes it."""
+    """Keeps requests waiting while the model has no replica, and has one started for them."""
 
     timeout: Duration = "5m"
     """How long a request waits."""
     max_requests: int = Field(100, ge=1, le=10000)
-    """How many wait in each pod."""
+    """How many requests may wait in each front door pod."""
 
 
 class RequestClass(Model):
@@ -160,22 +164,23 @@ class RequestClass(Model):
     )
     """A request must have all of these, with exactly these values."""
     priority: int = Field(0, ge=0, le=100)
-    """Lower numbers are served first. Above 0, the class only fills idle slots: it is outside the
-    SLA's verdict, and orders no replicas."""
+    """Lower numbers are served first. A class above 0 uses only idle room, does not count towards
+    the SLA, and causes no replicas to be added."""
     max_wait: Duration | None = None
     """How long its requests wait for a slot. The queue's own maxWait when left out."""
     max_slots_percent: Annotated[int, Field(ge=1, le=100)] | None = None
-    """The most of a pod's slots that it holds. When left out, it is 50 for a priority above 0, and
-    otherwise 100."""
+    """The largest share of a pod's concurrent requests that this class may have. The default is 50
+    for a priority above 0, and otherwise 100."""
 
 
 class Queue(Model):
     """Sends a pod only what it can run at once, and serves first whoever can still be on time."""
 
     max_wait: Duration = "30s"
-    """How long a request waits for a slot. It is then refused with 429."""
+    """How long a request may wait for room at a pod. It is then refused with 429."""
     classes: list[RequestClass] = Field([], max_length=8, json_schema_extra=keyed_by("name"))
-    """A request is of the first class that it matches. Any other has priority 0."""
+    """Kinds of request with their own priority. A request belongs to the first class that it
+    matches, and otherwise has priority 0."""
 
     @property
     def has_low_priority(self) -> bool:
@@ -184,18 +189,19 @@ class Queue(Model):
 
 class Behaviour(Model):
     max_output_tokens: Annotated[int, Field(ge=1)] | None = None
-    """Caps the length of every answer."""
+    """The most tokens that any answer may have."""
     max_body_mebibytes: int = Field(16, ge=1, le=256, alias="maxBodyMiB")
-    """A larger request is refused with 413."""
+    """The largest request body, in MiB. A larger one is refused with 413."""
     max_requests: int = Field(2000, ge=1, le=50000)
-    """Open requests in each pod. One more is refused with 429."""
+    """The most open requests in each front door pod. Any more are refused with 429."""
     buffer_mebibytes: Annotated[int, Field(ge=16, le=65536)] | None = Field(None, alias="bufferMiB")
     """The most that each pod buffers for all its open requests, decoded JSON included. When left
     out, the largest of 64, 16 times maxBodyMiB, and an eighth of maxRequests."""
     otlp_endpoint: WebAddress | None = None
     """An OTLP/HTTP collector, such as http://otel:4318, for spans of cache, queue and model."""
     embedding_model: Text = "Xenova/all-MiniLM-L6-v2"
-    """A Hugging Face repository or a directory, with onnx/model.onnx and tokenizer.json."""
+    """The model that compares questions, for cache.semantic and easy.examples. It is a Hugging Face
+    repository or a directory, with onnx/model.onnx and tokenizer.json."""
     cache: ResponseCache | None = None
     easy: Easy | None = None
     hedging: Hedging | None = None
@@ -210,12 +216,13 @@ class Behaviour(Model):
 
 
 class FrontDoor(Behaviour):
-    """A proxy in each region, between the route and the pools. Objectives are then judged there."""
+    """A proxy in each region in front of the model. Objectives are then judged at the proxy."""
 
     replicas: int = Field(2, ge=1, le=100)
-    """Pods in each region."""
+    """The number of front door pods in each region."""
     image: Text | None = None
-    """Defaults to the operator's, as it was when the front door last changed."""
+    """The front door's image. The default is the operator's own, as it was when you last changed
+    the front door."""
     pod_template: Schemaless | None = None
     """Merged over the generated pod template, whose container is named door."""
 

@@ -20,31 +20,41 @@ def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
 
 GAUGES: list[Gauge] = []
 
-CONDITION = _gauge("condition", "1 if it holds, 0 if not, NaN if unknown", "kind", "type", "reason")
+CONDITION = _gauge(
+    "condition", "1 if the condition is true, 0 if false, NaN if unknown", "kind", "type", "reason"
+)
 SLA_STATE = _gauge("sla_state", "1, with the verdict as a label", "state")
 TARGET = _gauge("objective_target_seconds", "The target of a latency objective", "objective")
-LATENCY = _gauge("objective_latency_seconds", "The bucket edge that bounds it", "objective")
+LATENCY = _gauge(
+    "objective_latency_seconds", "The upper end of the range that the percentile is in", "objective"
+)
 BURN_RATE = _gauge(
-    "objective_burn_rate", "Misses in the SLA window over those allowed", "objective"
+    "objective_burn_rate",
+    "Misses in the SLA window, divided by the misses that are allowed",
+    "objective",
 )
 BUDGET_LEFT = _gauge("objective_budget_left_ratio", "Error budget left in the period", "objective")
-DEMAND = _gauge("demand_requests_per_second", "Arrivals, wherever they were served")
+DEMAND = _gauge("demand_requests_per_second", "Requests that arrive, wherever they are served")
 FORECAST = _gauge("forecast_requests_per_second", "Expected arrivals, one cold start ahead")
-RECOMMENDED = _gauge("recommended_replicas", "Replicas decided on, written or not", "pool")
+RECOMMENDED = _gauge(
+    "recommended_replicas", "The replicas that Shorttail wants, also in Observe mode", "pool"
+)
 READY = _gauge("ready_replicas", "Replicas that can take traffic", "pool")
 COLD_START = _gauge("cold_start_seconds", "Each phase of the latest cold start", "pool", "phase")
-WEIGHT = _gauge("traffic_percent", "The share of a pool or peer", "pool")
+WEIGHT = _gauge("traffic_percent", "The share of traffic that a pool or a peer gets", "pool")
 FALLBACK_SECONDS = _gauge("fallback_seconds", "How long traffic has overflowed to the fallback")
 QUEUE_REQUESTS = _gauge(
     "queue_requests", "Waiting now; or demoted, overflowed or refused in the SLA window", "state"
 )
 QUEUE_LONGEST_WAIT = _gauge("queue_longest_wait_seconds", "The longest wait in the last minute")
 DECIDED_AT = _gauge(
-    "decided_timestamp_seconds", "When the region was last looked at", "pool_region"
+    "decided_timestamp_seconds",
+    "When the operator last made a decision for the region",
+    "pool_region",
 )
 SPARE = _gauge(
     "spare_requests_per_second",
-    "What peers may send. -Inf asks them to take all back",
+    "The traffic that other clusters may send. -Inf asks them to send none",
     "pool_region",
 )
 INDEX_FRESH = _gauge("index_fresh", "1 if the region has a usable copy of the index", "pool_region")
@@ -57,13 +67,13 @@ MEMBER_GPUS = _gauge(
 )
 SAMPLES = _gauge(
     "objective_samples_per_second",
-    "Requests judged in the SLA window: all, those that met or missed, and the misses allowed",
+    "The rate of requests in the SLA window. The count is all, met, missed, or allowed to miss",
     "objective",
     "count",
 )
 GPUS = _gauge(
     "gpus",
-    "GPUs that pods hold, that are ready, and that traffic keeps busy",
+    "GPUs, by state: held by pods, ready, or kept busy by traffic",
     "gpu_budget",
     "state",
 )

@@ -44,13 +44,14 @@ class ReplicaRange(Model):
     model_config = checked(rule("self.min <= self.max", "must not be above max", "min"))
 
     min: Replicas = 1
-    """The fewest replicas. 0 needs a window or frontDoor.hold, to wake an empty pool."""
+    """The fewest replicas. With 0, a scheduled window or frontDoor.hold must start the first
+    one."""
     max: Replicas = Field(ge=1)
     """The most replicas."""
 
 
 class Capacity(Model):
-    """What one replica can serve within the SLA. What is left out is learned."""
+    """What one replica can serve within the SLA. Shorttail learns what you leave out."""
 
     model_config = checked(
         rule(
@@ -61,9 +62,9 @@ class Capacity(Model):
     )
 
     requests_per_second: Annotated[float, Field(gt=0)] | None = None
-    """Requests a second, per replica."""
+    """The requests a second that one replica can serve."""
     concurrency: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """The requests that a pod runs at once. frontDoor.queue sends it no more."""
+    """How many requests one pod can run at once. frontDoor.queue never sends it more."""
 
 
 _HAS_BACKEND = (
@@ -73,7 +74,7 @@ _HAS_BACKEND = (
 
 
 class ExistingPool(Model):
-    """A Deployment that stays yours: only its scale is written."""
+    """A Deployment of your own. Shorttail changes only its number of replicas."""
 
     model_config = checked(*_HAS_BACKEND)
 
@@ -86,7 +87,7 @@ class ExistingPool(Model):
     region: RegionName | None = None
     """The region in which its pods run."""
     backend_ref: BackendRef | None = None
-    """What the route names in place of a Service, such as an InferencePool."""
+    """A backend for the route to use instead of the pool's Service, such as an InferencePool."""
 
 
 class ScaleTarget(Model):
@@ -95,11 +96,12 @@ class ScaleTarget(Model):
     api_version: Annotated[
         str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*$")
     ]
-    """Its API group and version, such as apps/v1."""
+    """The workload's API group and version, such as apps/v1."""
     kind: Annotated[str, Field(max_length=63, pattern="^[A-Za-z][A-Za-z0-9]*$")]
-    """Such as StatefulSet or LeaderWorkerSet. Others need the Helm value rbac.scaleTargets."""
+    """The workload's kind: Deployment, StatefulSet or LeaderWorkerSet. Any other kind needs the
+    Helm value rbac.scaleTargets."""
     name: ObjectName
-    """Its name."""
+    """The workload's name."""
 
 
 _MIN_WITHIN_MAX = rule(
@@ -110,7 +112,7 @@ _MIN_WITHIN_MAX = rule(
 
 
 class Workload(Model):
-    """A workload that stays yours: only its scale is written."""
+    """A workload of your own. Shorttail changes only its number of replicas."""
 
     model_config = checked(*_HAS_BACKEND, _MIN_WITHIN_MAX)
 
@@ -122,17 +124,20 @@ class Workload(Model):
     port: Port | None = None
     """The Service's port."""
     region: RegionName | None = None
-    """The region in which its pods run. Workloads that share one are its variants."""
+    """The region in which its pods run. Several workloads in one region are treated as variants:
+    alternatives that are filled by priority."""
     priority: int = Field(0, ge=0, le=100)
-    """Within a region, the lowest number is filled first, and equals share the load."""
+    """The order in which the workloads of a region are filled. The lowest number comes first, and
+    those with the same number share the load."""
     capacity: Capacity | None = None
     """What one of its replicas can serve. Defaults to model.capacity."""
     min_replicas: Replicas | None = None
-    """Replicas kept whatever the load. Defaults to 0 if Shorttail can move its traffic, else 1."""
+    """The fewest replicas of this workload. The default is 0 if Shorttail can move its traffic to
+    another, and otherwise 1."""
     max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
-    """The most replicas."""
+    """The most replicas of this workload."""
     backend_ref: BackendRef | None = None
-    """What the route names in place of a Service, such as an InferencePool."""
+    """A backend for the route to use instead of the pool's Service, such as an InferencePool."""
 
 
 class Variant(Model):
@@ -141,27 +146,28 @@ class Variant(Model):
     model_config = checked(_MIN_WITHIN_MAX)
 
     name: Name
-    """Its name, which becomes part of its pools' names."""
+    """The variant's name, which becomes part of the names of its Deployments."""
     priority: int = Field(0, ge=0, le=100)
-    """Within a region, the lowest number is filled first, and equals share the load."""
+    """The order in which the variants of a region are filled. The lowest number comes first, and
+    those with the same number share the load."""
     node_selector: (
         Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=16)] | None
     ) = None
-    """Labels that its nodes have."""
+    """The labels of the nodes that its pods run on."""
     gpus: Annotated[int, Field(ge=0, le=64)] | None = None
-    """Replaces model.gpus."""
+    """GPUs for each replica of this variant, instead of model.gpus."""
     gpu_resource_name: Text | None = None
-    """Replaces model.gpuResourceName."""
+    """The extended resource for this variant, instead of model.gpuResourceName."""
     args: Annotated[list[Argument], Field(max_length=32)] | None = None
     """More arguments for the engine, after model.args."""
     pod_template: Schemaless | None = None
-    """Merged over model.podTemplate."""
+    """Changes to the pod template for this variant, applied after model.podTemplate."""
     capacity: Capacity | None = None
     """What one of its replicas can serve. Defaults to model.capacity."""
     min_replicas: Replicas = 0
-    """Replicas kept in each region, whatever the load."""
+    """The fewest replicas of this variant in each region."""
     max_replicas: Annotated[Replicas, Field(ge=1)] | None = None
-    """The most replicas in each region."""
+    """The most replicas of this variant in each region."""
 
 
 class Series(Model):
@@ -179,7 +185,7 @@ class TimedSeries(Series):
 
 
 class Metrics(Model):
-    """Metrics to read in place of the engine's preset. Custom has no others."""
+    """Metrics to read instead of the engine's usual ones. With Custom, they are the only ones."""
 
     time_to_first_token: TimedSeries | None = None
     """Histogram of the wait for the first token."""
@@ -200,7 +206,8 @@ class Metrics(Model):
     waiting: Series | None = None
     """Gauge of queued requests."""
     progress: Series | None = None
-    """Counter that rises whenever the engine does work. A stall is requests with no progress."""
+    """Counter that rises whenever the engine does work. A pod that has requests while this stands
+    still is stalled."""
     prompt_tokens: Series | None = None
     """Counter of prompt tokens."""
     output_tokens: Series | None = None
@@ -236,7 +243,7 @@ class Cache(Model):
 
 class SecretKey(Model):
     name: ObjectName
-    """A Secret in this namespace. The pods read it; the operator does not."""
+    """The name of a Secret in this namespace. The pods read it, and the operator does not."""
     key: Text = "token"
     """The key in the Secret."""
 
@@ -249,7 +256,7 @@ _MANAGED_ONLY = (
 
 
 class ModelSpec(Model):
-    """What serves the requests: pods made from `image`, or your `existing` or `workloads`."""
+    """The model. Give image for Shorttail to run its pods, or else existing or workloads."""
 
     model_config = checked(
         rule(
@@ -298,7 +305,7 @@ class ModelSpec(Model):
     engine: Engine
     """The model server, which selects the metrics to read and how its pods are started."""
     name: Text | None = None
-    """What clients send as "model". Defaults to source."""
+    """The name that clients send in the model field of a request. The default is source."""
     image: Text | None = None
     """The engine's container image."""
     source: Text | None = None
@@ -312,26 +319,27 @@ class ModelSpec(Model):
     health_path: AbsolutePath | None = None
     """The path that answers 200 once the model is loaded. Defaults to the engine's usual one."""
     gpus: Annotated[int, Field(ge=0, le=64)] | None = None
-    """GPUs for each replica. None when left out."""
+    """GPUs for each replica. If it is left out, the pods ask for no GPU."""
     gpu_resource_name: Text = "nvidia.com/gpu"
-    """The extended resource that gpus counts."""
+    """The name of the Kubernetes extended resource that stands for one GPU."""
     startup_timeout: Duration | None = None
     """How long a pod may take to load and warm up before it is restarted. 30m when left out."""
     drain: Duration | None = None
-    """How long a leaving pod may take to finish its streams. 2m when left out."""
+    """How long a pod that is being removed may take to finish its streams. The default is 2m."""
     graceful_shutdown: bool | None = None
     """Whether the engine finishes its streams on SIGTERM. If false, it gets the signal only when
     drain is over, and vLLM gets no --shutdown-timeout. When left out, it is true for SGLang, and
     for vLLM unless the image's tag is before v0.18."""
     rollout: Literal["Surge", "ReplaceFirst"] | None = None
-    """Surge, the default, starts a new pod before an old one goes, and needs spare GPUs.
-    ReplaceFirst needs none, and is downtime for a pool of one."""
+    """How pods are replaced after an edit. Surge, the default, starts a new pod before it removes
+    an old one, and needs free GPUs. ReplaceFirst removes one first, so a pool with one replica is
+    down meanwhile."""
     cache: Cache | None = None
     hugging_face_token: SecretKey | None = None
-    """For gated and private models."""
+    """A Secret with a Hugging Face token, for gated and private models."""
     pod_template: Schemaless | None = None
-    """Merged over the generated pod template. Entries of lists merge by name, and the engine's
-    container is named engine."""
+    """Changes to the pod template that Shorttail generates. List entries are merged by name, and
+    the engine's container is named engine."""
     existing: list[ExistingPool] | None = Field(
         None, min_length=1, max_length=16, json_schema_extra=keyed_by("deployment")
     )
@@ -343,7 +351,8 @@ class ModelSpec(Model):
     variants: list[Variant] | None = Field(
         None, min_length=1, max_length=16, json_schema_extra=keyed_by("name")
     )
-    """The kinds of hardware to use. Each has a pool of its own in each region."""
+    """The kinds of hardware to run on, such as GPU types. Each gets a Deployment of its own in each
+    region."""
     replicas: ReplicaRange
     capacity: Capacity | None = None
     metrics: Metrics | None = None
@@ -358,7 +367,8 @@ class ModelSpec(Model):
 
 
 class FallbackSpec(ModelSpec):
-    """A smaller model, for what the primary has no room for. It must serve the primary's name."""
+    """A smaller model for what the main one has no room for. It must serve the same name."""
 
     max_traffic_percent: Percent = 100
-    """The most traffic that it takes while any primary replica is ready."""
+    """The largest share of traffic that the fallback takes while the main model has any ready
+    replica."""

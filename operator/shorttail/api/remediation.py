@@ -10,8 +10,8 @@ class Remediation(Model):
     """What is done about a bad pod or a bad revision. By default both are only reported."""
 
     pods: Literal["Report", "Replace"] = "Report"
-    """Replace evicts a pod that is slow, failing or stalled beside the others in its pool. It
-    needs the Helm value rbac.evictPods."""
+    """Replace evicts a pod that is slow, failing or stalled compared with the others in its pool.
+    It needs the Helm value rbac.evictPods."""
     rollouts: Literal["Report", "RollBack"] = "Report"
     """RollBack tries an edit of the model's pods on one pod first, and keeps the last good
     revision if that pod does worse."""
@@ -31,13 +31,13 @@ class PodStatus(Model):
     node: str | None = None
     """Its node."""
     fault: PodFault | None = None
-    """What is wrong with it beside the other pods, if anything."""
+    """What is wrong with it compared with the other pods, if anything."""
     trial: bool | None = None
     """Whether it runs a revision that is being tried."""
     requests: int | None = None
     """The requests that it ended. Left out while the pod has no metrics."""
     observed: str | None = None
-    """The first objective's reading, as the pod's own engine measures it."""
+    """Its latency for the first objective, as its own engine measures it."""
     failed: int | None = None
     """The requests that ended in an error."""
     running: int | None = None
@@ -125,9 +125,9 @@ class ComparisonStatus(Model):
     name: str
     """The objective."""
     trial: TallyStatus
-    """At the trial pod."""
+    """The counts at the trial pod."""
     last_good: TallyStatus
-    """At the other pods of its pool, in the same windows."""
+    """The counts at the other pods of its pool, over the same time."""
 
 
 class RolloutStatus(Model):
@@ -158,4 +158,4 @@ class RolloutStatus(Model):
     counted_until: Timestamp | None = None
     """When the last of them ended."""
     figures: list[ComparisonStatus] = []
-    """Each enforced objective, and errors."""
+    """The counts for each enforced objective, and for errors."""

@@ -29,14 +29,15 @@ class BackendRef(Model):
 
 
 class Peer(Model):
-    """Another cluster, whose own operator runs this region. Its figures come from Prometheus."""
+    """Marks this region as another cluster, which has its own Shorttail operator."""
 
     backend_ref: BackendRef
-    """What leads to that cluster's gateway."""
+    """A backend that leads to the other cluster's gateway."""
     max_traffic_percent: Percent = 100
-    """The most traffic that it is sent."""
+    """The largest share of traffic to send to that cluster."""
     resource: ObjectName | None = None
-    """The AIDeployment's name there, if it differs. Its namespace must not."""
+    """The name of the AIDeployment in the other cluster, if it differs. Its namespace must be the
+    same."""
 
 
 class ParentRef(Model):
@@ -63,7 +64,7 @@ Headers = Annotated[list[Header], Field(min_length=1, max_length=16)]
 
 
 class ExistingRoute(Model):
-    """An HTTPRoute that stays yours. Only the weights of the pools' backends are written."""
+    """An HTTPRoute of your own. Shorttail changes only the weights of the model's backends."""
 
     name: ObjectName
     """The HTTPRoute, in this namespace."""
@@ -72,7 +73,7 @@ class ExistingRoute(Model):
 
 
 class Routing(Model):
-    """The HTTPRoute whose weights share the traffic: one named like this resource, or your own."""
+    """The HTTPRoute that shares the traffic. Shorttail creates it, unless you give existing."""
 
     model_config = checked(
         rule(
@@ -113,7 +114,8 @@ class Routing(Model):
     """Leaves timeouts out of the route, for a gateway that refuses them, as GKE's does. The
     gateway's own timeout then applies."""
     primary_headers: Headers | None = None
-    """A request with any of these stays on this cluster's primary model."""
+    """A request with any of these headers always goes to the main model in this cluster."""
     fallback_headers: Headers | None = None
-    """A request with any of these goes to the fallback, whatever its cap."""
+    """A request with any of these headers goes to the fallback, even beyond its
+    maxTrafficPercent."""
     existing: ExistingRoute | None = None

@@ -71,21 +71,22 @@ class Objective(Model):
     percentile: Percentile = 95
     """The share of requests, in percent, that must meet the target. ErrorRate ignores it."""
     target: Duration | None = None
-    """The longest acceptable time. A target on one of the histogram's bucket edges can always be
-    judged exactly."""
+    """The longest acceptable time, such as 750ms. If it is not one of the histogram's bucket edges,
+    the verdict can be Uncertain."""
     min_tokens_per_second: Annotated[float, Field(gt=0)] | None = None
     """For OutputTokensPerSecond: the slowest acceptable stream."""
     max_error_percent: Percentile | None = None
     """For ErrorRate: the share of requests, in percent, that may fail."""
     histogram: MetricName | None = None
-    """For Histogram: a Prometheus histogram in this namespace, without its _bucket suffix."""
+    """For the metric Histogram: the name of a Prometheus histogram in this namespace, without its
+    _bucket suffix."""
     labels: Labels | None = None
     """Label values that the named histogram's series must have."""
     unit: Unit | None = None
     """The unit of the named histogram's edges. Seconds when left out."""
     action: Literal["Enforce", "Report"] | None = None
-    """Report judges without acting. It is the default for EndToEnd, which mostly follows the length
-    of the answer; other objectives default to Enforce."""
+    """Enforce lets a breach of this objective move traffic. Report only shows the verdict. The
+    default is Enforce, except for EndToEnd, which depends mostly on the length of the answer."""
 
 
 class Stage(Model):
@@ -96,7 +97,7 @@ class Stage(Model):
     name: Name
     """The stage's name in status."""
     target: Duration
-    """The stage's part of the budget."""
+    """The longest acceptable time for this stage."""
     histogram: MetricName | None = None
     """The histogram in this namespace that times the stage, without its _bucket suffix. A stage
     named retrieval defaults to the search latency of spec.retrieval's index."""
@@ -109,7 +110,7 @@ class Stage(Model):
 
 
 class Budget(Model):
-    """What the user waits for: the stages, then the model's first token. It is reported only."""
+    """A limit on the whole wait for the first token, by stage. Shorttail only reports on it."""
 
     model_config = checked(
         _ABOVE_ZERO,
@@ -143,9 +144,10 @@ class Sla(Model):
     )
 
     objectives: list[Objective] = Field(min_length=1, max_length=8)
-    """The promises. The first one fills the LATENCY and TARGET columns."""
+    """The promises about latency and errors. The first one fills the LATENCY and TARGET columns of
+    kubectl get."""
     window: Duration = "2m"
-    """How far back a verdict looks. It is widened to four scrape intervals if it is shorter."""
+    """How far back each objective is judged. Shorttail uses at least four scrape intervals."""
     compliance_period: Period = "24h"
     """The period over which status reports compliance and the error budget."""
     budget: Budget | None = None

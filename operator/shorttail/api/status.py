@@ -28,7 +28,7 @@ class Judgement(Model):
     target: str
     """The target."""
     observed: str | None = None
-    """The range that the buckets prove the percentile to be in."""
+    """The range that the percentile is known to be in, from the histogram's buckets."""
     samples: int | None = None
     """How many samples the window holds, to two significant figures."""
 
@@ -50,7 +50,7 @@ class BudgetStatus(Model):
     """The latency budget."""
 
     state: SlaState
-    """The estimate against the target. It moves nothing."""
+    """The verdict on the estimate. Shorttail does not act on it."""
     target: str
     """The whole budget."""
     estimate: str | None = None
@@ -82,7 +82,7 @@ class SlaStatus(Model):
     state: SlaState
     """The worst of the objectives' verdicts."""
     latency: str | None = None
-    """The first objective's reading."""
+    """The observed latency for the first objective."""
     target: str | None = None
     """The first objective's target."""
     window: str | None = None
@@ -94,7 +94,7 @@ class SlaStatus(Model):
     """Each objective, over all pools."""
     budget: BudgetStatus | None = None
     recent: list[LatencyChange] = []
-    """The last changes in the first objective's reading."""
+    """The last changes in the observed latency for the first objective."""
 
 
 class RequestSource(StrEnum):
@@ -107,8 +107,8 @@ class RequestsStatus(Model):
     """What became of the requests in the SLA window. Counts have two significant figures."""
 
     source: RequestSource
-    """Where they are counted: the best of the front door, the engine's HTTP server and its
-    scheduler that has figures."""
+    """Where the requests are counted: at the front door if there is one, or else by the engine's
+    HTTP server, or else by its scheduler."""
     cannot_see: str
     """What that source leaves out."""
     arrived: int
@@ -168,7 +168,7 @@ class Signals(Model):
 
 
 class CutStatus(Model):
-    """A limit on the share of traffic, after a pool's breach or a peer's outage."""
+    """A circuit breaker: a limit on the traffic of a pool with a fault, or of a failed peer."""
 
     limit_percent: Percent
     """The most traffic that the pool gets while others have room."""
@@ -179,11 +179,14 @@ class CutStatus(Model):
     rising: bool
     """Whether traffic has begun to return."""
     overloaded: bool = False
-    """Set only by an earlier release, for a limit that load explained. It then rises in steps."""
+    """Only the first release set this, for a limit that was caused by load. Such a limit rises in
+    steps."""
     retrieval: bool = False
-    """Whether slow retrieval explained it, so that no replicas are ordered to cover for it."""
+    """True if slow searches of the vector index caused the limit. Other pools then get no extra
+    replicas."""
     mostly_late: bool | None = None
-    """Whether most of what it still gets is late, so that even a pool in breach covers for it."""
+    """True if most of the requests that the pool still gets are late. Its traffic may then move
+    even to a pool that is in breach."""
 
 
 class ShortageStatus(Model):
@@ -200,7 +203,7 @@ class ShortageStatus(Model):
 
 
 class LossStatus(Model):
-    """A variant has lately lost ready replicas, so those that stand in for them stay longer."""
+    """The variant has recently lost ready replicas, so their substitutes are kept longer."""
 
     count: Count
     """How many times."""
@@ -301,18 +304,20 @@ class ReplicaStatus(Model):
     for_load: Count | None = None
     """What demand and the forecast alone ask for."""
     arithmetic: str
-    """How the number came about."""
+    """How the number of replicas was calculated."""
 
 
 class CapacityStatus(Model):
     """What one replica can serve within the SLA."""
 
     requests_per_second: float | None = None
-    """The figure in use."""
+    """The requests a second that Shorttail takes one replica to serve."""
     source: str
-    """Spec; Learned; or Learning, while no limit has been met and the figure is a guess."""
+    """Spec if you gave the figure, Learned if a replica has reached its limit, or Learning while
+    the figure is a guess."""
     tokens_per_request: Amount | None = None
-    """Output tokens, plus prompt tokens at a twenty-fifth."""
+    """The size of a typical request: its output tokens, plus one for every 25 tokens of its
+    prompt."""
     best_tokens_per_second: Amount | None = None
     """The most that a replica is known to serve within the SLA."""
     tokens_per_second: Amount | None = None
@@ -386,18 +391,19 @@ class ForecastStatus(Model):
     """Demand one cold start ahead."""
 
     message: str
-    """What the forecast rests on."""
+    """Which patterns the forecast has enough history to use."""
     requests_per_second: float | None = None
     """The expected rate."""
     headroom_percent: int | None = None
-    """What is planned for beyond that."""
+    """How much more than the expected rate Shorttail plans for."""
     error_percent: float | None = None
     """The mean error of the last week's forecasts, as a share of demand."""
     shortfall_percent: float | None = None
-    """The share of recent requests that would have met a full pool with this headroom."""
+    """The share of recent requests that would have arrived while there were too few replicas, with
+    this headroom."""
     next_peak: PeakStatus | None = None
     warming_starts: str | None = None
-    """About when the next replica is ordered for the usual rise."""
+    """About when the next replica will be started for the usual rise in traffic."""
 
 
 class MetricsStatus(Model):
@@ -439,13 +445,13 @@ class AIDeploymentStatus(Model):
     warnings: list[str] | None = None
     """What is wrong with the spec, though it is still carried out."""
     holding: str | None = None
-    """Why nothing, or nothing more, was done."""
+    """Why Shorttail is doing nothing, or nothing more."""
     next: str | None = None
     """What happens next."""
     sla: SlaStatus | None = None
     replicas: ReplicaStatus | None = None
     shifted: str | None = None
-    """Traffic that is served away from where it would normally go."""
+    """The share of traffic that is served away from where it would normally go."""
     requests_per_second: Amount | None = None
     """Requests arriving at all pools."""
     requests: RequestsStatus | None = None
@@ -456,7 +462,7 @@ class AIDeploymentStatus(Model):
     signals: Signals | None = None
     metrics: MetricsStatus | None = None
     pools: list[PoolStatus] = []
-    """Each pool."""
+    """Each pool: one Deployment or other workload that runs the model."""
     former_pools: list[FormerPool] | None = None
     """Removed variants' pools, for as long as their traffic is in the forecast's history."""
     variants: list[VariantStatus] | None = None

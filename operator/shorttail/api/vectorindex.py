@@ -33,14 +33,15 @@ class Store(StrEnum):
 
 
 class Copy(Model):
-    """A copy of the index that you run. It is watched, never edited."""
+    """A copy of the index that you run yourself. Shorttail watches it, and never changes it."""
 
     service: Name
     """Its Service, in this namespace: of type ExternalName for a store outside the cluster."""
     port: Port | None = None
     """The Service's port. Defaults to the primary's, the engine's usual one, or its first."""
     region: RegionName | None = None
-    """Where a store outside the cluster is. Otherwise its ready pods' nodes tell."""
+    """The region of a store outside the cluster. For any other, Shorttail uses the region of its
+    pods' nodes."""
     metrics_service: Name | None = None
     """The Service of an exporter that reports this copy's metrics, if its own pods do not."""
 
@@ -49,7 +50,8 @@ class ReadReplicas(Model):
     """Copies that Shorttail runs, one in each region that needs one."""
 
     placement: Literal["FollowInference"] = "FollowInference"
-    """In each allowed region of an AIDeployment that reads this index, unless a copy is there."""
+    """Where replicas run: in each allowed region in which an AIDeployment reads this index, unless
+    that region has a copy already."""
     image: Text | None = None
     """For pgvector: an image with the primary's major version and extensions."""
     secret_name: ObjectName | None = None
@@ -164,7 +166,8 @@ class VectorIndexStatus(Model):
     observed_generation: int | None = None
     """The generation that this status describes."""
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
-    """Ready: the primary can be read, and its region is known. CopiesFresh: so can the others."""
+    """Ready is true if the primary can be read and its region is known. CopiesFresh is true if the
+    other copies can be read too."""
     reason: str | None = None
     """What most needs attention."""
     primary_region: str | None = None

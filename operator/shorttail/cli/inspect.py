@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from shorttail.kube.client import Client
     from shorttail.kube.kinds import Body
 
-Namespace = Annotated[str | None, Option("--namespace", "-n", help="Default: kubectl's.")]
+Namespace = Annotated[
+    str | None, Option("--namespace", "-n", help="The namespace. The default is kubectl's.")
+]
 Context = Annotated[str | None, Option(help="The kubeconfig context.")]
 Kubeconfig = Annotated[str | None, Option(help="The kubeconfig file.")]
 
@@ -32,16 +34,26 @@ class Output(StrEnum):
 
 
 def status(
-    name: Annotated[str | None, typer.Argument(help="All of them when left out.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="One AIDeployment. Without it, all are shown.")
+    ] = None,
     namespace: Namespace = None,
-    everywhere: Annotated[bool, Option("--all-namespaces", "-A")] = False,
-    watch: Annotated[bool, Option("--watch", "-w", help="Show each change.")] = False,
-    output: Annotated[Output, Option("--output", "-o")] = Output.TEXT,
-    promql: Annotated[bool, Option("--promql", help="Show the queries behind it.")] = False,
+    everywhere: Annotated[
+        bool, Option("--all-namespaces", "-A", help="Look in every namespace.")
+    ] = False,
+    watch: Annotated[
+        bool, Option("--watch", "-w", help="Keep running, and show each change.")
+    ] = False,
+    output: Annotated[
+        Output, Option("--output", "-o", help="Text for people, or JSON.")
+    ] = Output.TEXT,
+    promql: Annotated[
+        bool, Option("--promql", help="Also print the Prometheus queries behind the figures.")
+    ] = False,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Show objectives, budget, pools and recent latency."""
+    """Show whether each SLA is met now, and what Shorttail is doing about it."""
     from shorttail.cli import drawing
     from shorttail.kube import kinds
 

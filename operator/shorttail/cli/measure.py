@@ -38,28 +38,43 @@ _LONGEST_WAIT_SECONDS = 1e9
 
 
 def _each(what: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = Option(help=f"{what} Start with NAME= to mean one endpoint.")
+    option: typer.models.OptionInfo = Option(
+        help=f"{what} Write NAME=VALUE to set it for one endpoint."
+    )
     return option
 
 
 def compare(
-    requests: Annotated[Path, Argument(help='JSON lines, each with "prompt" or "messages".')],
+    requests: Annotated[
+        Path, Argument(help='A JSON Lines file. Each line has "prompt" or "messages".')
+    ],
     urls: Annotated[
-        list[str], Argument(metavar="[NAME=]URL...", help="The first is the baseline.")
+        list[str],
+        Argument(
+            metavar="[NAME=]URL...", help="The endpoints. The others are compared with the first."
+        ),
     ],
     model: Annotated[list[str] | None, _each("The model to ask for.")] = None,
     key_env: Annotated[list[str] | None, _each("The variable that holds an API key.")] = None,
     body: Annotated[list[str] | None, _each("A JSON object to add to every request.")] = None,
-    concurrency: Annotated[int, Option(min=1, max=1000, help="Over all endpoints.")] = 4,
-    repeat: Annotated[int, Option(min=1, max=1000, help="Times that each request is sent.")] = 1,
-    timeout: Annotated[float, Option(min=0.001, help="Seconds for a whole answer.")] = 120,
-    seed: Annotated[int, Option(min=0, help="For the order of requests.")] = 0,
+    concurrency: Annotated[
+        int, Option(min=1, max=1000, help="How many requests run at once, over all endpoints.")
+    ] = 4,
+    repeat: Annotated[
+        int, Option(min=1, max=1000, help="How many times each request is sent.")
+    ] = 1,
+    timeout: Annotated[
+        float, Option(min=0.001, help="The most seconds that a whole answer may take.")
+    ] = 120,
+    seed: Annotated[int, Option(min=0, help="The seed for the random order of the requests.")] = 0,
     max_ratio: Annotated[
         float | None,
-        Option(min=0.01, help="Fail if a p95 is surely over this multiple of the baseline's."),
+        Option(
+            min=0.01, help="Fail if a p95 is clearly over this multiple of the first endpoint's."
+        ),
     ] = None,
     min_correct: Annotated[
-        float, Option(min=0, max=100, help="Fail under this percentage of expected answers.")
+        float, Option(min=0, max=100, help="Fail if a lower percentage of answers is as expected.")
     ] = 100,
     output: Output = Format.TABLE,
 ) -> None:
@@ -113,10 +128,12 @@ def compare(
 def probe(
     url: Annotated[str, Argument(help="Anything that answers GET, with any status.")],
     count: Annotated[int, Option(min=1, max=100, help="Connections to open.")] = 5,
-    timeout: Annotated[float, Option(min=0.001, help="Seconds for each step.")] = 10,
+    timeout: Annotated[
+        float, Option(min=0.001, help="The most seconds that each step may take.")
+    ] = 10,
     output: Output = Format.TABLE,
 ) -> None:
-    """Time DNS, connect, TLS and first byte apart, on new and on reused connections."""
+    """Measure the time for DNS, connecting, TLS and the first byte of an endpoint."""
     import httpx
 
     from shorttail.compare import CompareError

@@ -19,13 +19,22 @@ from shorttail.cli.terminal import PrintableLog
 
 def run(
     config: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="A settings file.")
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="A settings file with Prometheus's address and credentials.",
+        ),
     ] = None,
     prometheus_url: Annotated[
-        str | None, typer.Option(envvar="PROMETHEUS_URL", help="Overrides the settings file.")
+        str | None,
+        typer.Option(
+            envvar="PROMETHEUS_URL",
+            help="Prometheus's address. It overrides the one in the settings file.",
+        ),
     ] = None,
     health_port: Annotated[
-        int | None, typer.Option(help="Serve /healthz and /metrics here.")
+        int | None, typer.Option(help="Serve /healthz and /metrics on this port.")
     ] = None,
 ) -> None:
     """Run the operator against the current cluster."""

@@ -57,44 +57,71 @@ def replay(
             help="A CSV or JSON Lines file, or a Prometheus URL. With --gpus, one file a model.",
         ),
     ],
-    capacity: Annotated[float | None, Option(help="Requests a second for one replica.")] = None,
-    cold_start: Annotated[str, Option(help="From ordering a replica until it serves.")] = "5m",
+    capacity: Annotated[
+        float | None,
+        Option(help="The requests a second that one replica can serve within the SLA."),
+    ] = None,
+    cold_start: Annotated[
+        str, Option(help="The time from ordering a replica until it can serve.")
+    ] = "5m",
     manifest: Annotated[
-        Path | None, Option("--manifest", "-f", help="An AIDeployment to take settings from.")
+        Path | None,
+        Option("--manifest", "-f", help="A file with an AIDeployment to take the settings from."),
     ] = None,
-    min_replicas: Annotated[int | None, Option("--min", min=0, max=1000, help="Default 1.")] = None,
+    min_replicas: Annotated[
+        int | None, Option("--min", min=0, max=1000, help="The fewest replicas. The default is 1.")
+    ] = None,
     max_replicas: Annotated[
-        int | None, Option("--max", min=1, max=1000, help="Default 200.")
+        int | None, Option("--max", min=1, max=1000, help="The most replicas. The default is 200.")
     ] = None,
-    shortfall_percent: Annotated[float | None, Option(min=0.05, max=25, help="Default 1.")] = None,
+    shortfall_percent: Annotated[
+        float | None,
+        Option(min=0.05, max=25, help="The share of requests that may be late. The default is 1."),
+    ] = None,
     time_zone: Annotated[
-        str | None, Option(help="Of the daily pattern, and of local times.")
+        str | None, Option(help="The time zone of the daily pattern, and of times that name none.")
     ] = None,
-    output_format: Annotated[Format, Option("--format")] = Format.TABLE,
+    output_format: Annotated[
+        Format, Option("--format", help="html is a single file with plots.")
+    ] = Format.TABLE,
     gpus: Annotated[
-        int | None, Option(min=1, max=10_000, help="In all.", rich_help_panel=_SHARING)
+        int | None,
+        Option(
+            min=1,
+            max=10_000,
+            help="The number of GPUs that the models share.",
+            rich_help_panel=_SHARING,
+        ),
     ] = None,
     spare: Annotated[
         Spare | None,
         Option(
             case_sensitive=False,
-            help="What becomes of idle GPUs. Default Release.",
+            help="Warm runs extra replicas on idle GPUs. The default is Release.",
             rich_help_panel=_SHARING,
         ),
     ] = None,
     priority: Annotated[
         str | None,
-        Option(help="One for each file, such as 0,1,1. 0 comes first.", rich_help_panel=_SHARING),
+        Option(
+            help="A priority for each file, such as 0,1,1. 0 is served first.",
+            rich_help_panel=_SHARING,
+        ),
     ] = None,
     column: Annotated[
-        str | None, Option(help="The one with requests.", rich_help_panel=_CSV)
+        str | None,
+        Option(help="The heading of the column with the requests.", rich_help_panel=_CSV),
     ] = None,
     time_column: Annotated[
-        str | None, Option(help="The one with times.", rich_help_panel=_CSV)
+        str | None, Option(help="The heading of the column with the times.", rich_help_panel=_CSV)
     ] = None,
     rate: Annotated[
         bool | None,
-        Option("--rate/--count", help="Figures are per second, or per row.", rich_help_panel=_CSV),
+        Option(
+            "--rate/--count",
+            help="Whether the figures are requests a second, or counts.",
+            rich_help_panel=_CSV,
+        ),
     ] = None,
     per_request: Annotated[
         bool,
@@ -110,22 +137,45 @@ def replay(
     ] = None,
     day_first: Annotated[
         bool | None,
-        Option("--day-first/--month-first", help="For dates like 01/02/25.", rich_help_panel=_CSV),
+        Option(
+            "--day-first/--month-first",
+            help="How to read a date like 01/02/25.",
+            rich_help_panel=_CSV,
+        ),
     ] = None,
     query: Annotated[
         str | None,
-        Option(help="Requests a second. Default: the manifest's.", rich_help_panel=_PROMETHEUS),
+        Option(
+            help="PromQL for the requests a second. By default it comes from the manifest.",
+            rich_help_panel=_PROMETHEUS,
+        ),
     ] = None,
     namespace: Annotated[
-        str | None, Option("--namespace", "-n", help="The manifest's.", rich_help_panel=_PROMETHEUS)
+        str | None,
+        Option(
+            "--namespace",
+            "-n",
+            help="The namespace in which the manifest's model runs.",
+            rich_help_panel=_PROMETHEUS,
+        ),
     ] = None,
-    days: Annotated[int, Option(min=1, max=100, rich_help_panel=_PROMETHEUS)] = 28,
+    days: Annotated[
+        int,
+        Option(
+            min=1, max=100, help="How many days of traffic to read.", rich_help_panel=_PROMETHEUS
+        ),
+    ] = 28,
     config: Annotated[
         Path | None,
-        Option(exists=True, dir_okay=False, help="As for `run`.", rich_help_panel=_PROMETHEUS),
+        Option(
+            exists=True,
+            dir_okay=False,
+            help="A settings file with Prometheus's credentials.",
+            rich_help_panel=_PROMETHEUS,
+        ),
     ] = None,
 ) -> None:
-    """Show what Shorttail would have saved on past traffic, beside HPA, KEDA and Knative."""
+    """Show what Shorttail would have done with past traffic, beside HPA, KEDA and Knative."""
     from shorttail.replay import ReplayError, csvfile
     from shorttail.replay.fleet import Fleet, wishes
     from shorttail.replay.manifest import read_manifest

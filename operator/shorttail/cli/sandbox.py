@@ -1,5 +1,7 @@
 """`shorttail sandbox`."""
 
+import asyncio
+import math
 import os
 import sys
 from dataclasses import replace
@@ -14,7 +16,9 @@ from shorttail.cli.terminal import printable
 
 app = typer.Typer(help="A real cluster on this machine, with simulated GPUs.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(help="prometheus, traefik, kube-apiserver, ...")]
+Name = Annotated[
+    str, typer.Argument(help="A program, such as prometheus, traefik or kube-apiserver.")
+]
 
 
 class Engine(StrEnum):
@@ -24,14 +28,16 @@ class Engine(StrEnum):
 
 EngineOption = Annotated[
     Engine,
-    typer.Option(help="What vLLM's image runs. Real vLLM has a timer for a GPU."),
+    typer.Option(help="Run a simulated engine, or real vLLM with a timer in place of the GPU."),
 ]
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str] | None, typer.Argument(help="A shell when left out.")] = None,
-    install: Annotated[bool, typer.Option(help="Install the chart.")] = True,
+    command: Annotated[
+        list[str] | None, typer.Argument(help="The command to run. The default is a shell.")
+    ] = None,
+    install: Annotated[bool, typer.Option(help="Install Shorttail's chart first.")] = True,
     values: Annotated[
         list[str] | None, typer.Option("--set", help="A Helm value, as KEY=VALUE.")
     ] = None,
@@ -116,14 +122,37 @@ def demo(
     run([*again, f"--trace={trace}"] if trace else again, engine=engine)
 
 
-def _control(verb: str, program: str) -> None:
-    import httpx
+@app.command()
+def traffic(
+    host: Annotated[str, typer.Argument(help="The host name of an HTTPRoute.")],
+    model: Annotated[str, typer.Option(help="The model to ask for.")] = "chat",
+    rate: Annotated[float, typer.Option(min=0.1, max=100, help="Requests a second.")] = 5,
+    minutes: Annotated[float, typer.Option(min=0.1, max=120, help="How long to go on.")] = 60,
+) -> None:
+    """Inside the sandbox: send short chat requests through the gateway."""
+    from shorttail.sandbox.load import LoadGenerator, Request
 
+    _require_sandbox()
+    if not math.isfinite(rate + minutes):
+        fail("--rate and --minutes must be numbers")
+    requests = (Request(n / rate, 100, 16) for n in range(round(60 * minutes * rate)))
+    load = LoadGenerator(os.environ["GATEWAY_URL"], model, {"Host": printable(host)})
+    asyncio.run(load.send(requests))
+
+
+def _require_sandbox() -> None:
     from shorttail.sandbox import isolation
-    from shorttail.sandbox.options import CONTROL_URL
 
     if isolation.STATE_VARIABLE not in os.environ:
         fail("this works inside `shorttail sandbox run`")
+
+
+def _control(verb: str, program: str) -> None:
+    import httpx
+
+    from shorttail.sandbox.options import CONTROL_URL
+
+    _require_sandbox()
     response = httpx.post(f"{CONTROL_URL}/{verb}/{program}", timeout=None)
     if response.is_error:
         fail(response.text)

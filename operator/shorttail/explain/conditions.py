@@ -236,7 +236,7 @@ def _capacity_available(situation: Situation, previous: Condition | None) -> Fin
         )
     if short:
         return Finding(True, short.reason, short.message)
-    return Finding(True, Reason.SUFFICIENT, "Every replica that is needed can be had.")
+    return Finding(True, Reason.SUFFICIENT, "Nothing keeps Shorttail from adding replicas.")
 
 
 def _colocated(situation: Situation) -> Finding | None:

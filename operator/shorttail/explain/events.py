@@ -30,8 +30,8 @@ _SHIFTS = {
     Cause.QUEUE: (Reason.TRAFFIC_CUT, "In {pool}, the queue grows and will miss the target."),
     Cause.LEAVING: (Reason.LEAVING_REGION, "{pool}: {note}"),
     Cause.NOT_RECOVERED: (Reason.REBALANCED, "{pool} has not recovered yet."),
-    Cause.PROBING_STALL: (Reason.REBALANCED, "{pool} is tried, to see if it is still stalled."),
-    Cause.RECOVERING: (Reason.TRAFFIC_RETURNING, "{pool} shows no breach."),
+    Cause.PROBING_STALL: (Reason.REBALANCED, "{pool} gets a little, to see if it still stalls."),
+    Cause.RECOVERING: (Reason.TRAFFIC_RETURNING, "{pool} is no longer in breach."),
     Cause.NO_ROOM: (Reason.OVERFLOWING, "The primary's pools here have no room for the rest."),
     Cause.CAPACITY: (Reason.REBALANCED, "Shares follow what each pool can serve."),
 }

@@ -59,10 +59,10 @@ def warming_starts(situation: Situation) -> float | None:
 
 def _basis(forecast: Forecast) -> str:
     if forecast.history_minutes < DAY:
-        return "Under a day of history: level and trend, with no daily shape yet."
+        return "With under a day of history, it follows the trend, and knows no daily pattern yet."
     if forecast.history_minutes < 7 * DAY:
-        return "Under a week of history: level, trend and daily shape, with no weekly shape yet."
-    return "Level, trend, and daily and weekly shape."
+        return "With under a week of history, it follows the daily pattern, but no weekly one yet."
+    return "It follows the trend, and the daily and weekly patterns."
 
 
 def _headroom(forecast: Forecast) -> float:

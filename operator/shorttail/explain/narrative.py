@@ -131,13 +131,13 @@ def holding(situation: Situation) -> str | None:
         missed = [v for v in situation.plan.verdicts if v.state is SlaState.BREACHED]
         if not any(verdict.objective.enforced for verdict in missed):
             return "The objective that is missed has action: Report."
-        return "No pool's breach is beyond chance, so nothing moves."
+        return "No pool misses the target by more than chance explains, so no traffic moves."
     if situation.plan.sla_state is SlaState.UNCERTAIN:
-        return "The metrics cannot show a breach, so only load and queues are acted on."
+        return "The metrics cannot tell if the target is met, so only load and queues are acted on."
     if plan.group.history_pending and any(p.replicas > p.target for p in plan.pools):
         return "Nothing shrinks until the forecast has loaded its history."
     if any(p.reason is Reason.HOLDING for p in plan.pools):
-        return "Spare replicas are kept until traffic has left them and the dip has lasted."
+        return "Surplus replicas stay until their traffic has moved, and demand has stayed low."
     return None
 
 

@@ -138,5 +138,5 @@ def _members_valid(claimants: Sequence[Claimant]) -> Finding:
 def _demand_met(short: str) -> Finding:
     if not short:
         return Finding(True, Reason.SUFFICIENT, "Every member is granted GPUs for its traffic.")
-    said = f"These members lack so many GPUs: {short}."
+    said = f"These members are short, by the number of GPUs in brackets: {short}."
     return Finding(False, Reason.SHORT_OF_GPUS, shortened(said, _LONGEST_MESSAGE))
