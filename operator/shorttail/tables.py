@@ -25,6 +25,7 @@ _QUOTED_CHARACTERS = 40
 _LARGEST_NUMBER = 1e100
 """Sums and products of such numbers stay finite."""
 _STARTS_WITH_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str)
 """Numbers stay text, as they are in a CSV file."""
 
@@ -125,12 +126,14 @@ def _fields(path: Path, number: int, line: str) -> dict[str, str]:
     try:
         return dict(flat(_JSON.decode(line), ""))
     except (ValueError, AttributeError, RecursionError) as error:
-        raise TableError(f"{path}, line {number}, is not one whole JSON object") from error
+        raise TableError(
+            f"{path}, line {number}, is not one whole JSON object, as in JSON Lines"
+        ) from error
 
 
 def _json_lines(path: Path, data: bytes, is_header: IsHeader, expected: str) -> Table:
     filled = ((n, line) for n, line in enumerate(_lines(data), 1) if not line.isspace())
-    header = list(_fields(path, *(first := next(filled))))
+    header = list(_fields(path, *(first := next(filled, (1, "")))))
     if not is_header(header):
         raise NoHeaderError(f"{path}, line {first[0]}, does not have {expected}")
     lines = np.fromiter((number for number, _ in itertools.chain([first], filled)), np.uint32)
@@ -166,7 +169,7 @@ def read(
             raise TableError(f"{path} is over the limit of {LARGEST_BYTES >> 20} MiB")
         if data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") > MOST_LINES:
             raise TableError(f"{path} is over the limit of {MOST_LINES:,} lines")
-        if _STARTS_WITH_OBJECT.match(data):
+        if path.suffix in _JSON_SUFFIXES or _STARTS_WITH_OBJECT.match(data):
             return _json_lines(path, data, is_header, expected)
         for above, line in enumerate(itertools.islice(_lines(data), _LINES_BEFORE_HEADER)):
             for separator in _SEPARATORS:

@@ -71,8 +71,9 @@ AZURE = log(TOKENS, lambda s, t: f"{t:%Y-%m-%d %H:%M:%S.%f}0,4808,10")
         log("@timestamp,status", lambda s, t: f'"{t:%b %d, %Y @ %H:%M:%S.%f}",200'),
         AZURE + "Total tokens,9,9\n,1,1\n,2,2\n",
         lines(lambda s, t: {"request_time": 0.5, "msec": t.timestamp()}) + '{"request_time": 0',
+        AZURE.upper(),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_every_usual_log_gives_the_rate_at_which_its_rows_arrived(read, text):
     assert (60 * read(text).rates).round().tolist() == PER_MINUTE
@@ -105,8 +106,9 @@ def each_minute(header, cells):
         (f"{TOKENS}\nTotal,1,1\n", {}, "has no times"),
         (re.sub(r".*[137]:00\+.*\n", "", each_minute("time,tokens", 9)), {}, "rows every 1m"),
         (log("timestamp,input_length", lambda s, t: f"{1000 * s + 0.5},5"), {}, "--time-unit"),
+        ("offset_seconds,input_tokens\nNaN,5\n4,5\n", {}, "line 2: .* not a number"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_told_is_named(read, text, options, complaint):
     with pytest.raises((ReplayError, TableError), match=complaint):

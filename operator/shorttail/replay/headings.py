@@ -17,7 +17,9 @@ _PER_LONGER = re.compile(r"per[ _]?(min|h|day)|/ ?(m|min|h|hr)\b|rpm|\* ?(60|360
 _PER_SECOND = re.compile(r"\brate\b|_rate|rate_|[rq]ps|per[ _]?sec|/ ?s(ec)?\b", re.IGNORECASE)
 _COUNT = re.compile("(total|n|num|numberof)?(model)?(requests?|count|hits|calls)(count)?")
 _RATE = re.compile("[rq]ps|req(uest)?s?(per)?s(ec(ond)?)?|requestrate")
-_SIZE = re.compile("(input|output|prompt|completion|context|response)(len|length|size)")
+_SIZE = re.compile(
+    "(input|output|prompt|completion|context|response)(len|length|size)|[a-z]{0,20}tokens"
+)
 _HISTOGRAM_COUNT = re.compile(r"(rate|increase)\(\s*[\w:]+_count\b")
 _DURATIONS = {"response", "latency", "duration", "service", "first", "request"}
 _OF_ONE_REQUEST = {

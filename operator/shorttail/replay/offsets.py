@@ -27,7 +27,7 @@ def are_in(table: Table, column: int, unit: str | None) -> bool:
     """Whether a column holds offsets, and not dates, epoch times or spreadsheet days."""
     first = table.cells(column)[0]
     if not _NUMBER.fullmatch(first) or first.count(".") > 1 or re.match(r"(19|20)\d{10}", first):
-        return False
+        return headings.is_offset(table.header[column]) and not re.search(r"\d[-:/]\d", first)
     # The second smallest, as one small number among dates is a mistake in that row.
     values = np.sort(table.numbers(column))
     low = values[min(1, len(values) - 1)]
