@@ -93,4 +93,5 @@ def counts_tokens(heading: str) -> bool:
 def describes_a_request(heading: str) -> bool:
     if counts_tokens(heading) or is_per_second(heading):
         return counts_tokens(heading)
-    return heading.lower() == "request" or not _OF_ONE_REQUEST.isdisjoint(words(heading))
+    found = words(heading)
+    return found in (["request"], ["request", "time"]) or not _OF_ONE_REQUEST.isdisjoint(found)
