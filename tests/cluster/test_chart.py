@@ -8,7 +8,7 @@ from shorttail.api.settings import Settings
 from shorttail.sandbox import addons
 from shorttail.sandbox.supervisor import chart
 from tests.conftest import unavailable
-from tests.support.cluster import namespace, operator_uninstalled, resource, run
+from tests.support.cluster import eventually, namespace, operator_uninstalled, resource, run
 
 URL = f"--set=prometheus.url={addons.PROMETHEUS_URL}"
 
@@ -54,6 +54,12 @@ def test_helm_4_installs_everything_for_one_namespace_under_the_restricted_polic
             found_by_grafana = home.kubectl("get", "cm", "-l", "grafana_dashboard=1", "-o", "name")
             assert found_by_grafana.stdout.split() == ["configmap/team-shorttail-dashboard"]
             assert "FAIL" not in run("shorttail", "doctor", check=False).stdout
+
+            members = [{"namespace": ns.name, "name": "chat"}]
+            home.apply(
+                resource("gpus") | {"kind": "GPUBudget", "spec": {"gpus": 3, "members": members}}
+            )
+            eventually(lambda: home.read("gpubudgets", "gpus").get("status", {}).get("inUse") == 1)
 
             operator = f"system:serviceaccount:{home.name}:team-shorttail"
             assert may(operator, "list", "pods", ns.name)

@@ -367,3 +367,75 @@ def test_a_lower_cap_waits_until_a_blind_member_can_see():
     assert bulk.ordered() == had
     fleet.sim.prometheus.unscraped.clear()
     fleet.run(5, lambda: bulk.ordered() == 2)
+
+
+def scale_by_hand(world, replicas):
+    stored = world.sim.api.objects[kinds.DEPLOYMENT, NAMESPACE, world.name]
+    world.sim.api.store(
+        kinds.DEPLOYMENT, stored | {"spec": stored["spec"] | {"replicas": replicas}}
+    )
+
+
+def test_pausing_and_scaling_by_hand_takes_nothing_from_another_member():
+    fleet = Fleet(10)
+    fleet.add("chat", 26)
+    greedy = fleet.add("greedy", 1, {"priority": 1, "maxGPUs": 2})
+    fleet.share(3)
+    pause(greedy)
+    fleet.run(1)
+    scale_by_hand(greedy, 9)
+    fleet.run(2, limit=16)
+    assert fleet.ordered() == [7, 9]
+    assert "7 GPUs over its maxGPUs" in fleet.status.members[1].note
+
+
+def test_replicas_that_are_added_by_hand_in_a_pause_stay():
+    fleet = Fleet(20, "Warm")
+    chat = fleet.add("chat", 5, model={"replicas": {"min": 1, "max": 6}})
+    fleet.share(3)
+    pause(chat)
+    fleet.run(1)
+    scale_by_hand(chat, 9)
+    fleet.run(2)
+    assert chat.ordered() == 9
+
+
+def test_a_rollout_to_larger_replicas_is_charged_for_the_pods_that_exist():
+    fleet = Fleet(16)
+    chat, _ = fleet.add("chat", 14), fleet.add("bulk", 22, {"priority": 1})
+    fleet.share(4)
+    fleet.sim.kubernetes.faults["broken"] = Faults(crashes=True)
+    larger = KNOWN | {"gpus": 4, "replicas": {"min": 1, "max": 20}}
+    chat.edit(model=larger | {"image": "broken"})
+    fleet.run(4)
+    assert (fleet.ordered(), fleet.status.in_use) == ([4, 6], 14)
+
+    chat.edit(model=larger)
+    fleet.run(20, limit=24)
+    assert (fleet.ordered(), fleet.held()) == ([3, 4], 16)
+
+
+def test_a_restart_does_not_free_the_gpus_of_a_deleted_members_draining_pods(monkeypatch):
+    monkeypatch.setattr("shorttail.sim.kubernetes.ENDPOINT_REMOVAL_SECONDS", 100)
+    fleet = Fleet(8)
+    chat, bulk = fleet.add("chat", 18), fleet.add("bulk", 26, {"priority": 1})
+    fleet.share(3)
+    fleet.models.remove(chat)
+    chat.demand = 0
+    for kind in (kinds.AI_DEPLOYMENT, kinds.DEPLOYMENT):
+        fleet.sim.api.delete(kind, "chat", NAMESPACE)
+    fleet.run(0.25)
+    fleet.sim.restart_operator()
+    fleet.run(5, lambda: bulk.ordered() >= 7)
+
+
+def test_a_pod_that_never_stops_holds_up_the_first_priority_only_for_its_grace_period(monkeypatch):
+    fleet, chat, bulk = contended()
+    kubernetes, stuck = fleet.sim.kubernetes, bulk.engines()[0].name
+    remove = kubernetes._remove
+    monkeypatch.setattr(kubernetes, "_remove", lambda pod: pod.name == stuck or remove(pod))
+    chat.demand = 18
+    kubernetes.evict(stuck, fleet.sim.now)
+    fleet.run(2, limit=9)
+    assert capacity(chat).reason == "AwaitingGPUs"
+    fleet.run(15, lambda: capacity(chat).reason != "AwaitingGPUs")

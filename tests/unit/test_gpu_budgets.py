@@ -146,3 +146,13 @@ def test_the_newer_of_two_budgets_does_not_take_a_disputed_pools_gpus_for_free(w
     model(world, "bulk", 8)
     world.run(6)
     assert (replicas(world, "bulk"), status(world, "b").in_use) == (2, 8)
+
+
+def test_an_unreadable_member_is_charged_only_to_the_budget_that_governs_it(world):
+    model(world, "broken", 3)
+    model(world, "chat", 4)
+    budget(world, 8, {"namespace": "ns", "name": "broken"}, namespace=HOME)
+    budget(world, 4, {"name": "broken"}, {"name": "chat"})
+    world.api.put(kinds.AI_DEPLOYMENT, "broken", spec={"model": 1})
+    world.run(6)
+    assert (replicas(world, "chat"), status(world, namespace=HOME).in_use) == (4, 3)

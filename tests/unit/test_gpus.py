@@ -160,6 +160,12 @@ def test_the_pools_of_one_member_keep_to_its_cap_together(seed):
         assert all(used[member] <= cap for member, cap in caps.items())
 
 
+def test_a_members_draining_pods_count_towards_its_cap():
+    east, west = bid("east", 0, 1, gpus_in_use=3), bid("west", 4)
+    capped_at_four = (replace(each, member="one", max_gpus=4) for each in (east, west))
+    assert grant(20, *capped_at_four).replicas == {"east": 0, "west": 1}
+
+
 def test_a_surge_pod_comes_after_demand_and_before_headroom():
     surge = bid("extra", 0, surge=1, max_replicas=1, late_rps=None)
     assert grant(4, bid("a", 3, headroom=4), surge).entitled == {"a": 3, "extra": 1}

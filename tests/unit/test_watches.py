@@ -95,9 +95,10 @@ def test_a_new_leader_routes_round_a_lost_front_door_while_prometheus_hangs():
     asyncio.run(restart())
 
 
-def test_a_busy_api_server_is_asked_again_at_the_start():
+@pytest.mark.parametrize("kind", [kinds.NODE, kinds.GPU_BUDGET])
+def test_a_busy_api_server_is_asked_again_at_the_start(kind):
     api, cluster = Platform(), Cluster(lambda key: None)
-    api.list_errors[kinds.NODE, ""] = 429
+    api.list_errors[kind, ""] = 429
 
     async def start():
         listing = asyncio.create_task(Watches(api, cluster, lambda: None).list_all())
@@ -106,7 +107,7 @@ def test_a_busy_api_server_is_asked_again_at_the_start():
         await listing
 
     asyncio.run(start())
-    assert len(cluster.keys(kinds.NODE)) == 2
+    assert (len(cluster.keys(kinds.NODE)), kind in cluster.served) == (2, True)
 
 
 def test_a_new_leader_leaves_the_verdict_alone_until_prometheus_answers():
@@ -181,6 +182,27 @@ def test_a_kind_that_is_installed_later_is_watched(namespaces):
             await until(lambda: condition(api.status(), "Ready") == "False GatewayAPIMissing")
             api.list_errors.clear()
             await until(lambda: (kinds.DEPLOYMENT, "ns", "chat") in api.objects)
+
+    asyncio.run(install())
+
+
+@pytest.mark.parametrize("namespaces", [[], ["ns"]])
+def test_budgets_of_the_operators_namespace_count_once_their_kind_is_installed(namespaces):
+    api, home = Platform(), "default"
+    api.list_errors = {(kinds.GPU_BUDGET, name): 404 for name in ("", "ns", home)}
+    api.apply_resource(model={"replicas": {"min": 3, "max": 3}})
+    spec = {"gpus": 8, "members": [{"namespace": "ns", "name": "chat"}]}
+
+    def status():
+        return api.objects[kinds.GPU_BUDGET, home, "gpus"].get("status", {})
+
+    async def install():
+        async with leading(api, namespaces):
+            await until(lambda: api.status().conditions)
+            assert api.replicas("chat") == 3
+            api.put(kinds.GPU_BUDGET, "gpus", namespace=home, spec=spec)
+            api.list_errors.clear()
+            await until(lambda: status().get("inUse") == 3)
 
     asyncio.run(install())
 

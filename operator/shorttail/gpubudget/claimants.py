@@ -8,7 +8,7 @@ from shorttail.api.gpubudget import Member
 from shorttail.decide.gpus.allocator import Bid
 from shorttail.decide.gpus.allotment import Extra
 from shorttail.decide.gpus.nodes import Footprint
-from shorttail.reconcile.board import PoolRequest
+from shorttail.reconcile.board import ExtraPod, PoolRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,61 +24,119 @@ class Claimant:
     """What it is taken to have, if the operator cannot work on it."""
     foreign_gpus: int = 0
     """Of its pools that an older budget governs."""
+    overdue_gpus: int = 0
+    """Of its pods that should have stopped long ago."""
+    refused_rollouts: frozenset[str] = frozenset()
+    """The pools whose rollout has its extra pod although the budget has no GPUs for that."""
 
     @property
     def in_use(self) -> int:
         own = sum(in_use(pool) + pool.use.lost for pool in self.pools.values())
         return own + self.unread_gpus + self.foreign_gpus
 
+    @property
+    def immovable_gpus(self) -> int:
+        """Those that it holds outside its bids. No answer can make them free."""
+        refused = sum(self.pools[name].use.per_replica for name in self.refused_rollouts)
+        return self.foreign_gpus + self.overdue_gpus + self.gpus_over_cap + refused
+
+    @property
+    def overcharged_gpus(self) -> int:
+        return sum(map(_overcharge, self.pools.values()))
+
+    @property
+    def gpus_over_cap(self) -> int:
+        return sum(self._over_cap(name) * pool.use.per_replica for name, pool in self.pools.items())
+
     def bid_name(self, pool: str, extra: Extra | None = None) -> str:
         return f"{self.number}/{pool}/{extra}"
 
+    def offset(self, pool: str) -> int:
+        """How many more replicas the pool's bid counts than the pool does."""
+        return self._is_charged_for_rollout(pool) - self._over_cap(pool)
+
     def max_gpus(self, total: int) -> int:
-        """The cap takes no replica that may not be touched, and none to pay for a rollout."""
-        pools = self.pools.values()
-        untouchable = sum(pool.claim.untouchable * pool.use.per_replica for pool in pools)
-        least = sum(pool.claim.minimum * pool.use.per_replica for pool in pools)
+        """The cap takes no replica to pay for a rollout."""
+        pools = self.pools.items()
+        least = sum(pool.claim.minimum * pool.use.per_replica for _, pool in pools)
         cap = max(total, least, self.in_use) if self.spec.max_gpus is None else self.spec.max_gpus
-        return max(cap, untouchable) + sum(p.use.per_replica for p in pools if p.use.surges)
+        rollouts = sum(p.use.per_replica for name, p in pools if self._is_charged_for_rollout(name))
+        return cap + rollouts + self.overcharged_gpus
 
     def bids(self, total: int) -> Iterator[tuple[Bid, Footprint]]:
         """For each pool, its own bid and one for each extra pod."""
         for name, pool in self.pools.items():
-            yield (own := self._own_bid(name, pool, total)), pool.use.footprint
+            yield self._own_bid(name, pool, total), pool.use.footprint
             for extra, pod in pool.extras.items():
-                bid = replace(own, name=self.bid_name(name, extra), gpus_per_replica=pod.gpus)
-                bid = replace(bid, replicas=int(pod.exists), gpus_in_use=0, surge=1, max_replicas=1)
                 # Where such a pod runs is not followed, so giving it up is taken to free no node.
                 footprint = replace(pool.use.footprint, placed=((),) if pod.exists else ())
                 if pod.gpus != pool.use.per_replica:
                     footprint = replace(footprint, pod_gpus=(pod.gpus,))
-                yield replace(bid, minimum=0, demand=0, headroom=0, late_rps=None), footprint
+                yield self._extra_bid(self.bid_name(name, extra), pod, total), footprint
+
+    def _is_charged_for_rollout(self, pool: str) -> bool:
+        """Nothing can withdraw a rollout's pod, so its pool pays for it as for one more replica."""
+        return self.pools[pool].use.surges and pool not in self.refused_rollouts
+
+    def _over_cap(self, pool: str) -> int:
+        """Replicas that cannot be taken away. They are no claim, or pausing would lift the cap."""
+        if self.spec.max_gpus is None:
+            return 0
+        room, over = self.spec.max_gpus + self.overcharged_gpus, {}
+        for name, each in self.pools.items():
+            within = min(each.claim.untouchable, room // each.use.per_replica)
+            room, over[name] = room - within * each.use.per_replica, each.claim.untouchable - within
+        return over[pool]
 
     def _own_bid(self, name: str, pool: PoolRequest, total: int) -> Bid:
-        # Nothing can withdraw a rollout's pod, so it is charged to the pool as one more replica.
-        claim, surge = pool.claim, int(pool.use.surges)
+        claim, offset, over = pool.claim, self.offset(name), self._over_cap(name)
         late_rps = claim.late_rps
         return Bid(
             name=self.bid_name(name),
             priority=self.spec.priority,
             gpus_per_replica=pool.use.per_replica,
-            replicas=claim.replicas + surge,
+            replicas=claim.replicas + offset,
             gpus_in_use=in_use(pool) - _of_extras(pool),
-            minimum=claim.minimum + surge,
-            demand=claim.demand + surge,
-            headroom=claim.wanted + surge,
-            max_replicas=claim.most + surge,
+            untouchable=claim.untouchable - over,
+            minimum=claim.minimum - over,
+            demand=claim.demand + offset,
+            headroom=claim.wanted + offset,
+            max_replicas=claim.most + offset,
             member=str(self.number),
             max_gpus=self.max_gpus(total),
-            late_rps=(lambda replicas: late_rps(max(0, replicas - surge))) if late_rps else None,
+            late_rps=(lambda replicas: late_rps(max(0, replicas - offset))) if late_rps else None,
             keeps_spare=claim.keeps_spare,
+        )
+
+    def _extra_bid(self, name: str, pod: ExtraPod, total: int) -> Bid:
+        return Bid(
+            name=name,
+            priority=self.spec.priority,
+            gpus_per_replica=pod.gpus,
+            replicas=int(pod.exists),
+            gpus_in_use=pod.gpus * pod.exists,
+            minimum=0,
+            demand=0,
+            headroom=0,
+            surge=1,
+            max_replicas=1,
+            member=str(self.number),
+            max_gpus=self.max_gpus(total),
+            late_rps=None,
         )
 
 
 def in_use(pool: PoolRequest) -> int:
     """A replica counts from when it is ordered until its pod has gone."""
-    ordered = pool.claim.replicas * pool.use.per_replica + _of_extras(pool)
-    return max(ordered, pool.use.staying) + pool.use.draining
+    ordered = (pool.claim.replicas + pool.use.surges) * pool.use.per_replica - _overcharge(pool)
+    draining = sum(gpus for gpus, _ in pool.use.draining)
+    return max(ordered + _of_extras(pool), pool.use.staying) + draining
+
+
+def _overcharge(pool: PoolRequest) -> int:
+    """A bid has one size, the largest. This is what its smaller replicas do not really hold."""
+    kept = sorted(pool.use.sizes, reverse=True)[: pool.claim.replicas + pool.use.surges]
+    return sum(pool.use.per_replica - size for size in kept)
 
 
 def _of_extras(pool: PoolRequest) -> int:

@@ -1,9 +1,10 @@
 """Observe, decide and answer for one GPUBudget. The members do the writing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -19,7 +20,7 @@ from shorttail.kube import kinds
 from shorttail.observe import gpus
 from shorttail.observe.cache.cluster import Key
 from shorttail.observe.cache.records import Pod, Resource
-from shorttail.observe.gpubudgets import Entry
+from shorttail.observe.gpubudgets import Entry, naming
 from shorttail.reconcile.controller import Controller
 from shorttail.reconcile.shared import Shared
 
@@ -27,6 +28,14 @@ PATIENCE_SECONDS = 30
 """How long one member that has not posted its claims may hold up the others."""
 _GARBAGE_COLLECTION_SECONDS = 30
 """A deleted resource's pods are not marked for deletion at once."""
+_OVERDUE_SECONDS = 60
+"""A pod that is still there this long after its grace period is not about to free its GPUs."""
+
+
+class _Seen(NamedTuple):
+    gpus: int
+    member: Key | None
+    at: float
 
 
 class GPUBudgetController(Controller[GPUBudgetStatus]):
@@ -34,8 +43,8 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
         super().__init__(shared, key, resource, now, GPUBudgetStatus, status.states)
         self._generation: int | None = None
         self._unheard_since: dict[int, float] = {}
-        self._pods: dict[Key, tuple[int, Key, float]] = {}
-        """The members' pods, each with its GPUs, its AIDeployment and when that last had it."""
+        self._pods: dict[Key, _Seen] | None = None
+        """The members' pods. None until the first division since the operator started."""
 
     def adopt(self, resource: Resource) -> None:
         if resource.revision != self._generation:
@@ -67,7 +76,7 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
 
         nodes = cache(lambda: gpus.room_on_nodes(self._shared.cluster))
         division = divide(
-            self._shared.tuning, spec, claimants, self._orphans(claimants, now), nodes
+            self._shared.tuning, spec, claimants, self._orphans(claimants, previous, now), nodes
         )
 
         answers: defaultdict[Key, dict[str, Answer]] = defaultdict(dict)
@@ -94,7 +103,15 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
             self._unheard_since.pop(entry.number, None)
             pools = {name: request.pools[name] for name in listing.pools}
             foreign = sum(in_use(request.pools[name]) for name in listing.governed_elsewhere)
-            return replace(claimant, pools=pools, trouble=listing.trouble, foreign_gpus=foreign)
+            draining = (pod for pool in pools.values() for pod in pool.use.draining)
+            overdue = sum(count for count, due in draining if now > due + _OVERDUE_SECONDS)
+            return replace(
+                claimant,
+                pools=pools,
+                trouble=listing.trouble,
+                foreign_gpus=foreign,
+                overdue_gpus=overdue,
+            )
         given_up = key in requests and request is None
         if (
             not given_up
@@ -105,32 +122,54 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
         had = (
             m.in_use for m in previous.members if (m.namespace, m.name, m.variant, m.region) == same
         )
-        owned = gpus.owned_by(key, resource.uid, member, self._shared.cluster, self._key)
+        cluster, stronger = self._shared.cluster, self._shared.home
+        entries = naming(key, stronger, cluster, self._key) if home != stronger else ()
+        overriding = [each for _, _, each in entries]
+        owned = gpus.owned_by(key, resource.uid, member, overriding, cluster, self._key)
         return replace(claimant, trouble=Reason.MEMBER_UNREADABLE, unread_gpus=max([owned, *had]))
 
     def _find(self, member: Key) -> Resource | None:
         found = self._shared.cluster.get(member, self._key)
         return found if isinstance(found, Resource) and not found.deleting else None
 
-    def _orphans(self, claimants: Sequence[Claimant], now: float) -> int:
+    def _orphans(self, claimants: Sequence[Claimant], previous: GPUBudgetStatus, now: float) -> int:
         """The GPUs of pods that outlive their pool or their AIDeployment while they drain."""
         counted = {
-            Key(kinds.POD, each.namespace, name): (count, _key_of(each), now)
+            Key(kinds.POD, each.namespace, name): _Seen(count, _key_of(each), now)
             for each in claimants
             for pool in each.pools.values()
             for name, count in pool.use.pods
         }
+        if self._pods is None:
+            self._pods = self._from_before_a_restart(claimants, counted, previous, now)
         unread = {_key_of(each) for each in claimants if each.unread_gpus}
         orphans = {}
         for key in self._pods.keys() - counted.keys():
-            _, member, seen_at = earlier = self._pods[key]
-            pod = self._shared.cluster.get(key, self._key)
-            if isinstance(pod, Pod) and pod.devices and not pod.gone_at and member not in unread:
-                doomed = not self._find(member) and now - seen_at < _GARBAGE_COLLECTION_SECONDS
-                if pod.leaving or doomed:
-                    orphans[key] = earlier
+            seen, pod = self._pods[key], self._shared.cluster.get(key, self._key)
+            if isinstance(pod, Pod) and pod.devices and not pod.gone_at:
+                deleted = seen.member is not None and not self._find(seen.member)
+                doomed = deleted and now - seen.at < _GARBAGE_COLLECTION_SECONDS
+                if seen.member not in unread and (pod.leaving or doomed):
+                    orphans[key] = seen
         self._pods = counted | orphans
-        return sum(count for count, _, _ in orphans.values())
+        return sum(seen.gpus for seen in orphans.values())
+
+    def _from_before_a_restart(
+        self,
+        claimants: Sequence[Claimant],
+        counted: Container[Key],
+        previous: GPUBudgetStatus,
+        now: float,
+    ) -> dict[Key, _Seen]:
+        """GPUs that the status counted, and that no member has, are taken to be still draining."""
+        missing, found = (previous.in_use or 0) - sum(each.in_use for each in claimants), {}
+        namespaces = {
+            each.namespace for each in claimants if each.trouble is not Reason.OTHER_NAMESPACE
+        }
+        for key, count in gpus.draining_in(namespaces, self._shared.cluster) if missing > 0 else ():
+            if key not in counted and count <= missing:
+                found[key], missing = _Seen(count, None, now), missing - count
+        return found
 
 
 def _key_of(claimant: Claimant) -> Key:

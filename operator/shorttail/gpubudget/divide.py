@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from shorttail.api.gpubudget import GPUBudgetSpec, Spare
-from shorttail.decide.gpus.allocator import Grants, allocate
+from shorttail.decide.gpus.allocator import Bid, Grants, allocate
 from shorttail.decide.gpus.allotment import Answer, Limit
-from shorttail.decide.gpus.nodes import NodeRoom, allocate_where_it_fits
+from shorttail.decide.gpus.nodes import NodeRoom, allocate_where_it_fits, fits_in_place_of_spare
 from shorttail.decide.tuning import Tuning
 from shorttail.gpubudget.claimants import Claimant
+from shorttail.reconcile.board import PoolRequest
 
 _MOST_NAMED = 3
+
+Nodes = Callable[[], Mapping[str, NodeRoom]]
+"""It reads every pod, so it is called only when needed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,82 +33,125 @@ def divide(
     spec: GPUBudgetSpec,
     claimants: Sequence[Claimant],
     orphans: int,
-    nodes: Callable[[], Mapping[str, NodeRoom]],
+    nodes: Nodes,
 ) -> Division:
     """`orphans` are the GPUs of pods that still drain, of pools that have been deleted."""
+    in_use = orphans + sum(each.in_use for each in claimants)
+    result = _allocate(tuning, spec, claimants, spec.gpus - in_use, nodes)
+    refused = [replace(c, refused_rollouts=result.refused_rollouts(c)) for c in claimants]
+    if any(each.refused_rollouts for each in refused):
+        result = _allocate(tuning, spec, refused, spec.gpus - in_use, nodes)
+    return Division(result.answers(), result.grants.minimums_fit, in_use, result.spare)
+
+
+def _allocate(
+    tuning: Tuning,
+    spec: GPUBudgetSpec,
+    claimants: Sequence[Claimant],
+    free_gpus: int,
+    nodes: Nodes,
+) -> "_Result":
     offers = [offer for each in claimants for offer in each.bids(spec.gpus)]
     bids, footprints = [bid for bid, _ in offers], {bid.name: each for bid, each in offers}
-    lost = sum(pool.use.lost for each in claimants for pool in each.pools.values())
-    gpus = max(0, spec.gpus - lost - sum(each.unread_gpus for each in claimants))
-    doubtful = _doubtful_gpus(gpus, claimants)
+    pools = [pool for each in claimants for pool in each.pools.values()]
+    lost = sum(pool.use.lost for pool in pools)
+    known = max(0, spec.gpus - lost - sum(each.unread_gpus for each in claimants))
+    gpus = _to_divide(known, claimants, bids)
+
+    doubtful, pending = 0, (pool.use.footprint for pool in pools if _lacks_a_needed_gpu(pool))
+    if any(fits_in_place_of_spare(each, bids, footprints, nodes()) for each in pending):
+        # Only the GPUs that pods hold are known to exist.
+        doubtful = max(0, known - sum(pool.use.scheduled for pool in pools) + lost)
+
+    warm = spec.spare is Spare.WARM
     among = partial(
-        allocate,
-        tuning,
-        gpus,
-        warm_spare=spec.spare is Spare.WARM,
-        doubtful_gpus=doubtful,
-        occupied_gpus=orphans + sum(each.foreign_gpus for each in claimants),
+        allocate, tuning, gpus, warm_spare=warm, doubtful_gpus=doubtful, free_gpus=free_gpus
     )
     grants, held_back = allocate_where_it_fits(among, bids, footprints, nodes)
     claimed: Counter[str] = Counter()
     for bid in bids:
-        needed = min(grants.entitled[bid.name], max(bid.headroom, bid.surge))
-        claimed[bid.member] += needed * bid.gpus_per_replica
-    result = _Result(claimants, grants, held_back, claimed)
-    answers = [{name: result.answer(each, name) for name in each.pools} for each in claimants]
-    return Division(
-        _with_rations(claimants, answers),
-        grants.minimums_fit,
-        in_use=orphans + sum(each.in_use for each in claimants),
-        spare=max(0, gpus - doubtful - claimed.total()),
-    )
+        claimed[bid.member] += min(grants.entitled[bid.name], bid.wanted) * bid.gpus_per_replica
+    spare = max(0, gpus - doubtful - claimed.total())
+    return _Result(spec.gpus, claimants, grants, held_back, claimed, spare)
 
 
-def _doubtful_gpus(gpus: int, claimants: Sequence[Claimant]) -> int:
-    """While a pod that is needed finds no GPU, only those that pods hold are known to exist."""
-    pools = [pool for each in claimants for pool in each.pools.values()]
-    starved = any(
-        pool.use.finds_no_gpu
-        and (pool.extras or pool.use.surges or pool.claim.wanted > len(pool.use.footprint.placed))
-        for pool in pools
-    )
-    return (
-        max(0, gpus - sum(pool.use.scheduled - pool.use.lost for pool in pools)) if starved else 0
-    )
+def _to_divide(gpus: int, claimants: Sequence[Claimant], bids: Sequence[Bid]) -> int:
+    """GPUs that cannot be moved are promised to nobody, and push out only spare replicas."""
+    gpus += sum(each.overcharged_gpus for each in claimants)
+    serving = sum(min(bid.replicas, bid.wanted) * bid.gpus_per_replica for bid in bids)
+    return max(gpus - sum(each.immovable_gpus for each in claimants), min(gpus, serving))
+
+
+def _lacks_a_needed_gpu(pool: PoolRequest) -> bool:
+    needed = pool.extras or pool.use.surges or pool.claim.wanted > len(pool.use.footprint.placed)
+    return pool.use.finds_no_gpu and bool(needed)
 
 
 @dataclass(frozen=True, slots=True)
 class _Result:
+    total: int
     claimants: Sequence[Claimant]
     grants: Grants
     held_back: set[str]
     claimed: Mapping[str, int]
     """The GPUs that each member is entitled to, without spare ones."""
+    spare: int
 
-    def answer(self, claimant: Claimant, name: str) -> Answer:
-        pool, grants = claimant.pools[name], self.grants
-        now, entitled = (
-            max(0, granted[claimant.bid_name(name)] - int(pool.use.surges))
-            for granted in (grants.replicas, grants.entitled)
+    def refused_rollouts(self, claimant: Claimant) -> frozenset[str]:
+        """A pool does not pay for its rollout's pod with its minimum, or with its last replica."""
+        return frozenset(
+            name
+            for name, pool in claimant.pools.items()
+            if pool.use.surges
+            and self._of(self.grants.entitled, claimant, name)
+            < min(pool.claim.replicas, max(1, pool.claim.minimum))
         )
-        limit: Limit | None = Limit.DRAINING if now < pool.claim.wanted else None
-        ahead: list[Claimant] = []
-        if entitled < pool.claim.wanted:
-            limit, ahead = self._limit(claimant, name)
+
+    def answers(self) -> list[dict[str, Answer]]:
+        """What one pool is denied must not be ordered in another that would be denied it too."""
+        limits = [(c, self._limit(c, name)[0]) for c in self.claimants for name in c.pools]
+        short = [(c, limit) for c, limit in limits if limit and limit is not Limit.DRAINING]
+        entries = {claimant.number for claimant, _ in short}
+        resources = {_resource(claimant) for claimant, limit in short if not limit.is_its_own}
+        return [
+            {
+                name: self._answer(
+                    each, name, each.number in entries or _resource(each) in resources
+                )
+                for name in each.pools
+            }
+            for each in self.claimants
+        ]
+
+    def _answer(self, claimant: Claimant, name: str, rationed: bool) -> Answer:
+        pool, grants = claimant.pools[name], self.grants
+        limit, ahead = self._limit(claimant, name)
         extras = {extra: claimant.bid_name(name, extra) for extra in pool.extras}
         return Answer(
-            now,
-            entitled,
-            rationed=entitled < pool.claim.wanted,
+            had=pool.claim.replicas,
+            replicas=self._of(grants.replicas, claimant, name),
+            entitled=self._of(grants.entitled, claimant, name),
+            rationed=rationed,
             limit=limit,
             ahead=_as_seen_by(claimant, ahead),
             granted_extras=frozenset(e for e, bid in extras.items() if grants.replicas[bid]),
             refused_extras=frozenset(e for e, bid in extras.items() if not grants.entitled[bid]),
         )
 
-    def _limit(self, claimant: Claimant, name: str) -> tuple[Limit, list[Claimant]]:
-        cap, size = claimant.spec.max_gpus, claimant.pools[name].use.per_replica
-        if cap is not None and self._gpus(claimant) + size > cap:
+    def _of(self, granted: Mapping[str, int], claimant: Claimant, name: str) -> int:
+        return max(0, granted[claimant.bid_name(name)] - claimant.offset(name))
+
+    def _limit(self, claimant: Claimant, name: str) -> tuple[Limit | None, list[Claimant]]:
+        """What keeps a pool from all that it wants, and the members that have the GPUs instead."""
+        pool = claimant.pools[name]
+        if self._of(self.grants.replicas, claimant, name) >= pool.claim.wanted:
+            return None, []
+        if self._of(self.grants.entitled, claimant, name) >= pool.claim.wanted:
+            return Limit.DRAINING, []
+        is_capped = claimant.spec.max_gpus is not None
+        if is_capped and self._gpus(claimant) + pool.use.per_replica > claimant.max_gpus(
+            self.total
+        ):
             return Limit.MAX_GPUS, []
         if claimant.bid_name(name) in self.held_back:
             return Limit.NO_NODE, []
@@ -119,23 +166,6 @@ class _Result:
 
     def _gpus(self, claimant: Claimant) -> int:
         return self.claimed[str(claimant.number)]
-
-
-def _with_rations(
-    claimants: Sequence[Claimant], answers: Sequence[Mapping[str, Answer]]
-) -> list[dict[str, Answer]]:
-    """What one pool is denied must not be ordered in another that would be denied it too."""
-    pairs = list(zip(claimants, answers, strict=True))
-    short = [(c, a.limit) for c, own in pairs for a in own.values() if a.rationed and a.limit]
-    entries = {claimant.number for claimant, _ in short}
-    resources = {_resource(claimant) for claimant, limit in short if not limit.is_its_own}
-    return [
-        {
-            name: replace(answer, rationed=each.number in entries or _resource(each) in resources)
-            for name, answer in own.items()
-        }
-        for each, own in pairs
-    ]
 
 
 def _resource(claimant: Claimant) -> tuple[str, str]:

@@ -98,6 +98,8 @@ def _member(claimant: Claimant, answers: Mapping[str, Answer]) -> MemberStatus:
     notes = list(filter(None, map(gpus.why, answers.values())))
     if any(pool.use.finds_no_gpu for pool in claimant.pools.values()):
         notes.append("Some pods find no GPU. Check spec.gpus against the nodes.")
+    if over := claimant.gpus_over_cap:
+        notes.insert(0, f"It has {plural(over, 'GPU')} over its maxGPUs, and cannot be scaled now.")
     return MemberStatus(
         namespace=claimant.namespace,
         name=claimant.spec.name,
@@ -121,7 +123,7 @@ def _minimums_fit(spec: GPUBudgetSpec, division: Division) -> Finding:
     return Finding(
         False,
         Reason.MINIMUMS_DO_NOT_FIT,
-        "The members' minimums, pins and rollouts, and the replicas of members that cannot be"
+        "The members' minimums and pins, and the replicas of members that cannot be"
         f" scaled now, need more than {plural(spec.gpus, 'GPU')}. Nothing is taken from any member"
         " but its spare replicas. Raise spec.gpus, lower a minimum, or give a member a maxGPUs.",
     )

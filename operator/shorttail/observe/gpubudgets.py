@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
-from shorttail.api.gpubudget import Spare
+from shorttail.api.gpubudget import Member, Spare
 from shorttail.kube import kinds
-from shorttail.observe.cache.cluster import Key, View
+from shorttail.observe.cache.cluster import Cluster, Key, View
 from shorttail.observe.cache.records import GpuBudget, listing
 from shorttail.observe.pools import Site
 
@@ -47,10 +47,12 @@ def listings(sites: Sequence[Site], home: str, view: View) -> tuple[Listing, ...
         elsewhere: set[str] = set()
         for other_at, (other, theirs, _) in enumerate(entries):
             both = {site.pool.name for site in theirs}.intersection(with_gpus)
-            taken |= both if other_at < at else set()
-            equal = other_at != at and other.budget.namespace == entry.budget.namespace
-            disputed |= both if equal else set()
-            elsewhere |= both if equal and other_at < at and other.budget != entry.budget else set()
+            if other_at < at:
+                taken |= both
+            if other_at != at and other.budget.namespace == entry.budget.namespace:
+                disputed |= both
+                if other_at < at and other.budget != entry.budget:
+                    elsewhere |= both
         troubles = {
             Reason.MEMBER_NOT_FOUND: not named,
             Reason.MEMBER_HAS_NO_GPUS: not with_gpus,
@@ -69,20 +71,27 @@ def _entries(
     sites: Sequence[Site], home: str, view: View
 ) -> Iterator[tuple[Entry, list[Site], bool]]:
     """The strongest first, each with the pools that it names and whether it warms spare GPUs."""
-    _, namespace, name = view.reader
-    for where in dict.fromkeys((home, namespace)):
-        group = Key(kinds.GPU_BUDGET, where, listing(namespace, name))
-        budgets = (b for b in view.cluster.group(group, view.reader) if isinstance(b, GpuBudget))
-        for budget in sorted(budgets, key=lambda each: (each.created, each.name)):
-            if budget.deleting or not (spec := budget.parsed):
-                continue
+    for where in dict.fromkeys((home, view.reader.namespace)):
+        for budget, number, member in naming(view.reader, where, view.cluster, view.reader):
             key, version = Key(kinds.GPU_BUDGET, where, budget.name), (budget.uid, budget.revision)
-            for number, member in enumerate(spec.members):
-                if (member.namespace or where, member.name) == (namespace, name):
-                    named = [
-                        site
-                        for site in sites
-                        if member.variant in (None, site.pool.variant)
-                        and member.region in (None, site.pool.region)
-                    ]
-                    yield Entry(key, version, number), named, spec.spare is Spare.WARM
+            named = [
+                site
+                for site in sites
+                if member.variant in (None, site.pool.variant)
+                and member.region in (None, site.pool.region)
+            ]
+            warm = budget.parsed is not None and budget.parsed.spare is Spare.WARM
+            yield Entry(key, version, number), named, warm
+
+
+def naming(
+    resource: Key, where: str, cluster: Cluster, reader: Key
+) -> Iterator[tuple[GpuBudget, int, Member]]:
+    """The entries for an AIDeployment in the budgets of one namespace, the oldest budget first."""
+    _, namespace, name = resource
+    group = cluster.group(Key(kinds.GPU_BUDGET, where, listing(namespace, name)), reader)
+    budgets = (each for each in group if isinstance(each, GpuBudget) and not each.deleting)
+    for budget in sorted(budgets, key=lambda each: (each.created, each.name)):
+        for number, member in enumerate(budget.parsed.members if budget.parsed else ()):
+            if (member.namespace or where, member.name) == (namespace, name):
+                yield budget, number, member

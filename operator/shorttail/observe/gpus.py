@@ -1,7 +1,7 @@
 """The GPUs that a pool's pods hold, and those that the nodes have left."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from shorttail.api.conditions import Reason
@@ -19,8 +19,11 @@ class GpuUse:
     footprint: Footprint
     pods: tuple[tuple[str, int], ...]
     """Each pod that has or waits for GPUs, and how many."""
+    sizes: tuple[int, ...]
+    """The GPUs of each replica. They differ while a rollout changes the number."""
     staying: int
-    draining: int
+    draining: tuple[tuple[int, float], ...]
+    """The GPUs of each pod that is stopping, and when its grace period ends."""
     lost: int
     """Of pods that cannot finish draining, because their node has stopped reporting."""
     scheduled: int
@@ -54,12 +57,12 @@ def use_of(
 
     present = [pod for pod in pods if not pod.leaving]
     by_scale = workload is not None and workload.selector is not None
+    shapes = [tuple(gpus for _, gpus in holders(pod)) for pod in present]
     if by_scale:
-        sizes = (tuple(gpus for _, gpus in holders(pod)) for pod in present)
-        pod_gpus = max(sizes, key=sum, default=(1,))
+        pod_gpus = max(shapes, key=sum, default=(1,))
     elif workload:
         # Not the spec's figure, as an edit may never be carried out.
-        pod_gpus = (dict(workload.devices).get(resource, 0),)
+        pod_gpus = max([(dict(workload.devices).get(resource, 0),), *shapes], key=sum)
     else:
         pod_gpus = (asked_for(model, pool),)
     placed = (
@@ -72,8 +75,15 @@ def use_of(
     return GpuUse(
         Footprint(resource, pod_gpus, selector, tuple(placed), pool.unschedulable > 0),
         pods=tuple((pod.name, gpus) for pod, gpus in held),
+        sizes=tuple(
+            sum(s) for s, pod in zip(shapes, present, strict=True) if pod.ready or not by_scale
+        ),
         staying=sum(gpus for pod, gpus in held if not pod.leaving),
-        draining=sum(gpus for pod, gpus in held if pod.leaving and not _is(pod, Reason.NODE_LOST)),
+        draining=tuple(
+            (gpus, pod.grace_ends_at)
+            for pod, gpus in held
+            if pod.grace_ends_at and not _is(pod, Reason.NODE_LOST)
+        ),
         lost=sum(gpus for pod, gpus in held if pod.leaving and _is(pod, Reason.NODE_LOST)),
         scheduled=sum(gpus for pod, gpus in held if pod.node),
         surges=rolling and len(present) > pool.replicas,
@@ -87,18 +97,32 @@ def asked_for(model: ModelSpec, pool: Pool) -> int:
     return next((gpus for gpus in (*own, model.gpus) if gpus is not None), 0)
 
 
-def owned_by(key: Key, uid: str, member: Member, cluster: Cluster, reader: Key) -> int:
+def owned_by(
+    key: Key, uid: str, member: Member, overriding: Sequence[Member], cluster: Cluster, reader: Key
+) -> int:
     """For an AIDeployment whose spec cannot be read: the GPUs of the pools that it has made."""
+
+    def names(entry: Member, pool: Deployment) -> bool:
+        return entry.variant in (None, pool.variant) and entry.region in (None, pool.region)
+
     found = cluster.group(Key(kinds.DEPLOYMENT, key.namespace, uid), reader)
     return sum(
         pool.replicas * count
         for pool in found
         if isinstance(pool, Deployment)
-        and member.variant in (None, pool.variant)
-        and member.region in (None, pool.region)
+        and names(member, pool)
+        and not any(names(entry, pool) for entry in overriding)
         for name, count in pool.devices
         if name.endswith("/gpu")
     )
+
+
+def draining_in(namespaces: Collection[str], cluster: Cluster) -> Iterator[tuple[Key, int]]:
+    for key in cluster.keys(kinds.POD):
+        if key.namespace in namespaces and isinstance(pod := cluster.get(key), Pod):
+            gpus = sum(count for name, count in pod.devices if name.endswith("/gpu"))
+            if gpus and pod.leaving and not pod.gone_at:
+                yield key, gpus
 
 
 def _is(pod: Pod, reason: Reason) -> bool:

@@ -259,7 +259,9 @@ class Kubernetes:
             "labels": pod.labels | {"pod-template-hash": pod.template},
             "ownerReferences": [owner],
         }
-        metadata |= {} if pod.deleted_at is None else {"deletionTimestamp": stamp(pod.deleted_at)}
+        if pod.deleted_at is not None:
+            grace = pod.spec.get("terminationGracePeriodSeconds", 30)
+            metadata["deletionTimestamp"] = stamp(pod.deleted_at + grace)
         spec = pod.spec | ({"nodeName": pod.node} if pod.scheduled else {})
         restarts = [{"restartCount": pod.restarts}]
         status = {"conditions": self._conditions(pod, lost), "containerStatuses": restarts}

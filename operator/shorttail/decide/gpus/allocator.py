@@ -5,6 +5,7 @@ entitlement gives way at once. One below it grows only into GPUs that are free n
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +22,7 @@ class Bid:
     gpus_per_replica: int
     replicas: int
     gpus_in_use: int
-    """Its replicas' GPUs, and those of pods that still drain."""
+    """The GPUs of the replicas that it has ordered, and those of pods that still drain."""
     minimum: int
     demand: int
     """For live demand, and for a window."""
@@ -37,8 +38,15 @@ class Bid:
     forecast has none. All that it would order then counts as demand, and it is last for spare."""
     surge: int = 0
     """For a pod that runs beside the others for a while, as in a trial."""
+    untouchable: int = 0
+    """Replicas that stay whatever the answer is, so they come before any other claim."""
     keeps_spare: bool = False
     """Its need for spare replicas cannot be judged now, so it loses them only to a real claim."""
+
+    @property
+    def wanted(self) -> int:
+        """Any further replica is spare."""
+        return max(self.minimum, self.headroom, self.surge)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +64,11 @@ def allocate(
     *,
     warm_spare: bool,
     doubtful_gpus: int = 0,
-    occupied_gpus: int = 0,
+    free_gpus: int | None = None,
 ) -> Grants:
     """`doubtful_gpus` may not really exist, so no spare replica counts on them.
 
-    `occupied_gpus` are held by pods of no bid. Nothing grows into them, and nothing makes way.
+    `free_gpus` are those that no pod holds now. By default, only the bids' pods hold any.
     """
     division, priorities = _Division(gpus, bids), sorted({bid.priority for bid in bids})
 
@@ -77,6 +85,7 @@ def allocate(
     if least > gpus:
         # Taking a serving replica would only leave another model under its minimum.
         division.keep_what_runs()
+    division.hand_out(bids, lambda bid: bid.untouchable, by_demand)
     for tier in tiers:
         division.hand_out(tier, lambda bid: bid.minimum, by_demand)
     for tier in tiers:
@@ -89,9 +98,9 @@ def allocate(
         judged = [bid for bid in bids if not bid.keeps_spare]
         division.hand_out([b for b in judged if b.late_rps], lambda b: b.max_replicas, by_risk)
         division.hand_out(judged, lambda bid: bid.max_replicas, by_demand)
-    return Grants(
-        division.entitled, _within_free(gpus - occupied_gpus, bids, division), least <= gpus
-    )
+    if free_gpus is None:
+        free_gpus = gpus - sum(bid.gpus_in_use for bid in bids)
+    return Grants(division.entitled, _within_free(free_gpus, bids, division), least <= gpus)
 
 
 def _share_of_demand(tuning: Tuning, bid: Bid, has: int) -> float:
@@ -122,10 +131,9 @@ class _Division:
 
     def keep_what_runs(self) -> None:
         """All but spare replicas."""
-        for bid in self._bids:
-            wanted = max(bid.minimum, bid.headroom, bid.surge)
+        for bid in sorted(self._bids, key=lambda bid: not bid.untouchable):
             allowed = min(bid.max_replicas, self._room[bid.member] // bid.gpus_per_replica)
-            self._give(bid, min(bid.replicas, wanted, allowed))
+            self._give(bid, min(bid.replicas, bid.wanted, allowed))
 
     def set_aside(self, gpus: int) -> None:
         self._left -= gpus
@@ -156,13 +164,16 @@ class _Division:
                 heapq.heappush(waiting, (order(bid, has[bid.name]), has[bid.name], number))
 
 
-def _within_free(gpus: int, bids: Sequence[Bid], division: _Division) -> dict[str, int]:
+def _within_free(free: int, bids: Sequence[Bid], division: _Division) -> dict[str, int]:
     """A GPU that is given up now is not free until its pod has drained."""
     replicas = {bid.name: min(bid.replicas, division.entitled[bid.name]) for bid in bids}
-    free = gpus - sum(max(bid.gpus_in_use, bid.replicas * bid.gpus_per_replica) for bid in bids)
+    held: Counter[str] = Counter()
+    for bid in bids:
+        held[bid.member] += bid.gpus_in_use
     for bid in division.growth:
         # What is free is kept for a strong claim that needs more, and not used by a weaker one.
         if (free := free - bid.gpus_per_replica) < 0:
             break
-        replicas[bid.name] += 1
+        held[bid.member] += bid.gpus_per_replica
+        replicas[bid.name] += held[bid.member] <= bid.max_gpus
     return replicas

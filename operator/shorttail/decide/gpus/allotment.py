@@ -30,6 +30,8 @@ class Limit(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    had: int
+    """The replicas that the pool had when it asked."""
     replicas: int
     """What the pool may order now."""
     entitled: int

@@ -124,7 +124,8 @@ def _hands_off(each: PoolAssessment, allotment: Allotment) -> GpuClaim:
     """A pool that Shorttail may not scale keeps what it has, but for its spare replicas."""
     has, answer = each.pool.replicas, allotment.answer
     kept = has if each.pool.contested else each.own_replicas
-    replicas = max(kept, min(has, answer.replicas)) if answer else has
+    # An answer from before someone added replicas by hand says nothing about those.
+    replicas = max(kept, min(has, answer.replicas)) if answer and has <= answer.had else has
     return GpuClaim(replicas, kept, kept, kept, has, untouchable=kept, keeps_spare=True)
 
 

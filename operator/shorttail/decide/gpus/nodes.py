@@ -48,35 +48,74 @@ def allocate_where_it_fits(
         bids = [misfit if bid.name == misfit.name else bid for bid in bids]
 
 
+def fits_in_place_of_spare(
+    footprint: Footprint,
+    bids: Sequence[Bid],
+    footprints: Mapping[str, Footprint],
+    nodes: Mapping[str, NodeRoom],
+) -> bool:
+    """Whether one more replica would find room once every spare replica had gone."""
+    kept = {bid.name: bid.wanted for bid in bids}
+    return _place(footprint, nodes, _free_when_only(kept, footprints, nodes))
+
+
 def _first_misfit(
     bids: Sequence[Bid],
     grants: Grants,
     footprints: Mapping[str, Footprint],
     nodes: Mapping[str, NodeRoom],
 ) -> Bid | None:
-    """A bid that is entitled to more than would fit, with its maximum lowered to what would."""
-    free = Counter({(n, r): gpus for n, node in nodes.items() for r, gpus in node.free.items()})
-    for bid in bids:
-        footprint = footprints[bid.name]
-        for replica in footprint.placed[grants.entitled[bid.name] :]:
-            for node, gpus in replica:
-                free[node, footprint.resource] += gpus
-    for bid in sorted(bids, key=lambda bid: (bid.priority, -bid.gpus_per_replica)):
-        footprint, entitled = footprints[bid.name], grants.entitled[bid.name]
-        fitting = len(footprint.placed)
-        while fitting < entitled and _place(footprint, nodes, free):
-            fitting += 1
-        if (most := max(fitting, grants.replicas[bid.name])) < entitled:
+    """A bid that is entitled to more than would fit, with its maximum lowered to what would.
+
+    Spare replicas are in the way only of other spare ones, as they leave for a Pending pod.
+    """
+    needed = {bid.name: min(grants.entitled[bid.name], bid.wanted) for bid in bids}
+    of_needed = _fitting(bids, needed, footprints, nodes)
+    of_all = _fitting(bids, grants.entitled, footprints, nodes)
+    for bid in sorted(bids, key=_placing_order):
+        most = max(of_needed[bid.name], of_all[bid.name], grants.replicas[bid.name])
+        if most < grants.entitled[bid.name]:
             return replace(bid, max_replicas=most)
     return None
+
+
+def _placing_order(bid: Bid) -> tuple[int, int]:
+    return bid.priority, -bid.gpus_per_replica
+
+
+def _fitting(
+    bids: Sequence[Bid],
+    counts: Mapping[str, int],
+    footprints: Mapping[str, Footprint],
+    nodes: Mapping[str, NodeRoom],
+) -> dict[str, int]:
+    """How many replicas each bid could run, if all were scaled to their `counts`."""
+    free, fitting = _free_when_only(counts, footprints, nodes), {}
+    for bid in sorted(bids, key=_placing_order):
+        footprint = footprints[bid.name]
+        has = len(footprint.placed)
+        while has < counts[bid.name] and not footprint.refused and _place(footprint, nodes, free):
+            has += 1
+        fitting[bid.name] = has
+    return fitting
+
+
+def _free_when_only(
+    kept: Mapping[str, int], footprints: Mapping[str, Footprint], nodes: Mapping[str, NodeRoom]
+) -> Counter[tuple[str, str]]:
+    """By node and resource, once each bid has been scaled down to its `kept` replicas."""
+    free = Counter({(n, r): gpus for n, node in nodes.items() for r, gpus in node.free.items()})
+    for name, footprint in footprints.items():
+        for replica in footprint.placed[kept[name] :]:
+            for node, gpus in replica:
+                free[node, footprint.resource] += gpus
+    return free
 
 
 def _place(
     footprint: Footprint, nodes: Mapping[str, NodeRoom], free: Counter[tuple[str, str]]
 ) -> bool:
     """Takes room for one replica out of `free`, each pod on the fullest node that holds it."""
-    if footprint.refused:
-        return False
     allowed = [
         (name, footprint.resource)
         for name, node in nodes.items()

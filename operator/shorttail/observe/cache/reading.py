@@ -228,6 +228,7 @@ def _pod(body: Body) -> Pod | None:
     changed_at = moment(ready.get("lastTransitionTime") or metadata["creationTimestamp"])
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     finished = status.get("phase") in ("Failed", "Succeeded")
+    deadline = metadata.get("deletionTimestamp")
     return Pod(
         *_identity(body, edits=False),
         workload=workload,
@@ -237,7 +238,8 @@ def _pod(body: Body) -> Pod | None:
         created_at=moment(metadata["creationTimestamp"]),
         ready_at=changed_at if ready.get("status") == "True" else None,
         restarts=sum(container["restartCount"] for container in containers),
-        leaving="deletionTimestamp" in metadata or finished,
+        leaving=bool(deadline) or finished,
+        grace_ends_at=moment(deadline) if deadline else None,
         obstacle=obstacles.of_pod(body, containers),
         template=intern(next((labels[key] for key in _TEMPLATE_LABELS if key in labels), "")),
         labels=()

@@ -136,6 +136,8 @@ class Pod(Record):
     scheduled_at: float | None = None
     started_at: float | None = None
     """When the last of its containers started, less the time that init containers ran."""
+    grace_ends_at: float | None = None
+    """When a pod that is being deleted should be gone at the latest."""
     gone_at: float | None = None
     first_ready_at: float | None = None
     witnessed: bool = False

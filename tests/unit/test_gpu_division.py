@@ -1,0 +1,105 @@
+"""A budget's answers when nodes, rollouts and people hold GPUs in ways that it did not choose."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from shorttail.api.gpubudget import GPUBudgetSpec, Member
+from shorttail.decide.gpus.allotment import GpuClaim
+from shorttail.decide.gpus.nodes import Footprint, NodeRoom
+from shorttail.decide.tuning import DEFAULT_TUNING
+from shorttail.gpubudget.claimants import Claimant
+from shorttail.gpubudget.divide import divide
+from shorttail.observe.gpus import GpuUse
+from shorttail.reconcile.board import PoolRequest
+
+ROOMY = {"n": 999}
+
+
+def pool(has, wanted, minimum=1, size=1, on=None, selector=(), untouchable=0, **use):
+    """`on` has a letter for the node of each pod. A replica that it leaves out is Pending."""
+    pods = has + use.get("surges", False)
+    on = "n" * pods if on is None else on
+    pending = len(on) < pods
+    footprint = Footprint("gpu", (size,), dict(selector), tuple(((n, size),) for n in on), pending)
+    sizes = use.pop("sizes", (size,) * pods)
+    usual = GpuUse(footprint, (), sizes, sum(sizes), (), 0, len(on) * size, False, pending, True)
+    most = has if untouchable else 50
+    claim = GpuClaim(has, max(minimum, untouchable), wanted, wanted, most, untouchable)
+    return PoolRequest(claim, replace(usual, **use), {})
+
+
+def member(*pools, priority=0, cap=None, **held):
+    spec = Member.model_validate({"name": "any", "priority": priority, "maxGPUs": cap})
+    return Claimant(0, "ns", spec, {str(n): each for n, each in enumerate(pools)}, **held)
+
+
+def entitled(gpus, *members, free=ROOMY, spare="Release"):
+    claimants = [replace(each, number=n) for n, each in enumerate(members)]
+    spec = GPUBudgetSpec(gpus=gpus, spare=spare, members=[each.spec for each in members])
+    nodes = {name: NodeRoom({"name": name}, {"gpu": count}) for name, count in free.items()}
+    division = divide(DEFAULT_TUNING, spec, claimants, 0, lambda: nodes)
+    return [answer.entitled for own in division.answers for answer in own.values()]
+
+
+def test_spare_replicas_on_every_node_make_way_for_a_large_one():
+    def among(large, small, free):
+        nodes = {"a": free, "b": free}
+        return entitled(8, member(large), member(small, priority=1), free=nodes, spare="Warm")
+
+    assert among(pool(0, 1, size=4), pool(8, 1, on="abababab"), free=0) == [1, 4]
+    assert among(pool(1, 1, size=4, on=""), pool(4, 1, on="abab"), free=2) == [1, 1]
+
+
+def test_no_spare_replica_leaves_for_a_pod_that_could_not_use_its_gpu():
+    def with_spare_on(node):
+        waiting = member(pool(3, 3, on="aa", selector={"name": "a"}), priority=9)
+        warm = member(pool(7, 1, on=node * 7))
+        return entitled(10, waiting, warm, free={"a": 0, "b": 0}, spare="Warm")
+
+    assert (with_spare_on("b"), with_spare_on("a")) == ([3, 7], [3, 6])
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        member(foreign_gpus=4),
+        member(pool(1, 1, draining=((3, 0),)), overdue_gpus=3),
+        member(pool(4, 4, untouchable=4), cap=1),
+        member(pool(1, 1, size=3, sizes=(3, 1), surges=True)),
+    ],
+)
+def test_gpus_that_will_not_come_free_are_promised_to_nobody(holder):
+    chat, bulk = member(pool(1, 3)), member(pool(3, 3), priority=1)
+    assert entitled(8, holder, chat, bulk, spare="Warm")[-2:] == [3, 1]
+
+
+def test_a_pool_does_not_pay_for_its_rollout_with_its_last_replica():
+    rolling = member(pool(1, 2, minimum=0, surges=True))
+    assert entitled(4, member(pool(3, 9)), rolling) == [3, 1]
+
+
+def test_a_rollout_takes_its_gpu_from_a_lower_priority():
+    rolling = member(pool(2, 2, minimum=2, surges=True))
+    assert entitled(8, rolling, member(pool(6, 6), priority=1)) == [2, 5]
+
+
+def test_a_pin_takes_no_room_under_the_cap_from_a_pool_that_cannot_shrink():
+    assert entitled(20, member(pool(3, 3, untouchable=3), pool(1, 10, minimum=10), cap=4)) == [3, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_capped_member_of_a_lower_priority_costs_the_first_a_replica(seed):
+    chance = random.Random(seed)
+    for _ in range(200):
+        cap, has, first = chance.randint(1, 4), chance.randint(1, 12), chance.randint(1, 8)
+        other = pool(
+            has,
+            has,
+            minimum=chance.randint(0, has),
+            untouchable=chance.choice([0, has]),
+            surges=chance.random() < 0.5,
+        )
+        members = member(pool(first, first)), member(other, priority=1, cap=cap)
+        assert entitled(first + cap, *members)[0] == first
