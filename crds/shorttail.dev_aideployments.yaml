@@ -3744,8 +3744,8 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Only the first release set this, for a limit that was caused by
-                            load. Such a limit rises in steps.
+                          description: Whether load caused the limit. Shorttail reads this from an older
+                            status and never sets it. Such a limit rises in steps.
                           type: boolean
                         retrieval:
                           description: True if slow searches of the vector index caused the limit. Other
@@ -4189,8 +4189,8 @@ spec:
                           description: Whether traffic has begun to return.
                           type: boolean
                         overloaded:
-                          description: Only the first release set this, for a limit that was caused by
-                            load. Such a limit rises in steps.
+                          description: Whether load caused the limit. Shorttail reads this from an older
+                            status and never sets it. Such a limit rises in steps.
                           type: boolean
                         retrieval:
                           description: True if slow searches of the vector index caused the limit. Other

@@ -179,8 +179,8 @@ class CutStatus(Model):
     rising: bool
     """Whether traffic has begun to return."""
     overloaded: bool = False
-    """Only the first release set this, for a limit that was caused by load. Such a limit rises in
-    steps."""
+    """Whether load caused the limit. Shorttail reads this from an older status and never sets it.
+    Such a limit rises in steps."""
     retrieval: bool = False
     """True if slow searches of the vector index caused the limit. Other pools then get no extra
     replicas."""
