@@ -101,7 +101,8 @@ def test_every_query_of_the_dashboard_has_data(with_history):
     ns.apply(index, *(part for store in stores for part in store), ahead, budget)
     ns.kubectl("delete", "aid", "behind", "--ignore-not-found", "--cascade=foreground")
     dashboard = json.loads((chart() / "generated/dashboard.json").read_bytes())
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    plots = (panel for panel in dashboard["panels"] if panel["type"] != "row")
+    queries = [target["expr"] for panel in plots for target in panel["targets"]]
     chosen = [re.sub(r"\$\w+", "ahead", text.replace("$namespace", ns.name)) for text in queries]
 
     def empty():
