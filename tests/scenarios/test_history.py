@@ -26,6 +26,9 @@ def test_a_breach_has_its_cause_and_what_was_done_about_it():
     world.run(1)
     assert list(exported(world, metrics.INCIDENT)) == [("Breached", "Slow")]
     assert any("Set traffic" in text for (text,) in exported(world, metrics.INCIDENT_ACTION))
+    steps = exported(world, metrics.INCIDENT_ACTION)
+    assert len(set(steps.values())) == len(steps) > 1
+    assert world.pool("east").note.startswith("Slow, and not from load.")
     world.run(10)
     assert not exported(world, metrics.INCIDENT) | exported(world, metrics.INCIDENT_ACTION)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
@@ -150,3 +151,15 @@ def test_an_outage_that_no_counter_saw_is_no_proof_that_the_sla_was_met():
     assert found["resources"][0]["objectives"][0]["state"] == "Uncertain"
     assert found["conclusion"].startswith("The metrics do not prove that the SLA was met by ns/")
     assert "stopped serving, lasted 10m" in found["conclusion"]
+
+
+def test_steps_of_one_second_keep_their_order_and_are_told_once():
+    during = history(HOUR, lambda end: True, incidents=[("Slow", np.arange(100, 104))])
+    readings = {
+        "Set traffic to east 33%": [(100, 99.008), (101, 99.007), (102, 99.006)],
+        "Set traffic to east 2%": [(100, 99.009), (101, 99.008), (102, 99.007)],
+        "Scaled west from 2 to 3": [(101, 99.009), (102, 99.008)],
+    }
+    actions = {(CHAT, (text,)): np.array(points) for text, points in sorted(readings.items())}
+    (incident,) = figures.work_out("Report", HOUR, replace(during, actions=actions), 1).incidents
+    assert incident.actions == [(99, text) for text in readings]

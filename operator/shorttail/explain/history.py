@@ -33,7 +33,11 @@ def samples(situation: Situation, status: AIDeploymentStatus) -> Iterator[Sample
         yield metrics.INCIDENT, (symptom, _cause(situation, status)), 1
         # Replicas are often ordered before the window shows the breach.
         since = situation.now - situation.policy.window_seconds
-        steps = {each.message.partition(". ")[0]: moment(each.time) for each in status.decisions}
+        # Status keeps whole seconds. The fraction keeps the order of the steps within one.
+        steps = {
+            each.message.partition(". ")[0]: moment(each.time) + number / 1000
+            for number, each in enumerate(status.decisions)
+        }
         for text, at in steps.items():
             if at >= since:
                 yield metrics.INCIDENT_ACTION, (text.removesuffix("."),), at

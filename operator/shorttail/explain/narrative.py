@@ -86,7 +86,8 @@ def note(plan: PoolPlan) -> str | None:
     if problem := plan.obstacle or pool.blind or gpus.of_pool(plan):
         return problem.message
     if breaker and breaker.is_limiting:
-        return f"Limited to {breaker.limit:.0%} of traffic while others have room."
+        why = "Slow, and not from load. " * (plan.diagnosis is Diagnosis.SLOW)
+        return f"{why}Limited to {breaker.limit:.0%} of traffic while others have room."
     if plan.diagnosis is Diagnosis.OVERLOADED:
         return "It has lately had more load than its ready replicas can serve."
     if pool.remote is not None:

@@ -153,7 +153,8 @@ def _summary(
     if ready.status != "True":
         return ready.message
     plan, primary = situation.plan, situation.plan.primary
-    moved = f", with traffic shifted to {where}" if (where := narrative.shifted(plan)) else ""
+    shift = "with traffic shifted" if situation.policy.acting else "and traffic would be shifted"
+    moved = f", {shift} to {where}" if (where := narrative.shifted(plan)) else ""
     replicas = f"{primary.ready} of {primary.replicas} replicas ready{moved}"
     kinds = (ConditionType.REVISION_HEALTHY, ConditionType.PODS_HEALTHY)
     culprits = [c.message for c in current if c.type in kinds and c.status != "True"]

@@ -1,7 +1,7 @@
 """From what Prometheus has to the figures of a report."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -197,11 +197,6 @@ def _incidents(period: Period, history: History) -> Iterator[Incident]:
                     first_seen.append((seen[0, 0], cause))
             causes = dict.fromkeys(cause for _, cause in sorted(first_seen))
             named = [cause for cause in causes if cause != UNEXPLAINED]
-            taken = {
-                (at, text)
-                for (text,), points in actions.get(subject, {}).items()
-                for at in _during(points, run)[:, 1].tolist()
-            }
             yield Incident(
                 subject,
                 start=run[0] - every,
@@ -209,8 +204,20 @@ def _incidents(period: Period, history: History) -> Iterator[Incident]:
                 ongoing=bool(period.end - run[-1] < every),
                 symptom=next((each for each in Symptom if each in symptoms), Symptom.BREACHED),
                 causes=named or [UNEXPLAINED],
-                actions=sorted(taken),
+                actions=_in_order(actions.get(subject, {}), run),
             )
+
+
+def _in_order(actions: Mapping[tuple[str, ...], Floats], run: Floats) -> list[tuple[float, str]]:
+    """A step's fraction of a second is its place in the status, which falls as older ones leave.
+
+    So the steps of one second are ordered by when each was first read, and then by that place.
+    """
+    first: dict[tuple[float, str], tuple[float, float]] = {}
+    for (text,), points in actions.items():
+        for read_at, at in _during(points, run).tolist():
+            first.setdefault((at // 1, text), (read_at, at))
+    return sorted(first, key=lambda step: (step[0], first[step]))
 
 
 def _by_subject(found: Found) -> dict[Subject, dict[tuple[str, ...], Floats]]:

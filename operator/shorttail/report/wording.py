@@ -75,8 +75,8 @@ def span(report: Report) -> str:
 
 def conclusion(report: Report) -> str:
     gpus, count = report.gpus, len(report.incidents)
-    cost = f", at a cost of {money(report, gpus.hours)}" if report.price is not None else ""
-    used = f"The models held {hours(gpus.hours)} GPU-hours{cost}, of which {idle(gpus)} were idle."
+    cost = f" They cost {money(report, gpus.hours)}." if report.price is not None else ""
+    used = f"The models held {hours(gpus.hours)} GPU-hours, of which {idle(gpus)} were idle.{cost}"
     incidents = f"There {'was' if count == 1 else 'were'} {plural(count, 'incident')}"
     if down := sum(e.end - e.start for e in report.incidents if e.symptom is Symptom.DOWN):
         incidents += f". Outages, in which a model stopped serving, lasted {length(down)}"
@@ -186,7 +186,7 @@ def method(report: Report) -> Iterator[str]:
     )
     yield (
         "An incident lasts for as long as the SLA window shows it, so it ends up to one window"
-        f" after the fault. Short gaps in the data, of {spell(BRIDGED_SECONDS)} in all,"
+        f" after the fault. Gaps in the data of up to {spell(BRIDGED_SECONDS)}"
         " are filled in. Longer ones are left out of every figure."
     )
     yield (
