@@ -2459,7 +2459,7 @@ spec:
                   maxOutputTokens:
                     minimum: 1
                     type: integer
-                    description: The most tokens that any answer may have.
+                    description: The most tokens in an answer on /v1/chat/completions or /v1/completions.
                   maxBodyMiB:
                     default: 16
                     description: The largest request body, in MiB. A larger one is refused with 413.

@@ -189,7 +189,7 @@ class Queue(Model):
 
 class Behaviour(Model):
     max_output_tokens: Annotated[int, Field(ge=1)] | None = None
-    """The most tokens that any answer may have."""
+    """The most tokens in an answer on /v1/chat/completions or /v1/completions."""
     max_body_mebibytes: int = Field(16, ge=1, le=256, alias="maxBodyMiB")
     """The largest request body, in MiB. A larger one is refused with 413."""
     max_requests: int = Field(2000, ge=1, le=50000)
