@@ -5,6 +5,7 @@ import pytest
 from shorttail.api import overrides
 from shorttail.api.times import stamp
 from shorttail.kube import kinds
+from shorttail.sim.apiserver import Failure
 from shorttail.sim.engines import Faults
 from shorttail.sim.kubernetes import NAMESPACE
 from shorttail.sim.simulation import Simulation
@@ -439,3 +440,32 @@ def test_a_pod_that_never_stops_holds_up_the_first_priority_only_for_its_grace_p
     fleet.run(2, limit=9)
     assert capacity(chat).reason == "AwaitingGPUs"
     fleet.run(15, lambda: capacity(chat).reason != "AwaitingGPUs")
+
+
+def test_a_failing_write_to_a_paused_member_does_not_make_the_budget_flap():
+    fleet = Fleet(10, "Warm")
+    chat = fleet.add("chat", 1, model={"replicas": {"min": 1, "max": 1}})
+    bulk = fleet.add("bulk", 9, {"priority": 1})
+    fleet.share(3)
+    pause(bulk)
+    fleet.run(1)
+    api = fleet.sim.api
+    api.fails = lambda write: Failure.UNAVAILABLE if write.kind is kinds.DEPLOYMENT else None
+    chat.edit(model=KNOWN | {"replicas": {"min": 4, "max": 4}})
+    api.writes.clear()
+    fleet.run(2)
+    assert 0 < sum(write.kind is kinds.GPU_BUDGET for write in api.writes) <= 3
+
+
+def test_a_capped_member_can_replace_a_pod_that_never_stops(monkeypatch):
+    fleet = Fleet(8)
+    chat = fleet.add("chat", 30, {"maxGPUs": 4})
+    fleet.add("bulk", 30, {"priority": 1})
+    fleet.share(3)
+    kubernetes = fleet.sim.kubernetes
+    remove = kubernetes._remove
+    monkeypatch.setattr(kubernetes, "_remove", lambda pod: pod.deployment == "chat" or remove(pod))
+    chat.edit(model=KNOWN | {"replicas": {"min": 1, "max": 3}})
+    fleet.run(1)
+    chat.edit(model=KNOWN | {"replicas": {"min": 1, "max": 20}})
+    fleet.run(16, lambda: fleet.ordered() == [4, 3])

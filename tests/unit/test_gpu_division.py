@@ -24,7 +24,9 @@ def pool(has, wanted, minimum=1, size=1, on=None, selector=(), untouchable=0, **
     pending = len(on) < pods
     footprint = Footprint("gpu", (size,), dict(selector), tuple(((n, size),) for n in on), pending)
     sizes = use.pop("sizes", (size,) * pods)
-    usual = GpuUse(footprint, (), sizes, sum(sizes), (), 0, len(on) * size, False, pending, True)
+    usual = GpuUse(
+        footprint, (), sizes, sum(sizes), (), 0, len(on) * size, False, size * pending, True
+    )
     most = has if untouchable else 50
     claim = GpuClaim(has, max(minimum, untouchable), wanted, wanted, most, untouchable)
     return PoolRequest(claim, replace(usual, **use), {})
@@ -65,7 +67,7 @@ def test_no_spare_replica_leaves_for_a_pod_that_could_not_use_its_gpu():
     "holder",
     [
         member(foreign_gpus=4),
-        member(pool(1, 1, draining=((3, 0),)), overdue_gpus=3),
+        member(pool(1, 1, draining=((3, 0),)), overdue_gpus={"0": 3}),
         member(pool(4, 4, untouchable=4), cap=1),
         member(pool(1, 1, size=3, sizes=(3, 1), surges=True)),
     ],
@@ -76,7 +78,7 @@ def test_gpus_that_will_not_come_free_are_promised_to_nobody(holder):
 
 
 def test_a_pool_does_not_pay_for_its_rollout_with_its_last_replica():
-    rolling = member(pool(1, 2, minimum=0, surges=True))
+    rolling = member(pool(1, 2, minimum=0, surges=True), priority=1)
     assert entitled(4, member(pool(3, 9)), rolling) == [3, 1]
 
 
@@ -103,3 +105,52 @@ def test_no_capped_member_of_a_lower_priority_costs_the_first_a_replica(seed):
         )
         members = member(pool(first, first)), member(other, priority=1, cap=cap)
         assert entitled(first + cap, *members)[0] == first
+
+
+def test_over_budget_nobody_is_cut_unless_another_gains_by_it():
+    def beside(foreign):
+        chat, bulk = member(pool(4, 5)), member(pool(6, 6), priority=1)
+        return entitled(10, member(foreign_gpus=foreign), chat, bulk)
+
+    assert (beside(6), beside(2)) == ([4, 6], [5, 3])
+
+
+def test_a_rollout_comes_before_the_traffic_of_its_equals():
+    assert entitled(8, member(pool(6, 15)), member(pool(2, 2, minimum=2, surges=True))) == [5, 2]
+
+
+def test_replicas_over_a_cap_make_no_room_on_their_nodes():
+    large, bulk = member(pool(0, 1, size=4)), member(pool(6, 6, on="bcbcbc"), priority=1)
+    paused = member(pool(6, 6, on="bcaaaa", untouchable=6), priority=2, cap=2)
+    assert entitled(12, large, bulk, paused, free=dict.fromkeys("abc", 0)) == [0, 6, 6]
+
+
+def test_a_spare_replica_makes_way_for_a_rollout_to_smaller_ones():
+    rolling = member(pool(1, 1, size=4, on="a", surges=True, sizes=(4, 2), unplaced=2))
+    warm = member(pool(2, 1, size=2, on="bb"), priority=1)
+    assert entitled(16, rolling, warm, free={"a": 0, "b": 0}, spare="Warm") == [1, 1]
+
+
+def test_a_capped_pool_does_not_grow_during_a_rollout_to_larger_replicas():
+    assert entitled(16, member(pool(2, 3, size=2, surges=True, sizes=(1, 1, 2)), cap=4)) == [2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_number_of_rollouts_takes_a_pool_below_its_minimum(seed):
+    chance = random.Random(seed)
+    for _ in range(200):
+        counts = [(chance.randint(1, 2), chance.randint(0, 3)) for _ in range(chance.randint(2, 5))]
+        members = [
+            member(
+                pool(
+                    least + more,
+                    least + more + chance.randint(0, 2),
+                    least,
+                    surges=chance.random() < 0.7,
+                ),
+                priority=chance.randint(0, 2),
+            )
+            for least, more in counts
+        ]
+        granted = entitled(sum(map(sum, counts)) + chance.randint(0, 2), *members)
+        assert all(has >= least for has, (least, _) in zip(granted, counts, strict=True))

@@ -24,8 +24,8 @@ class Claimant:
     """What it is taken to have, if the operator cannot work on it."""
     foreign_gpus: int = 0
     """Of its pools that an older budget governs."""
-    overdue_gpus: int = 0
-    """Of its pods that should have stopped long ago."""
+    overdue_gpus: Mapping[str, int] = field(default_factory=dict)
+    """By pool, of the pods that should have stopped long ago."""
     refused_rollouts: frozenset[str] = frozenset()
     """The pools whose rollout has its extra pod although the budget has no GPUs for that."""
 
@@ -37,8 +37,7 @@ class Claimant:
     @property
     def immovable_gpus(self) -> int:
         """Those that it holds outside its bids. No answer can make them free."""
-        refused = sum(self.pools[name].use.per_replica for name in self.refused_rollouts)
-        return self.foreign_gpus + self.overdue_gpus + self.gpus_over_cap + refused
+        return self.foreign_gpus + sum(map(self._gpus_outside_bid, self.pools))
 
     @property
     def overcharged_gpus(self) -> int:
@@ -66,7 +65,8 @@ class Claimant:
     def bids(self, total: int) -> Iterator[tuple[Bid, Footprint]]:
         """For each pool, its own bid and one for each extra pod."""
         for name, pool in self.pools.items():
-            yield self._own_bid(name, pool, total), pool.use.footprint
+            placed = pool.use.footprint.placed[self._replicas_outside_bid(name) :]
+            yield self._own_bid(name, pool, total), replace(pool.use.footprint, placed=placed)
             for extra, pod in pool.extras.items():
                 # Where such a pod runs is not followed, so giving it up is taken to free no node.
                 footprint = replace(pool.use.footprint, placed=((),) if pod.exists else ())
@@ -77,6 +77,13 @@ class Claimant:
     def _is_charged_for_rollout(self, pool: str) -> bool:
         """Nothing can withdraw a rollout's pod, so its pool pays for it as for one more replica."""
         return self.pools[pool].use.surges and pool not in self.refused_rollouts
+
+    def _replicas_outside_bid(self, pool: str) -> int:
+        return self._over_cap(pool) + (pool in self.refused_rollouts)
+
+    def _gpus_outside_bid(self, pool: str) -> int:
+        size = self.pools[pool].use.per_replica
+        return self._replicas_outside_bid(pool) * size + self.overdue_gpus.get(pool, 0)
 
     def _over_cap(self, pool: str) -> int:
         """Replicas that cannot be taken away. They are no claim, or pausing would lift the cap."""
@@ -90,18 +97,22 @@ class Claimant:
 
     def _own_bid(self, name: str, pool: PoolRequest, total: int) -> Bid:
         claim, offset, over = pool.claim, self.offset(name), self._over_cap(name)
-        late_rps = claim.late_rps
+        late_rps, most, cap = claim.late_rps, claim.most, self.spec.max_gpus
+        if cap is not None and _overcharge(pool):
+            # It does not grow to a number that the cap will not allow once all replicas are large.
+            most = min(most, max(claim.replicas, cap // pool.use.per_replica))
         return Bid(
             name=self.bid_name(name),
             priority=self.spec.priority,
             gpus_per_replica=pool.use.per_replica,
             replicas=claim.replicas + offset,
-            gpus_in_use=in_use(pool) - _of_extras(pool),
+            gpus_in_use=in_use(pool) - _of_extras(pool) - self._gpus_outside_bid(name),
             untouchable=claim.untouchable - over,
             minimum=claim.minimum - over,
+            rollout_minimum=(least_in_rollout(pool) + offset) * self._is_charged_for_rollout(name),
             demand=claim.demand + offset,
             headroom=claim.wanted + offset,
-            max_replicas=claim.most + offset,
+            max_replicas=most + offset,
             member=str(self.number),
             max_gpus=self.max_gpus(total),
             late_rps=(lambda replicas: late_rps(max(0, replicas - offset))) if late_rps else None,
@@ -131,6 +142,11 @@ def in_use(pool: PoolRequest) -> int:
     ordered = (pool.claim.replicas + pool.use.surges) * pool.use.per_replica - _overcharge(pool)
     draining = sum(gpus for gpus, _ in pool.use.draining)
     return max(ordered + _of_extras(pool), pool.use.staying) + draining
+
+
+def least_in_rollout(pool: PoolRequest) -> int:
+    """A pool does not pay for its rollout's pod with its minimum, or with its last replica."""
+    return min(pool.claim.replicas, max(1, pool.claim.minimum))
 
 
 def _overcharge(pool: PoolRequest) -> int:

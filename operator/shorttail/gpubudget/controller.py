@@ -103,8 +103,10 @@ class GPUBudgetController(Controller[GPUBudgetStatus]):
             self._unheard_since.pop(entry.number, None)
             pools = {name: request.pools[name] for name in listing.pools}
             foreign = sum(in_use(request.pools[name]) for name in listing.governed_elsewhere)
-            draining = (pod for pool in pools.values() for pod in pool.use.draining)
-            overdue = sum(count for count, due in draining if now > due + _OVERDUE_SECONDS)
+            overdue = {
+                name: sum(count for count, due in pool.use.draining if now > due + _OVERDUE_SECONDS)
+                for name, pool in pools.items()
+            }
             return replace(
                 claimant,
                 pools=pools,

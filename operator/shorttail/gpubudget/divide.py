@@ -1,16 +1,21 @@
 """From the members' requests to an answer for each pool."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from shorttail.api.gpubudget import GPUBudgetSpec, Spare
 from shorttail.decide.gpus.allocator import Bid, Grants, allocate
 from shorttail.decide.gpus.allotment import Answer, Limit
-from shorttail.decide.gpus.nodes import NodeRoom, allocate_where_it_fits, fits_in_place_of_spare
+from shorttail.decide.gpus.nodes import (
+    Footprint,
+    NodeRoom,
+    allocate_where_it_fits,
+    fits_in_place_of_spare,
+)
 from shorttail.decide.tuning import Tuning
-from shorttail.gpubudget.claimants import Claimant
+from shorttail.gpubudget.claimants import Claimant, least_in_rollout
 from shorttail.reconcile.board import PoolRequest
 
 _MOST_NAMED = 3
@@ -37,11 +42,16 @@ def divide(
 ) -> Division:
     """`orphans` are the GPUs of pods that still drain, of pools that have been deleted."""
     in_use = orphans + sum(each.in_use for each in claimants)
-    result = _allocate(tuning, spec, claimants, spec.gpus - in_use, nodes)
-    refused = [replace(c, refused_rollouts=result.refused_rollouts(c)) for c in claimants]
-    if any(each.refused_rollouts for each in refused):
-        result = _allocate(tuning, spec, refused, spec.gpus - in_use, nodes)
-    return Division(result.answers(), result.grants.minimums_fit, in_use, result.spare)
+    while True:
+        result = _allocate(tuning, spec, claimants, spec.gpus - in_use, nodes)
+        # A refused rollout's pod still holds its GPUs, which may leave none for the next rollout.
+        refusing = [replace(c, refused_rollouts=result.refused_rollouts(c)) for c in claimants]
+        if all(
+            new.refused_rollouts == old.refused_rollouts
+            for new, old in zip(refusing, claimants, strict=True)
+        ):
+            return Division(result.answers(), result.grants.minimums_fit, in_use, result.spare)
+        claimants = refusing
 
 
 def _allocate(
@@ -56,18 +66,30 @@ def _allocate(
     pools = [pool for each in claimants for pool in each.pools.values()]
     lost = sum(pool.use.lost for pool in pools)
     known = max(0, spec.gpus - lost - sum(each.unread_gpus for each in claimants))
-    gpus = _to_divide(known, claimants, bids)
+    total = known + sum(each.overcharged_gpus for each in claimants)
 
-    doubtful, pending = 0, (pool.use.footprint for pool in pools if _lacks_a_needed_gpu(pool))
-    if any(fits_in_place_of_spare(each, bids, footprints, nodes()) for each in pending):
+    doubtful = 0
+    if any(
+        fits_in_place_of_spare(pod, bids, footprints, nodes()) for pod in _needed_pending(pools)
+    ):
         # Only the GPUs that pods hold are known to exist.
         doubtful = max(0, known - sum(pool.use.scheduled for pool in pools) + lost)
 
-    warm = spec.spare is Spare.WARM
-    among = partial(
-        allocate, tuning, gpus, warm_spare=warm, doubtful_gpus=doubtful, free_gpus=free_gpus
-    )
-    grants, held_back = allocate_where_it_fits(among, bids, footprints, nodes)
+    def share(gpus: int, among: Sequence[Bid]) -> tuple[Grants, set[str]]:
+        warm = spec.spare is Spare.WARM
+        how = partial(
+            allocate, tuning, gpus, warm_spare=warm, doubtful_gpus=doubtful, free_gpus=free_gpus
+        )
+        return allocate_where_it_fits(how, among, footprints, nodes)
+
+    gpus = max(0, total - sum(each.immovable_gpus for each in claimants))
+    grants, held_back = share(gpus, bids)
+    serving = min(total, sum(min(b.replicas, b.wanted) * b.gpus_per_replica for b in bids))
+    if serving > gpus and all(grants.entitled[bid.name] <= bid.replicas for bid in bids):
+        # Immovable GPUs have put the budget over. A needed replica goes only if another gains.
+        gpus = serving
+        as_they_are = [replace(b, max_replicas=min(b.replicas, b.max_replicas)) for b in bids]
+        grants, _ = share(gpus, as_they_are)
     claimed: Counter[str] = Counter()
     for bid in bids:
         claimed[bid.member] += min(grants.entitled[bid.name], bid.wanted) * bid.gpus_per_replica
@@ -75,16 +97,14 @@ def _allocate(
     return _Result(spec.gpus, claimants, grants, held_back, claimed, spare)
 
 
-def _to_divide(gpus: int, claimants: Sequence[Claimant], bids: Sequence[Bid]) -> int:
-    """GPUs that cannot be moved are promised to nobody, and push out only spare replicas."""
-    gpus += sum(each.overcharged_gpus for each in claimants)
-    serving = sum(min(bid.replicas, bid.wanted) * bid.gpus_per_replica for bid in bids)
-    return max(gpus - sum(each.immovable_gpus for each in claimants), min(gpus, serving))
-
-
-def _lacks_a_needed_gpu(pool: PoolRequest) -> bool:
-    needed = pool.extras or pool.use.surges or pool.claim.wanted > len(pool.use.footprint.placed)
-    return pool.use.finds_no_gpu and bool(needed)
+def _needed_pending(pools: Sequence[PoolRequest]) -> Iterator[Footprint]:
+    """A pod of each pool that lacks a GPU for more than a spare replica."""
+    for pool in pools:
+        use = pool.use
+        if use.unplaced and (
+            pool.extras or use.surges or pool.claim.wanted > len(use.footprint.placed)
+        ):
+            yield replace(use.footprint, pod_gpus=(use.unplaced,))
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,14 +118,12 @@ class _Result:
     spare: int
 
     def refused_rollouts(self, claimant: Claimant) -> frozenset[str]:
-        """A pool does not pay for its rollout's pod with its minimum, or with its last replica."""
-        return frozenset(
+        return claimant.refused_rollouts | {
             name
             for name, pool in claimant.pools.items()
             if pool.use.surges
-            and self._of(self.grants.entitled, claimant, name)
-            < min(pool.claim.replicas, max(1, pool.claim.minimum))
-        )
+            and self._of(self.grants.entitled, claimant, name) < least_in_rollout(pool)
+        }
 
     def answers(self) -> list[dict[str, Answer]]:
         """What one pool is denied must not be ordered in another that would be denied it too."""
@@ -128,7 +146,7 @@ class _Result:
         limit, ahead = self._limit(claimant, name)
         extras = {extra: claimant.bid_name(name, extra) for extra in pool.extras}
         return Answer(
-            had=pool.claim.replicas,
+            had=pool.claim.had,
             replicas=self._of(grants.replicas, claimant, name),
             entitled=self._of(grants.entitled, claimant, name),
             rationed=rationed,

@@ -1,5 +1,6 @@
 """The GPUs that a pool's pods hold, and those that the nodes have left."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,14 +31,18 @@ class GpuUse:
     """Of every pod that is on a node."""
     surges: bool
     """Kubernetes has added a pod beyond the replicas, for a rolling update."""
-    finds_no_gpu: bool
-    """The scheduler has refused one of its pods for lack of GPUs."""
+    unplaced: int
+    """The GPUs of the smallest pod that the scheduler has refused for lack of them, or else 0."""
     size_is_sure: bool
     """A /scale shows no pod template, so only a replica that is whole tells its GPUs."""
 
     @property
     def per_replica(self) -> int:
         return sum(self.footprint.pod_gpus)
+
+    @property
+    def finds_no_gpu(self) -> bool:
+        return self.unplaced > 0
 
 
 def use_of(
@@ -71,23 +76,25 @@ def use_of(
     )
     selector = dict(workload.node_selector) if workload else {}
     held = [each for replica in (*pods, *trial_pods) for each in holders(replica)]
-    rolling = len({pod.template for pod in present}) > 1
+    # A replica of several pods may lack one for a while, and is no smaller for that.
+    by_template = dict(
+        sorted(zip((pod.template for pod in present), map(sum, shapes), strict=True))
+    )
+    refused = (n for pod, n in held if _is(pod, Reason.GPU_UNAVAILABLE) and not pod.leaving)
     return GpuUse(
         Footprint(resource, pod_gpus, selector, tuple(placed), pool.unschedulable > 0),
         pods=tuple((pod.name, gpus) for pod, gpus in held),
-        sizes=tuple(
-            sum(s) for s, pod in zip(shapes, present, strict=True) if pod.ready or not by_scale
-        ),
+        sizes=tuple(by_template[pod.template] for pod in present if pod.ready or not by_scale),
         staying=sum(gpus for pod, gpus in held if not pod.leaving),
         draining=tuple(
-            (gpus, pod.grace_ends_at)
+            (gpus, pod.grace_ends_at or math.inf)
             for pod, gpus in held
-            if pod.grace_ends_at and not _is(pod, Reason.NODE_LOST)
+            if pod.leaving and not _is(pod, Reason.NODE_LOST)
         ),
         lost=sum(gpus for pod, gpus in held if pod.leaving and _is(pod, Reason.NODE_LOST)),
         scheduled=sum(gpus for pod, gpus in held if pod.node),
-        surges=rolling and len(present) > pool.replicas,
-        finds_no_gpu=any(_is(pod, Reason.GPU_UNAVAILABLE) for pod, _ in held if not pod.leaving),
+        surges=len(by_template) > 1 and len(present) > pool.replicas,
+        unplaced=min(refused, default=0),
         size_is_sure=not by_scale or any(pod.ready for pod in present),
     )
 

@@ -38,6 +38,8 @@ class Bid:
     forecast has none. All that it would order then counts as demand, and it is last for spare."""
     surge: int = 0
     """For a pod that runs beside the others for a while, as in a trial."""
+    rollout_minimum: int = 0
+    """Its minimum together with a rollout's extra pod. It comes first within its priority."""
     untouchable: int = 0
     """Replicas that stay whatever the answer is, so they come before any other claim."""
     keeps_spare: bool = False
@@ -89,6 +91,7 @@ def allocate(
     for tier in tiers:
         division.hand_out(tier, lambda bid: bid.minimum, by_demand)
     for tier in tiers:
+        division.hand_out(tier, lambda bid: bid.rollout_minimum, by_demand)
         division.hand_out(tier, lambda b: b.demand if b.late_rps else b.headroom, by_demand)
         division.hand_out(tier, lambda bid: bid.surge, by_demand)
         division.hand_out(tier, lambda bid: bid.headroom, by_risk)

@@ -31,7 +31,7 @@ class Limit(Enum):
 @dataclass(frozen=True, slots=True)
 class Answer:
     had: int
-    """The replicas that the pool had when it asked."""
+    """As in the claim that this answers."""
     replicas: int
     """What the pool may order now."""
     entitled: int
@@ -73,6 +73,8 @@ class GpuClaim:
     untouchable: int = 0
     """The replicas that not even maxGPUs takes away."""
     keeps_spare: bool = False
+    had: int = 0
+    """For a pool that Shorttail may not scale: the replicas that it was seen to have."""
     late_rps: Callable[[int], float] | None = field(default=None, compare=False)
 
     @property

@@ -126,7 +126,7 @@ def _hands_off(each: PoolAssessment, allotment: Allotment) -> GpuClaim:
     kept = has if each.pool.contested else each.own_replicas
     # An answer from before someone added replicas by hand says nothing about those.
     replicas = max(kept, min(has, answer.replicas)) if answer and has <= answer.had else has
-    return GpuClaim(replicas, kept, kept, kept, has, untouchable=kept, keeps_spare=True)
+    return GpuClaim(replicas, kept, kept, kept, has, untouchable=kept, keeps_spare=True, had=has)
 
 
 def _shares_fate(pool: Pool, allotment: Allotment) -> bool:
