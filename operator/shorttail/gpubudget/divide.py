@@ -1,7 +1,7 @@
 """From the members' requests to an answer for each pool."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -46,10 +46,7 @@ def divide(
         result = _allocate(tuning, spec, claimants, spec.gpus - in_use, nodes)
         # A refused rollout's pod still holds its GPUs, which may leave none for the next rollout.
         refusing = [replace(c, refused_rollouts=result.refused_rollouts(c)) for c in claimants]
-        if all(
-            new.refused_rollouts == old.refused_rollouts
-            for new, old in zip(refusing, claimants, strict=True)
-        ):
+        if refusing == list(claimants):
             return Division(result.answers(), result.grants.minimums_fit, in_use, result.spare)
         claimants = refusing
 
@@ -68,12 +65,11 @@ def _allocate(
     known = max(0, spec.gpus - lost - sum(each.unread_gpus for each in claimants))
     total = known + sum(each.overcharged_gpus for each in claimants)
 
-    doubtful = 0
-    if any(
-        fits_in_place_of_spare(pod, bids, footprints, nodes()) for pod in _needed_pending(pools)
-    ):
-        # Only the GPUs that pods hold are known to exist.
-        doubtful = max(0, known - sum(pool.use.scheduled for pool in pools) + lost)
+    starved = filter(None, map(_needed_pending_pod, pools))
+    spare_would_help = any(fits_in_place_of_spare(p, bids, footprints, nodes()) for p in starved)
+    # While a needed pod is Pending, only the GPUs that pods hold are known to exist.
+    on_nodes = sum(pool.use.scheduled for pool in pools) - lost
+    doubtful = max(0, known - on_nodes) if spare_would_help else 0
 
     def share(gpus: int, among: Sequence[Bid]) -> tuple[Grants, set[str]]:
         warm = spec.spare is Spare.WARM
@@ -97,14 +93,11 @@ def _allocate(
     return _Result(spec.gpus, claimants, grants, held_back, claimed, spare)
 
 
-def _needed_pending(pools: Sequence[PoolRequest]) -> Iterator[Footprint]:
-    """A pod of each pool that lacks a GPU for more than a spare replica."""
-    for pool in pools:
-        use = pool.use
-        if use.unplaced and (
-            pool.extras or use.surges or pool.claim.wanted > len(use.footprint.placed)
-        ):
-            yield replace(use.footprint, pod_gpus=(use.unplaced,))
+def _needed_pending_pod(pool: PoolRequest) -> Footprint | None:
+    """A pod that finds no GPU, unless it is only a spare replica."""
+    use = pool.use
+    needed = pool.extras or use.surges or pool.claim.wanted > len(use.footprint.placed)
+    return replace(use.footprint, pod_gpus=(use.unplaced,)) if use.unplaced and needed else None
 
 
 @dataclass(frozen=True, slots=True)
