@@ -293,3 +293,31 @@ def test_a_borderline_pod_is_not_named_over_and_over():
     world.spoil(0, **SLOW, delayed_percent=13)
     world.run(120)
     assert world.events.count("SlowPod") == 1
+
+
+def with_a_young_pod(window):
+    """The third pod has just become ready, and the window is full of the others' good times."""
+    changes = {"remediation": REPLACE, "sla": {"window": window}}
+    world = pool_of(2, demand=3, **changes)
+    world.run(15)
+    world.edit(model=KNOWN | {"replicas": {"min": 3, "max": 3}}, **changes)
+    world.run_until(lambda: world.ready() == 3, 8)
+    return world
+
+
+@pytest.mark.parametrize("window", ["2m", "5m", "15m"])
+@pytest.mark.parametrize("fault", [SLOW, FAULTS["FailingPod"], {"slowdown": 6}], ids=str)
+def test_a_young_pod_is_not_blamed_for_a_fault_of_its_whole_pool(fault, window):
+    world = with_a_young_pod(window)
+    world.run(0.5)
+    world.fault("only", **fault)
+    world.run(16)
+    assert (set(world.events) & set(FAULTS), world.evictions) == (set(), [])
+
+
+def test_a_young_pod_with_a_fault_of_its_own_is_named_before_the_window_is_full():
+    world = with_a_young_pod("15m")
+    world.fault("only", **SLOW, delayed_percent=2)
+    pod = world.spoil(2, **SLOW)
+    world.run_until(lambda: world.evictions, 2)
+    assert world.evictions == [pod.name]

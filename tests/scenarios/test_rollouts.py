@@ -377,3 +377,22 @@ def test_a_last_good_revision_that_has_been_mangled_is_ignored():
     world.restart()
     world.run(1)
     assert world.condition("Ready").status == "True"
+
+
+def young_trial(**faults):
+    """The trial pod has just become ready, and the window is full of the others' good times."""
+    world = Rollout(sla={"window": "30m"})
+    world.run(30)
+    world.roll(**faults).run_until(lambda: len(world.engines()) == 4, 6)
+    return world
+
+
+def test_a_young_trial_pod_is_not_blamed_for_a_fault_that_every_pod_has():
+    world = young_trial()
+    world.sim.kubernetes.faults |= dict.fromkeys([GOOD, NEW], Faults(**SLOW))
+    world.run(5)
+    assert world.status.rollout.phase == "Trying"
+
+
+def test_a_ruinous_revision_is_rolled_back_before_the_window_is_full():
+    young_trial(**SLOW).until_phase("RolledBack", 2)

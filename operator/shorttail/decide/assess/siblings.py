@@ -10,7 +10,6 @@ from statistics import median_low
 from shorttail.api.remediation import PodFault
 from shorttail.api.sla import Metric
 from shorttail.decide.assess import effort, tally
-from shorttail.decide.assess.tally import Tally
 from shorttail.decide.inputs import Pool
 from shorttail.decide.pods import ReadyPod
 from shorttail.decide.policy import Objective, Policy
@@ -62,7 +61,7 @@ class Comparison:
             if own.share < (objective.allowed_share if named else self._least_bad_share(objective)):
                 continue
             siblings = self._better_siblings(pod, objective)
-            theirs = Tally.total(self._tallies[objective][each.name] for each in siblings)
+            theirs = tally.count_beside(self._policy, pod, siblings, objective, self._now)
             far_worse = own.share >= tuning.bad_pod_multiple * theirs.share
             if not (far_worse and tally.chance_of_worse(own, theirs) < chance):
                 continue

@@ -52,6 +52,25 @@ def count(policy: Policy, pod: ReadyPod, objective: Objective) -> Tally:
     return _whole(most, missed * most / requests) if requests > most else _whole(requests, missed)
 
 
+def count_beside(
+    policy: Policy, pod: ReadyPod, others: Iterable[ReadyPod], objective: Objective, now: float
+) -> Tally:
+    """What the other pods did over the part of the SLA window for which `pod` was ready.
+
+    An older pod's earlier requests would dilute a fault that began later, and that all pods share.
+    So it counts for as many requests as `pod` had. Any of its misses may be recent, so all count.
+    """
+    own, young = count(policy, pod, objective), now - pod.ready_at < policy.window_seconds
+
+    def meanwhile(other: ReadyPod) -> Tally:
+        whole = count(policy, other, objective)
+        if not (young and other.ready_at < pod.ready_at):
+            return whole
+        return Tally(min(whole.requests, max(own.requests, whole.missed)), whole.missed)
+
+    return Tally.total(map(meanwhile, others))
+
+
 def multiple(share: float, ratio: float) -> float:
     """So many times a small share. The odds are multiplied, so that a large one stays under 1."""
     return min(ratio * share / (1 - share + ratio * share), Tuning.HIGHEST_ERROR_SHARE)

@@ -12,7 +12,7 @@ from shorttail.decide.assess.tally import Tally
 from shorttail.decide.gpus.allotment import Extra
 from shorttail.decide.inputs import Pool
 from shorttail.decide.plan import GroupPlan, PoolPlan
-from shorttail.decide.pods import Candidate
+from shorttail.decide.pods import Candidate, ReadyPod
 from shorttail.decide.policy import Objective, Policy
 from shorttail.decide.remedies.state import Trial
 from shorttail.decide.tuning import Tuning
@@ -91,9 +91,7 @@ def _judge(policy: Policy, host: PoolPlan, trial: Trial, now: float) -> Trial:
     # The first window that counts begins after the pod's cold cache has had a load window.
     due_at = max(warm_at, trial.counted_until) + policy.window_seconds
     cold = now < warm_at + policy.window_seconds and effort.has_heavier_requests(tuning, pod, old)
-    if not cold and any(
-        _is_ruinous(tuning, o, *pair) for o, pair in zip(objectives, window, strict=True)
-    ):
+    if not cold and any(_is_ruinous(policy, o, pod, old, now) for o in objectives):
         return replace(trial, figures=window, ending=TrialEnding.WORSE)
     if now < due_at or not pod.account.ended:
         return trial
@@ -166,10 +164,15 @@ def _is_worse(tuning: Tuning, objective: Objective, new: Tally, old: Tally) -> b
     return over and tally.chance_of_worse(new, old) < tuning.worse_by_luck_chance
 
 
-def _is_ruinous(tuning: Tuning, objective: Objective, new: Tally, old: Tally) -> bool:
+def _is_ruinous(
+    policy: Policy, objective: Objective, pod: ReadyPod, others: Sequence[ReadyPod], now: float
+) -> bool:
     """Most requests miss at the trial pod, and the others keep the objective."""
+    new = tally.count(policy, pod, objective)
+    old = Tally.total(tally.count(policy, each, objective) for each in others)
     stark = new.mostly_missed and old.share <= objective.allowed_share
-    return stark and tally.chance_of_worse(new, old) < tuning.bad_pod_chance
+    meanwhile = tally.count_beside(policy, pod, others, objective, now)
+    return stark and tally.chance_of_worse(new, meanwhile) < policy.tuning.bad_pod_chance
 
 
 def _is_no_worse(tuning: Tuning, objective: Objective, new: Tally, old: Tally) -> bool:
