@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from shorttail.api.gpubudget import GPUBudgetSpec, Member
-from shorttail.decide.gpus.allotment import GpuClaim
+from shorttail.decide.gpus.allotment import GpuClaim, Limit
 from shorttail.decide.gpus.nodes import Footprint, NodeRoom
 from shorttail.decide.tuning import DEFAULT_TUNING
 from shorttail.gpubudget.claimants import Claimant
@@ -37,12 +37,16 @@ def member(*pools, priority=0, cap=None, **held):
     return Claimant(0, "ns", spec, {str(n): each for n, each in enumerate(pools)}, **held)
 
 
-def entitled(gpus, *members, free=ROOMY, spare="Release"):
+def divided(gpus, *members, free=ROOMY, spare="Release"):
     claimants = [replace(each, number=n) for n, each in enumerate(members)]
     spec = GPUBudgetSpec(gpus=gpus, spare=spare, members=[each.spec for each in members])
     nodes = {name: NodeRoom({"name": name}, {"gpu": count}) for name, count in free.items()}
-    division = divide(DEFAULT_TUNING, spec, claimants, 0, lambda: nodes)
-    return [answer.entitled for own in division.answers for answer in own.values()]
+    return divide(DEFAULT_TUNING, spec, claimants, 0, lambda: nodes)
+
+
+def entitled(gpus, *members, **more):
+    answers = divided(gpus, *members, **more).answers
+    return [answer.entitled for own in answers for answer in own.values()]
 
 
 def test_spare_replicas_on_every_node_make_way_for_a_large_one():
@@ -132,7 +136,9 @@ def test_a_spare_replica_makes_way_for_a_rollout_to_smaller_ones():
 
 
 def test_a_capped_pool_does_not_grow_during_a_rollout_to_larger_replicas():
-    assert entitled(16, member(pool(2, 3, size=2, surges=True, sizes=(1, 1, 2)), cap=4)) == [2]
+    rolling = member(pool(2, 3, size=2, surges=True, sizes=(1, 1, 2)), cap=4)
+    answer = divided(16, rolling).answers[0]["0"]
+    assert (answer.entitled, answer.limit) == (2, Limit.MAX_GPUS)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -154,3 +160,57 @@ def test_no_number_of_rollouts_takes_a_pool_below_its_minimum(seed):
         ]
         granted = entitled(sum(map(sum, counts)) + chance.randint(0, 2), *members)
         assert all(has >= least for has, (least, _) in zip(granted, counts, strict=True))
+
+
+def paused(has, cap):
+    return member(pool(has, has, untouchable=has), priority=2, cap=cap)
+
+
+@pytest.mark.parametrize(("spare", "wanted"), [("Warm", 1), ("Release", 4)])
+@pytest.mark.parametrize("holder", [paused(2, 1), member(pool(1, 1, surges=True), priority=2)])
+def test_over_budget_a_large_replica_is_not_cut_for_what_it_would_leave_to_others(
+    holder, spare, wanted
+):
+    chat, bulk = member(pool(2, 2, size=4)), member(pool(1, wanted), priority=1)
+    assert entitled(10, chat, bulk, holder, spare=spare)[:2] == [2, 1]
+
+
+def test_over_budget_a_lower_prioritys_new_minimum_waits():
+    bulk = member(pool(1, 2, minimum=2), priority=1)
+    assert entitled(12, member(pool(10, 10)), bulk, paused(7, 1)) == [10, 1, 7]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_over_budget_no_replica_goes_to_a_lower_priority(seed):
+    chance = random.Random(seed)
+    for _ in range(200):
+        sizes = [chance.choice([1, 2, 4]) for _ in range(3)]
+        has = [chance.randint(1, 4) for _ in sizes]
+        members = [
+            member(pool(has[n], has[n] + chance.randint(0, 2) * bool(n), size=size), priority=n)
+            for n, size in enumerate(sizes)
+        ]
+        gpus = sum(count * size for count, size in zip(has, sizes, strict=True))
+        holder = member(foreign_gpus=chance.randint(1, 12))
+        spare = chance.choice(["Warm", "Release"])
+        assert entitled(gpus, *members, holder, spare=spare)[0] >= has[0]
+
+
+def test_minimums_that_do_not_fit_take_nothing_when_the_budget_is_over_too():
+    bulk = member(pool(2, 9, minimum=9), priority=1)
+    members = member(pool(8, 8)), bulk, member(foreign_gpus=1)
+    assert (entitled(8, *members), divided(8, *members).minimums_fit) == ([8, 2], False)
+
+
+@pytest.mark.parametrize("priority", [0, 1])
+@pytest.mark.parametrize(("on", "kept"), [("bcbcbcbc", 8), ("bbbbcccc", 4)])
+def test_replicas_are_cut_for_a_rollouts_pod_only_if_it_would_then_fit(on, kept, priority):
+    rolling = member(pool(1, 1, size=4, on="a", surges=True))
+    other = member(pool(8, 30, on=on), priority=priority)
+    assert entitled(12, rolling, other, free=dict.fromkeys("abc", 0)) == [1, kept]
+
+
+def test_no_replica_is_cut_on_a_node_that_a_rollouts_pod_may_not_use():
+    rolling = member(pool(2, 2, minimum=2, on="aa", selector={"name": "a"}, surges=True))
+    other = member(pool(6, 15, on="bbbbbb"))
+    assert entitled(8, rolling, other, free={"a": 0, "b": 0}) == [2, 6]

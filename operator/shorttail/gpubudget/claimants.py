@@ -62,6 +62,13 @@ class Claimant:
         rollouts = sum(p.use.per_replica for name, p in pools if self._is_charged_for_rollout(name))
         return cap + rollouts + self.overcharged_gpus
 
+    def max_replicas(self, name: str) -> int:
+        """A pool does not grow to more than the cap will allow once all its replicas are large."""
+        pool, cap = self.pools[name], self.spec.max_gpus
+        if cap is None or not _overcharge(pool):
+            return pool.claim.most
+        return min(pool.claim.most, max(pool.claim.replicas, cap // pool.use.per_replica))
+
     def bids(self, total: int) -> Iterator[tuple[Bid, Footprint]]:
         """For each pool, its own bid and one for each extra pod."""
         for name, pool in self.pools.items():
@@ -97,10 +104,7 @@ class Claimant:
 
     def _own_bid(self, name: str, pool: PoolRequest, total: int) -> Bid:
         claim, offset, over = pool.claim, self.offset(name), self._over_cap(name)
-        late_rps, most, cap = claim.late_rps, claim.most, self.spec.max_gpus
-        if cap is not None and _overcharge(pool):
-            # It does not grow to a number that the cap will not allow once all replicas are large.
-            most = min(most, max(claim.replicas, cap // pool.use.per_replica))
+        late_rps = claim.late_rps
         return Bid(
             name=self.bid_name(name),
             priority=self.spec.priority,
@@ -112,7 +116,7 @@ class Claimant:
             rollout_minimum=(least_in_rollout(pool) + offset) * self._is_charged_for_rollout(name),
             demand=claim.demand + offset,
             headroom=claim.wanted + offset,
-            max_replicas=most + offset,
+            max_replicas=self.max_replicas(name) + offset,
             member=str(self.number),
             max_gpus=self.max_gpus(total),
             late_rps=(lambda replicas: late_rps(max(0, replicas - offset))) if late_rps else None,

@@ -6,14 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from shorttail.api.gpubudget import GPUBudgetSpec, Spare
-from shorttail.decide.gpus.allocator import Bid, Grants, allocate
+from shorttail.decide.gpus.allocator import Bid, Grants, allocate, least_gpus
 from shorttail.decide.gpus.allotment import Answer, Limit
-from shorttail.decide.gpus.nodes import (
-    Footprint,
-    NodeRoom,
-    allocate_where_it_fits,
-    fits_in_place_of_spare,
-)
+from shorttail.decide.gpus.nodes import Footprint, NodeRoom, allocate_where_it_fits, fits_beside
 from shorttail.decide.tuning import Tuning
 from shorttail.gpubudget.claimants import Claimant, least_in_rollout
 from shorttail.reconcile.board import PoolRequest
@@ -66,7 +61,8 @@ def _allocate(
     total = known + sum(each.overcharged_gpus for each in claimants)
 
     starved = filter(None, map(_needed_pending_pod, pools))
-    spare_would_help = any(fits_in_place_of_spare(p, bids, footprints, nodes()) for p in starved)
+    without_spare = {bid.name: bid.wanted for bid in bids}
+    spare_would_help = any(fits_beside(pod, without_spare, footprints, nodes()) for pod in starved)
     # While a needed pod is Pending, only the GPUs that pods hold are known to exist.
     on_nodes = sum(pool.use.scheduled for pool in pools) - lost
     doubtful = max(0, known - on_nodes) if spare_would_help else 0
@@ -81,8 +77,8 @@ def _allocate(
     gpus = max(0, total - sum(each.immovable_gpus for each in claimants))
     grants, held_back = share(gpus, bids)
     serving = min(total, sum(min(b.replicas, b.wanted) * b.gpus_per_replica for b in bids))
-    if serving > gpus and all(grants.entitled[bid.name] <= bid.replicas for bid in bids):
-        # Immovable GPUs have put the budget over. A needed replica goes only if another gains.
+    if serving > gpus and least_gpus(bids) <= total and not _is_worth_the_cuts(bids, grants):
+        # Immovable GPUs have put the budget over, and it stays so.
         gpus = serving
         as_they_are = [replace(b, max_replicas=min(b.replicas, b.max_replicas)) for b in bids]
         grants, _ = share(gpus, as_they_are)
@@ -90,7 +86,46 @@ def _allocate(
     for bid in bids:
         claimed[bid.member] += min(grants.entitled[bid.name], bid.wanted) * bid.gpus_per_replica
     spare = max(0, gpus - doubtful - claimed.total())
-    return _Result(spec.gpus, claimants, grants, held_back, claimed, spare)
+    stuck = _stuck_rollouts(claimants, bids, grants, footprints, nodes)
+    return _Result(spec.gpus, claimants, grants, held_back, stuck, claimed, spare)
+
+
+def _losers(bids: Sequence[Bid], grants: Grants) -> list[Bid]:
+    """The bids that must give up a replica that is not spare."""
+    return [bid for bid in bids if grants.entitled[bid.name] < min(bid.replicas, bid.wanted)]
+
+
+def _is_worth_the_cuts(bids: Sequence[Bid], grants: Grants) -> bool:
+    """Some bid gains a replica that it wants, and no bid of a higher priority loses one."""
+    gainers = (bid for bid in bids if min(grants.entitled[bid.name], bid.wanted) > bid.replicas)
+    first = min((bid.priority for bid in gainers), default=None)
+    return first is not None and all(first <= bid.priority for bid in _losers(bids, grants))
+
+
+def _stuck_rollouts(
+    claimants: Sequence[Claimant],
+    bids: Sequence[Bid],
+    grants: Grants,
+    footprints: Mapping[str, Footprint],
+    nodes: Nodes,
+) -> set[str]:
+    """The bids whose rollout's pod would find no node, although replicas are to be cut."""
+    if not _losers(bids, grants):
+        return set()
+    needed = {bid.name: min(grants.entitled[bid.name], bid.wanted) for bid in bids}
+
+    def fits(pod: Footprint, bid: str) -> bool:
+        # The Pending pod is one of the replicas that its own bid keeps.
+        return fits_beside(pod, needed | {bid: max(0, needed[bid] - 1)}, footprints, nodes())
+
+    return {
+        each.bid_name(name)
+        for each in claimants
+        for name, pool in each.pools.items()
+        if pool.use.surges
+        and (pod := _needed_pending_pod(pool))
+        and not fits(pod, each.bid_name(name))
+    }
 
 
 def _needed_pending_pod(pool: PoolRequest) -> Footprint | None:
@@ -106,6 +141,7 @@ class _Result:
     claimants: Sequence[Claimant]
     grants: Grants
     held_back: set[str]
+    stuck_rollouts: set[str]
     claimed: Mapping[str, int]
     """The GPUs that each member is entitled to, without spare ones."""
     spare: int
@@ -114,8 +150,11 @@ class _Result:
         return claimant.refused_rollouts | {
             name
             for name, pool in claimant.pools.items()
-            if pool.use.surges
-            and self._of(self.grants.entitled, claimant, name) < least_in_rollout(pool)
+            if claimant.bid_name(name) in self.stuck_rollouts
+            or (
+                pool.use.surges
+                and self._of(self.grants.entitled, claimant, name) < least_in_rollout(pool)
+            )
         }
 
     def answers(self) -> list[dict[str, Answer]]:
@@ -157,11 +196,12 @@ class _Result:
         pool = claimant.pools[name]
         if self._of(self.grants.replicas, claimant, name) >= pool.claim.wanted:
             return None, []
-        if self._of(self.grants.entitled, claimant, name) >= pool.claim.wanted:
+        entitled = self._of(self.grants.entitled, claimant, name)
+        if entitled >= pool.claim.wanted:
             return Limit.DRAINING, []
-        is_capped = claimant.spec.max_gpus is not None
-        if is_capped and self._gpus(claimant) + pool.use.per_replica > claimant.max_gpus(
-            self.total
+        if claimant.spec.max_gpus is not None and (
+            entitled >= claimant.max_replicas(name)
+            or self._gpus(claimant) + pool.use.per_replica > claimant.max_gpus(self.total)
         ):
             return Limit.MAX_GPUS, []
         if claimant.bid_name(name) in self.held_back:

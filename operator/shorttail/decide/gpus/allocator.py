@@ -83,7 +83,7 @@ def allocate(
         return -bonus * weight * bid.late_rps(has) / bid.gpus_per_replica if bid.late_rps else 0
 
     tiers = [[bid for bid in bids if bid.priority == priority] for priority in priorities]
-    least = _least_gpus(bids)
+    least = least_gpus(bids)
     if least > gpus:
         # Taking a serving replica would only leave another model under its minimum.
         division.keep_what_runs()
@@ -112,7 +112,7 @@ def _share_of_demand(tuning: Tuning, bid: Bid, has: int) -> float:
     return (has + lead) / max(1, bid.demand)
 
 
-def _least_gpus(bids: Sequence[Bid]) -> int:
+def least_gpus(bids: Sequence[Bid]) -> int:
     """What the minimums come to, within each member's cap."""
     room = {bid.member: bid.max_gpus for bid in bids}
     total = sum(room.values())

@@ -48,14 +48,13 @@ def allocate_where_it_fits(
         bids = [misfit if bid.name == misfit.name else bid for bid in bids]
 
 
-def fits_in_place_of_spare(
+def fits_beside(
     footprint: Footprint,
-    bids: Sequence[Bid],
+    kept: Mapping[str, int],
     footprints: Mapping[str, Footprint],
     nodes: Mapping[str, NodeRoom],
 ) -> bool:
-    """Whether one more replica would find room once every spare replica had gone."""
-    kept = {bid.name: bid.wanted for bid in bids}
+    """Whether one more replica would find room once each bid had only its `kept` replicas."""
     return _place(footprint, nodes, _free_when_only(kept, footprints, nodes))
 
 
