@@ -231,3 +231,17 @@ def test_pins_hold_against_load_and_breaches_and_then_lapse():
     assert world.weight("east") == 100
     world.run(15)
     assert world.ordered() <= 4
+
+
+@pytest.mark.parametrize(
+    "key", ["shorttail.dev/paused-until", "shorttail.io/pause-until", "pause-until"]
+)
+def test_a_misspelt_annotation_is_named_and_stops_nothing(key):
+    world = World(demand=2, model=KNOWN).warmed()
+    world.annotate({key: "2030-01-01T00:00:00Z", "example.com/pause-until": "never"})
+    world.demand = 12
+    assert world.run(3)
+    [warning] = world.status.warnings
+    assert f"The annotation {key} does nothing" in warning
+    assert "shorttail.dev/pause-until" in warning
+    assert world.events.count("SpecWarning") == 1

@@ -3182,7 +3182,8 @@ spec:
                 items:
                   type: string
                 type: array
-                description: What is wrong with the spec, though it is still carried out.
+                description: What is wrong with the spec or the annotations. The spec is still carried
+                  out.
               holding:
                 type: string
                 description: Why Shorttail is doing nothing, or nothing more.

@@ -20,6 +20,7 @@ FALLBACK = "fallback"
 TOTAL = ""
 """The key of a count that names no pool."""
 _LARGEST = 1000
+_MOST_MISSPELT = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,17 @@ class Overrides:
     pinned_until: float | None = None
     replicas: Mapping[str, int] = field(default_factory=dict)
     weights: Mapping[str, int] = field(default_factory=dict)
+
+
+def meant_for_shorttail(annotations: Mapping[str, str]) -> dict[str, str]:
+    """The overrides, and the first few misspelt ones, whose values are dropped."""
+    known = {key: annotations[key] for key in ANNOTATIONS if key in annotations}
+    misspelt = sorted(
+        key
+        for key in annotations.keys() - known.keys()
+        if key.startswith("shorttail") or f"{GROUP}/{key}" in ANNOTATIONS
+    )
+    return known | dict.fromkeys(misspelt[:_MOST_MISSPELT], "")
 
 
 def read(

@@ -443,7 +443,7 @@ class AIDeploymentStatus(Model):
     reason: str | None = None
     """What most needs attention or, when nothing does, what sets the replica count."""
     warnings: list[str] | None = None
-    """What is wrong with the spec, though it is still carried out."""
+    """What is wrong with the spec or the annotations. The spec is still carried out."""
     holding: str | None = None
     """Why Shorttail is doing nothing, or nothing more."""
     next: str | None = None

@@ -1,12 +1,12 @@
-"""What is wrong with a spec that is still carried out."""
+"""What is wrong with a resource that is still carried out."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from shorttail.api.aideployment import AIDeploymentSpec
 from shorttail.api.model import Engine
-from shorttail.api.overrides import PROMOTE
+from shorttail.api.overrides import ANNOTATIONS, PROMOTE
 from shorttail.observe.metrics.presets import preset_for
 from shorttail.observe.pools import Site
 
@@ -38,6 +38,11 @@ def find(
         name = model.name or model.source or ""
         if model.engine is Engine.SGLANG and model.image and ":" in name:
             yield f"SGLang does not start with a colon in the name {name}. Choose another name."
+
+
+def of_annotations(keys: Iterable[str]) -> Iterator[str]:
+    for key in (key for key in keys if key not in ANNOTATIONS):
+        yield f"The annotation {key} does nothing. Shorttail reads {', '.join(ANNOTATIONS)}."
 
 
 def _of_queue(spec: AIDeploymentSpec, sites: Sequence[Site]) -> Iterator[str]:

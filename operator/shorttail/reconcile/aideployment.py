@@ -110,7 +110,11 @@ class AIDeploymentController(Controller[AIDeploymentStatus]):
         self._membership.post(plan, layout, self._asked_spec or intent.spec)
         situation = self._situation(intent, layout, plan, background, now)
         situation = replace(
-            situation, generation=resource.revision, blocker=blocker, overrides=given
+            situation,
+            generation=resource.revision,
+            blocker=blocker,
+            overrides=given,
+            warnings=(*warnings.of_annotations(resource.overrides), *situation.warnings),
         )
         orders, acting = Orders.of(intent.spec, plan), situation.policy.acting and not blocker
         due = self._writes(intent, layout, orders) if acting and orders != self._fulfilled else None

@@ -75,8 +75,7 @@ def _identity(body: Body, *, edits: bool = True) -> tuple[str, str, str | None, 
 
 def _resource(body: Body) -> Resource:
     deleting = "deletionTimestamp" in body["metadata"]
-    annotations = body["metadata"].get("annotations", {})
-    given = {key: annotations[key] for key in overrides.ANNOTATIONS if key in annotations}
+    given = overrides.meant_for_shorttail(body["metadata"].get("annotations", {}))
     return Resource(
         *_identity(body),
         body.get("spec", {}),
