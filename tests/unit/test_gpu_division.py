@@ -214,3 +214,16 @@ def test_no_replica_is_cut_on_a_node_that_a_rollouts_pod_may_not_use():
     rolling = member(pool(2, 2, minimum=2, on="aa", selector={"name": "a"}, surges=True))
     other = member(pool(6, 15, on="bbbbbb"))
     assert entitled(8, rolling, other, free={"a": 0, "b": 0}) == [2, 6]
+
+
+def test_a_refused_rollout_does_not_block_that_of_a_higher_priority():
+    first = member(pool(2, 2, minimum=2, on="ab", surges=True))
+    second = member(pool(2, 2, on="cd", surges=True), priority=1)
+    assert entitled(4, first, second, free=dict.fromkeys("abcd", 0)) == [2, 1]
+
+
+def test_a_pool_on_a_full_node_gives_up_small_replicas_for_its_large_one():
+    footprint = Footprint("gpu", (2,), {}, ((("a", 1),),) * 8, True)
+    use = {"sizes": (1,) * 8 + (2,), "footprint": footprint, "scheduled": 8}
+    rolling = member(pool(8, 8, size=2, on="a" * 8, surges=True, **use))
+    assert entitled(8, rolling, free={"a": 0}) == [7]

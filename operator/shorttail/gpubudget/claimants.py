@@ -72,7 +72,9 @@ class Claimant:
     def bids(self, total: int) -> Iterator[tuple[Bid, Footprint]]:
         """For each pool, its own bid and one for each extra pod."""
         for name, pool in self.pools.items():
-            placed = pool.use.footprint.placed[self._replicas_outside_bid(name) :]
+            # A refused rollout's pod is on no node while it is Pending.
+            pending = name in self.refused_rollouts and bool(pool.use.unplaced)
+            placed = pool.use.footprint.placed[self._replicas_outside_bid(name) - pending :]
             yield self._own_bid(name, pool, total), replace(pool.use.footprint, placed=placed)
             for extra, pod in pool.extras.items():
                 # Where such a pod runs is not followed, so giving it up is taken to free no node.

@@ -114,9 +114,13 @@ def _stuck_rollouts(
         return set()
     needed = {bid.name: min(grants.entitled[bid.name], bid.wanted) for bid in bids}
 
-    def fits(pod: Footprint, bid: str) -> bool:
+    def fits(pod: Footprint, pool: PoolRequest, bid: str) -> bool:
         # The Pending pod is one of the replicas that its own bid keeps.
-        return fits_beside(pod, needed | {bid: max(0, needed[bid] - 1)}, footprints, nodes())
+        kept = max(0, needed[bid] - 1)
+        if any(size < pool.use.unplaced for size in pool.use.sizes):
+            # A pool gives up its smaller replicas one division at a time, until the pod fits.
+            kept = min(kept, least_in_rollout(pool))
+        return fits_beside(pod, needed | {bid: kept}, footprints, nodes())
 
     return {
         each.bid_name(name)
@@ -124,7 +128,7 @@ def _stuck_rollouts(
         for name, pool in each.pools.items()
         if pool.use.surges
         and (pod := _needed_pending_pod(pool))
-        and not fits(pod, each.bid_name(name))
+        and not fits(pod, pool, each.bid_name(name))
     }
 
 
