@@ -295,13 +295,14 @@ def test_a_borderline_pod_is_not_named_over_and_over():
     assert world.events.count("SlowPod") == 1
 
 
-def with_a_young_pod(window):
+def with_a_young_pod(window, late_percent=0, **changes):
     """The third pod has just become ready, and the window is full of the others' good times."""
-    changes = {"remediation": REPLACE, "sla": {"window": window}}
+    changes |= {"remediation": REPLACE, "sla": {"window": window}}
     world = pool_of(2, demand=3, **changes)
+    world.fault("only", **SLOW, delayed_percent=late_percent)
     world.run(15)
     world.edit(model=KNOWN | {"replicas": {"min": 3, "max": 3}}, **changes)
-    world.run_until(lambda: world.ready() == 3, 8)
+    world.run_until(lambda: len(world.engines()) == 3, 8)
     return world
 
 
@@ -316,8 +317,23 @@ def test_a_young_pod_is_not_blamed_for_a_fault_of_its_whole_pool(fault, window):
 
 
 def test_a_young_pod_with_a_fault_of_its_own_is_named_before_the_window_is_full():
-    world = with_a_young_pod("15m")
-    world.fault("only", **SLOW, delayed_percent=2)
+    world = with_a_young_pod("15m", late_percent=2)
     pod = world.spoil(2, **SLOW)
     world.run_until(lambda: world.evictions, 2)
     assert world.evictions == [pod.name]
+
+
+def test_a_young_pod_that_the_queue_avoids_is_named_before_the_window_is_full():
+    world = with_a_young_pod("15m", late_percent=2, frontDoor={"queue": {}}, routing=GATEWAY)
+    world.spoil(2, **SLOW)
+    world.run_until(lambda: "SlowPod" in world.events, 3)
+
+
+@pytest.mark.parametrize("demand", [0.3, 9])
+def test_a_young_pod_is_not_blamed_for_a_shared_fault_when_traffic_changes_too(demand):
+    world = with_a_young_pod("15m")
+    world.fault("only", **SLOW)
+    world.run(0.5)
+    world.demand = demand
+    world.run(16)
+    assert ("SlowPod" in world.events, world.evictions) == (False, [])

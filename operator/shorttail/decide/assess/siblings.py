@@ -61,7 +61,9 @@ class Comparison:
             if own.share < (objective.allowed_share if named else self._least_bad_share(objective)):
                 continue
             siblings = self._better_siblings(pod, objective)
-            theirs = tally.count_beside(self._policy, pod, siblings, objective, self._now)
+            theirs = tally.count_beside(
+                self._policy, self._pool, pod, siblings, objective, self._now
+            )
             far_worse = own.share >= tuning.bad_pod_multiple * theirs.share
             if not (far_worse and tally.chance_of_worse(own, theirs) < chance):
                 continue

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from shorttail.api.sla import Metric
 from shorttail.decide.assess.verdict import chance_of_at_least
+from shorttail.decide.inputs import Pool
 from shorttail.decide.pods import ReadyPod
 from shorttail.decide.policy import Objective, Policy
 from shorttail.decide.tuning import Tuning
@@ -53,20 +54,31 @@ def count(policy: Policy, pod: ReadyPod, objective: Objective) -> Tally:
 
 
 def count_beside(
-    policy: Policy, pod: ReadyPod, others: Iterable[ReadyPod], objective: Objective, now: float
+    policy: Policy,
+    pool: Pool,
+    pod: ReadyPod,
+    others: Iterable[ReadyPod],
+    objective: Objective,
+    now: float,
 ) -> Tally:
     """What the other pods did over the part of the SLA window for which `pod` was ready.
 
     An older pod's earlier requests would dilute a fault that began later, and that all pods share.
-    So it counts for as many requests as `pod` had. Any of its misses may be recent, so all count.
+    So they are left out. Any of its misses may be recent, so all of those count.
     """
-    own, young = count(policy, pod, objective), now - pod.ready_at < policy.window_seconds
+    own, age = count(policy, pod, objective), now - pod.ready_at
 
     def meanwhile(other: ReadyPod) -> Tally:
-        whole = count(policy, other, objective)
-        if not (young and other.ready_at < pod.ready_at):
+        whole, span = (
+            count(policy, other, objective),
+            min(policy.window_seconds, now - other.ready_at),
+        )
+        if age >= span:
             return whole
-        return Tally(min(whole.requests, max(own.requests, whole.missed)), whole.missed)
+        # Traffic may have risen or fallen, so the lower of its mean and its present rate is taken.
+        rps = min(whole.requests / span, pool.load.finishing / len(pool.pods))
+        requests = max(round(rps * age), own.requests, whole.missed)
+        return Tally(min(whole.requests, requests), whole.missed)
 
     return Tally.total(map(meanwhile, others))
 

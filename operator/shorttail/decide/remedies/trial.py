@@ -91,7 +91,7 @@ def _judge(policy: Policy, host: PoolPlan, trial: Trial, now: float) -> Trial:
     # The first window that counts begins after the pod's cold cache has had a load window.
     due_at = max(warm_at, trial.counted_until) + policy.window_seconds
     cold = now < warm_at + policy.window_seconds and effort.has_heavier_requests(tuning, pod, old)
-    if not cold and any(_is_ruinous(policy, o, pod, old, now) for o in objectives):
+    if not cold and any(_is_ruinous(policy, pool, pod, old, o, now) for o in objectives):
         return replace(trial, figures=window, ending=TrialEnding.WORSE)
     if now < due_at or not pod.account.ended:
         return trial
@@ -165,14 +165,20 @@ def _is_worse(tuning: Tuning, objective: Objective, new: Tally, old: Tally) -> b
 
 
 def _is_ruinous(
-    policy: Policy, objective: Objective, pod: ReadyPod, others: Sequence[ReadyPod], now: float
+    policy: Policy,
+    pool: Pool,
+    pod: ReadyPod,
+    others: Sequence[ReadyPod],
+    objective: Objective,
+    now: float,
 ) -> bool:
     """Most requests miss at the trial pod, and the others keep the objective."""
-    new = tally.count(policy, pod, objective)
+    tuning, new = policy.tuning, tally.count(policy, pod, objective)
     old = Tally.total(tally.count(policy, each, objective) for each in others)
     stark = new.mostly_missed and old.share <= objective.allowed_share
-    meanwhile = tally.count_beside(policy, pod, others, objective, now)
-    return stark and tally.chance_of_worse(new, meanwhile) < policy.tuning.bad_pod_chance
+    meanwhile = tally.count_beside(policy, pool, pod, others, objective, now)
+    apart = meanwhile.share <= max(objective.allowed_share, new.share / tuning.bad_pod_multiple)
+    return stark and apart and tally.chance_of_worse(new, meanwhile) < tuning.bad_pod_chance
 
 
 def _is_no_worse(tuning: Tuning, objective: Objective, new: Tally, old: Tally) -> bool:
