@@ -73,9 +73,11 @@ def test_the_tutorial_runs_as_it_is_written():
     script = f"cd {ROOT}; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{''.join(steps)}"
     with operator_uninstalled():
         try:
-            shown = " ".join(run("bash", "-ec", script, seconds=600).stdout.split())
+            printed = run("bash", "-ec", script, seconds=600).stdout
         finally:
             run("helm", OPERATOR[0], "uninstall", "shorttail", "--ignore-not-found")
+    print(printed)
+    shown = " ".join(printed.split())
     for said in (
         "Would scale east from 1 to 2",
         "Scaled west from 1 to 2",
