@@ -84,7 +84,7 @@ def _allocate(
         grants, _ = share(gpus, as_they_are)
     claimed: Counter[str] = Counter()
     for bid in bids:
-        claimed[bid.member] += min(grants.entitled[bid.name], bid.wanted) * bid.gpus_per_replica
+        claimed[bid.member] += grants.needed(bid) * bid.gpus_per_replica
     spare = max(0, gpus - doubtful - claimed.total())
     stuck = _stuck_rollouts(claimants, bids, grants, footprints, nodes)
     return _Result(spec.gpus, claimants, grants, held_back, stuck, claimed, spare)
@@ -97,7 +97,7 @@ def _losers(bids: Sequence[Bid], grants: Grants) -> list[Bid]:
 
 def _is_worth_the_cuts(bids: Sequence[Bid], grants: Grants) -> bool:
     """Some bid gains a replica that it wants, and no bid of a higher priority loses one."""
-    gainers = (bid for bid in bids if min(grants.entitled[bid.name], bid.wanted) > bid.replicas)
+    gainers = (bid for bid in bids if grants.needed(bid) > bid.replicas)
     first = min((bid.priority for bid in gainers), default=None)
     return first is not None and all(first <= bid.priority for bid in _losers(bids, grants))
 
@@ -112,7 +112,7 @@ def _stuck_rollouts(
     """The bids whose rollout's pod would find no node, although replicas are to be cut."""
     if not _losers(bids, grants):
         return set()
-    needed = {bid.name: min(grants.entitled[bid.name], bid.wanted) for bid in bids}
+    needed = {bid.name: grants.needed(bid) for bid in bids}
 
     def fits(pod: Footprint, pool: PoolRequest, bid: str) -> bool:
         # The Pending pod is one of the replicas that its own bid keeps.

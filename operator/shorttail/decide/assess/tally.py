@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from shorttail.api.sla import Metric
+from shorttail.decide.assess.effort import measured_seconds
 from shorttail.decide.assess.verdict import chance_of_at_least
 from shorttail.decide.inputs import Pool
 from shorttail.decide.pods import ReadyPod
@@ -69,10 +70,7 @@ def count_beside(
     own, age = count(policy, pod, objective), now - pod.ready_at
 
     def meanwhile(other: ReadyPod) -> Tally:
-        whole, span = (
-            count(policy, other, objective),
-            min(policy.window_seconds, now - other.ready_at),
-        )
+        whole, span = count(policy, other, objective), measured_seconds(policy, other, now)
         if age >= span:
             return whole
         # Traffic may have risen or fallen, so the lower of its mean and its present rate is taken.

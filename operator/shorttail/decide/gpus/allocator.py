@@ -58,6 +58,10 @@ class Grants:
     """What each model may order now."""
     minimums_fit: bool
 
+    def needed(self, bid: Bid) -> int:
+        """The replicas that a bid is entitled to, without spare ones."""
+        return min(self.entitled[bid.name], bid.wanted)
+
 
 def allocate(
     tuning: Tuning,

@@ -68,7 +68,7 @@ def _first_misfit(
 
     Spare replicas are in the way only of other spare ones, as they leave for a Pending pod.
     """
-    needed = {bid.name: min(grants.entitled[bid.name], bid.wanted) for bid in bids}
+    needed = {bid.name: grants.needed(bid) for bid in bids}
     of_needed = _fitting(bids, needed, footprints, nodes)
     of_all = _fitting(bids, grants.entitled, footprints, nodes)
     for bid in sorted(bids, key=_placing_order):

@@ -12,7 +12,7 @@ from shorttail.decide.assess.tally import Tally
 from shorttail.decide.gpus.allotment import Extra
 from shorttail.decide.inputs import Pool
 from shorttail.decide.plan import GroupPlan, PoolPlan
-from shorttail.decide.pods import Candidate, ReadyPod
+from shorttail.decide.pods import Candidate
 from shorttail.decide.policy import Objective, Policy
 from shorttail.decide.remedies.state import Trial
 from shorttail.decide.tuning import Tuning
@@ -91,7 +91,10 @@ def _judge(policy: Policy, host: PoolPlan, trial: Trial, now: float) -> Trial:
     # The first window that counts begins after the pod's cold cache has had a load window.
     due_at = max(warm_at, trial.counted_until) + policy.window_seconds
     cold = now < warm_at + policy.window_seconds and effort.has_heavier_requests(tuning, pod, old)
-    if not cold and any(_is_ruinous(policy, pool, pod, old, o, now) for o in objectives):
+    if not cold and any(
+        _is_ruinous(tuning, o, *pair, tally.count_beside(policy, pool, pod, old, o, now))
+        for o, pair in zip(objectives, window, strict=True)
+    ):
         return replace(trial, figures=window, ending=TrialEnding.WORSE)
     if now < due_at or not pod.account.ended:
         return trial
@@ -165,18 +168,13 @@ def _is_worse(tuning: Tuning, objective: Objective, new: Tally, old: Tally) -> b
 
 
 def _is_ruinous(
-    policy: Policy,
-    pool: Pool,
-    pod: ReadyPod,
-    others: Sequence[ReadyPod],
-    objective: Objective,
-    now: float,
+    tuning: Tuning, objective: Objective, new: Tally, old: Tally, meanwhile: Tally
 ) -> bool:
-    """Most requests miss at the trial pod, and the others keep the objective."""
-    tuning, new = policy.tuning, tally.count(policy, pod, objective)
-    old = Tally.total(tally.count(policy, each, objective) for each in others)
+    """Most requests miss at the trial pod, and the others keep the objective.
+
+    `meanwhile` is the part of `old` since the trial pod became ready.
+    """
     stark = new.mostly_missed and old.share <= objective.allowed_share
-    meanwhile = tally.count_beside(policy, pool, pod, others, objective, now)
     apart = meanwhile.share <= max(objective.allowed_share, new.share / tuning.bad_pod_multiple)
     return stark and apart and tally.chance_of_worse(new, meanwhile) < tuning.bad_pod_chance
 
