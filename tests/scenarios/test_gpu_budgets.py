@@ -9,7 +9,7 @@ from shorttail.sim.apiserver import Failure
 from shorttail.sim.engines import Faults
 from shorttail.sim.kubernetes import NAMESPACE
 from shorttail.sim.simulation import Simulation
-from tests.support.specs import FALLBACK, GATEWAY
+from tests.support.specs import FALLBACK, GATEWAY, TWO_REGIONS
 from tests.support.world import KNOWN, NO_FORECAST, SLOW, World
 
 
@@ -469,3 +469,13 @@ def test_a_capped_member_can_replace_a_pod_that_never_stops(monkeypatch):
     fleet.run(1)
     chat.edit(model=KNOWN | {"replicas": {"min": 1, "max": 20}})
     fleet.run(16, lambda: fleet.ordered() == [4, 3])
+
+
+def test_an_entry_with_a_region_governs_only_the_pools_there():
+    fleet = Fleet(2)
+    chat = fleet.add("chat", 22, {"region": "east"}, regions=TWO_REGIONS, routing=GATEWAY)
+    fleet.put()
+    fleet.run(15, limit=100)
+    assert (chat.ordered("east"), chat.status.sla.state) == (2, "Met")
+    assert chat.ordered("west") >= 4
+    assert [(member.region, member.in_use) for member in fleet.status.members] == [("east", 2)]
