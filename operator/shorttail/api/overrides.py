@@ -34,7 +34,7 @@ class Overrides:
 
 
 def meant_for_shorttail(annotations: Mapping[str, str]) -> dict[str, str]:
-    """The overrides, and the first few misspelt ones, whose values are dropped."""
+    """The annotations that Shorttail reads, and the names of a few that look misspelt."""
     known = {key: annotations[key] for key in ANNOTATIONS if key in annotations}
     misspelt = sorted(
         key

@@ -63,7 +63,7 @@ class Claimant:
         return cap + rollouts + self.overcharged_gpus
 
     def max_replicas(self, name: str) -> int:
-        """A pool does not grow to more than the cap will allow once all its replicas are large."""
+        """In a rollout to larger replicas, a pool grows only to what maxGPUs allows of those."""
         pool, cap = self.pools[name], self.spec.max_gpus
         if cap is None or not _overcharge(pool):
             return pool.claim.most

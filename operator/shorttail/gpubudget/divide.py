@@ -78,7 +78,7 @@ def _allocate(
     grants, held_back = share(gpus, bids)
     serving = min(total, sum(min(b.replicas, b.wanted) * b.gpus_per_replica for b in bids))
     if serving > gpus and least_gpus(bids) <= total and not _is_worth_the_cuts(bids, grants):
-        # Immovable GPUs have put the budget over, and it stays so.
+        # Immovable GPUs have put the budget over, and cutting replicas would do more harm.
         gpus = serving
         as_they_are = [replace(b, max_replicas=min(b.replicas, b.max_replicas)) for b in bids]
         grants, _ = share(gpus, as_they_are)

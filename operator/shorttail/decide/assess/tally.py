@@ -65,7 +65,7 @@ def count_beside(
     """What the other pods did over the part of the SLA window for which `pod` was ready.
 
     An older pod's earlier requests would dilute a fault that began later, and that all pods share.
-    So they are left out. Any of its misses may be recent, so all of those count.
+    So those requests are left out. Its misses all count, because any of them may be recent.
     """
     own, age = count(policy, pod, objective), now - pod.ready_at
 
@@ -73,7 +73,7 @@ def count_beside(
         whole, span = count(policy, other, objective), measured_seconds(policy, other, now)
         if age >= span:
             return whole
-        # Traffic may have risen or fallen, so the lower of its mean and its present rate is taken.
+        # Traffic may have risen or fallen, so the lower of the mean and present rates is taken.
         rps = min(whole.requests / span, pool.load.finishing / len(pool.pods))
         requests = max(round(rps * age), own.requests, whole.missed)
         return Tally(min(whole.requests, requests), whole.missed)
